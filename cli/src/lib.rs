@@ -1,0 +1,1 @@
+//! The harness that runs `retrial` targets under faults.

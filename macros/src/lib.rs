@@ -1,0 +1,1 @@
+//! The attribute macros of `retrial`, which re-exports and documents them.

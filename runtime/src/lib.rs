@@ -1,0 +1,12 @@
+//! Finds out whether an AI agent, job handler or webhook is safe to retry.
+
+pub mod contracts;
+mod model;
+mod query;
+#[cfg(feature = "harness")]
+mod registry;
+#[cfg(feature = "harness")]
+mod run;
+
+pub use model::{Decision, ErrorClass, Fault, Usage, Value, Verdict};
+pub use query::Trace;

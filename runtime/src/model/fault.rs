@@ -1,0 +1,175 @@
+//! The kinds of fault, and the error that the code under test sees.
+
+use std::{fmt, io};
+
+named_enum! {
+    /// One way in which a scenario departs from the baseline.
+    pub enum FaultKind {
+        /// The body does not run, and the caller gets a definite refusal.
+        Refusal = "before_operation_failure",
+        /// The body does not run, and the caller gets an ambiguous error.
+        Timeout = "timeout",
+        /// The body runs, and the caller gets an ambiguous error.
+        LostAcknowledgement = "lost_acknowledgement",
+        /// The worker dies with its tasks.
+        Crash = "crash",
+        /// The delivery's future is dropped.
+        Cancellation = "cancellation",
+        /// The call stalls.
+        Latency = "latency",
+        /// An acknowledged message arrives again.
+        DuplicateDelivery = "duplicate_delivery",
+        /// A second worker gets the message too.
+        ConcurrentDelivery = "concurrent_delivery",
+        /// The next delivery comes after the callee has forgotten its keys.
+        LateRedelivery = "late_redelivery",
+        /// A timeout whose request lands after everything else.
+        LateWrite = "late_write",
+        /// A read returns an earlier answer.
+        StaleRead = "stale_read",
+        /// A fake gives another of the answers that it passed to `choose`.
+        Choose = "choose",
+        /// The other worker takes the turn. Part of a concurrent delivery, not a fault of its own.
+        Switch = "switch",
+    }
+}
+
+impl FaultKind {
+    /// Whether it happens to a message rather than at a call.
+    pub const fn is_about_message(self) -> bool {
+        matches!(self, Self::DuplicateDelivery | Self::ConcurrentDelivery | Self::LateRedelivery)
+    }
+
+    /// Whether it can come either before or after a body.
+    pub const fn has_sides(self) -> bool {
+        matches!(self, Self::Crash | Self::Cancellation | Self::Latency)
+    }
+
+    /// Whether the caller gets an error.
+    pub const fn is_error(self) -> bool {
+        matches!(self, Self::Refusal | Self::Timeout | Self::LostAcknowledgement | Self::LateWrite)
+    }
+}
+
+/// A set of fault kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
+pub struct FaultSet(u16);
+
+impl FaultSet {
+    /// No fault.
+    pub const NONE: Self = Self(0);
+    /// Every fault.
+    pub const ALL: Self = Self::of(FaultKind::ALL);
+
+    /// The set of these kinds.
+    pub const fn of(mut kinds: &[FaultKind]) -> Self {
+        let mut bits = 0;
+        while let [kind, rest @ ..] = kinds {
+            bits |= 1 << *kind as u16;
+            kinds = rest;
+        }
+        Self(bits)
+    }
+
+    /// Whether `kind` is in the set.
+    pub const fn contains(self, kind: FaultKind) -> bool {
+        self.0 & (1 << kind as u16) != 0
+    }
+
+    /// Whether the set has no kind.
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The set with `kind` added, if `condition` holds.
+    pub const fn with_if(self, condition: bool, kind: FaultKind) -> Self {
+        Self(self.0 | (condition as u16) << kind as u16)
+    }
+
+    /// The kinds in either set.
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// The kinds in both sets.
+    pub const fn intersection(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    /// The kinds that are not in `other`.
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// The kinds, in the order in which the search tries them.
+    pub fn iter(self) -> impl Iterator<Item = FaultKind> {
+        FaultKind::ALL.iter().copied().filter(move |kind| self.contains(*kind))
+    }
+}
+
+named_enum! {
+    /// What a caller should do about an error.
+    #[non_exhaustive]
+    pub enum ErrorClass {
+        /// Trying again may work.
+        Retryable = "retryable",
+        /// Trying again cannot work.
+        Terminal = "terminal",
+        /// Part of the work was done, and that part stands.
+        Degraded = "degraded",
+    }
+}
+
+/// The error that an injected fault hands to the code under test.
+///
+/// A timeout and a lost acknowledgement give equal values, as they do on a real network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    ambiguous: bool,
+    class: ErrorClass,
+}
+
+impl Fault {
+    #[cfg(feature = "harness")]
+    pub(crate) fn new(kind: FaultKind, class: ErrorClass) -> Self {
+        Self { ambiguous: kind != FaultKind::Refusal, class }
+    }
+
+    /// Whether the call may have taken effect. It is false only for a definite refusal.
+    #[must_use]
+    pub fn is_ambiguous(&self) -> bool {
+        self.ambiguous
+    }
+
+    /// [`ErrorClass::Retryable`], unless the scenario pins another class.
+    #[must_use]
+    pub fn class(&self) -> ErrorClass {
+        self.class
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.ambiguous { "timed out" } else { "connection refused" })?;
+        match self.class {
+            ErrorClass::Retryable => Ok(()),
+            class => write!(f, " ({class})"),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        let kind = if fault.ambiguous { io::ErrorKind::TimedOut } else { io::ErrorKind::ConnectionRefused };
+        Self::new(kind, fault)
+    }
+}
+
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.to_string()
+    }
+}

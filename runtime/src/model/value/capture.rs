@@ -1,0 +1,211 @@
+//! Building values within the limits, fingerprinting them, and their JSON form.
+
+use std::hash::{Hash, Hasher};
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value as Json;
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+use super::{Shape, Value};
+
+/// A value larger than this many bytes is kept as its start and a fingerprint.
+const MAX_BYTES: usize = 1 << 20;
+/// So is one nested deeper than this, which leaves room under the trace reader's own limit.
+const MAX_DEPTH: usize = 64;
+const START_CHARS: usize = 256;
+
+const OPAQUE: &str = "$opaque";
+const DIGEST: &str = "$digest";
+const START: &str = "$start";
+
+impl Value {
+    /// The value through `Serialize`. None if that fails, as for a map with struct keys.
+    pub(crate) fn serialized(value: &(impl Serialize + ?Sized)) -> Option<Self> {
+        let shape = match serde_json::to_value(value) {
+            Ok(json) => Self::from_json(json).0,
+            // 128-bit integers can be written as JSON text, but not held in a JSON value.
+            Err(_) => Shape::Text(serde_json::to_string(value).ok()?),
+        };
+        Some(Self(shape).within_limits())
+    }
+
+    /// A value known by its `Debug` or `Display` text.
+    pub(crate) fn text(text: String) -> Self {
+        Self(Shape::Text(text)).within_limits()
+    }
+
+    /// A value known only by its type.
+    pub(crate) fn opaque(type_name: &str) -> Self {
+        Self(Shape::Opaque(type_name.to_owned()))
+    }
+
+    /// Keeps the fingerprint and forgets the content.
+    pub(crate) fn hidden(&self) -> Self {
+        Self(Shape::Digest(Box::new((self.fingerprint(), String::new()))))
+    }
+
+    /// 128 bits that are equal for equal values, whether or not they were hidden or truncated.
+    pub(crate) fn fingerprint(&self) -> u128 {
+        if let Shape::Digest(digest) = &self.0 {
+            return digest.0;
+        }
+        let mut hasher = SipHasher13::new();
+        self.feed(&mut hasher);
+        hasher.finish128().as_u128()
+    }
+
+    /// One fingerprint for several values in order.
+    pub(crate) fn fingerprint_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> u128 {
+        let mut hasher = SipHasher13::new();
+        values.into_iter().for_each(|value| value.feed(&mut hasher));
+        hasher.finish128().as_u128()
+    }
+
+    // Fingerprints are saved in traces, so the bytes fed here are part of the format.
+    fn feed(&self, hasher: &mut SipHasher13) {
+        fn tagged(hasher: &mut SipHasher13, tag: u8, bytes: &[u8]) {
+            tag.hash(hasher);
+            hasher.write(&(bytes.len() as u64).to_le_bytes());
+            hasher.write(bytes);
+        }
+        match &self.0 {
+            Shape::Null => tagged(hasher, 0, &[]),
+            Shape::Bool(value) => tagged(hasher, 1, &[u8::from(*value)]),
+            Shape::Int(value) => tagged(hasher, 2, &value.to_le_bytes()),
+            Shape::Float(value) => tagged(hasher, 3, &value.to_le_bytes()),
+            Shape::Text(text) => tagged(hasher, 4, text.as_bytes()),
+            Shape::List(items) => {
+                tagged(hasher, 5, &(items.len() as u64).to_le_bytes());
+                items.iter().for_each(|item| item.feed(hasher));
+            }
+            Shape::Map(fields) => {
+                tagged(hasher, 6, &(fields.len() as u64).to_le_bytes());
+                for (name, value) in fields {
+                    tagged(hasher, 4, name.as_bytes());
+                    value.feed(hasher);
+                }
+            }
+            Shape::Opaque(type_name) => tagged(hasher, 7, type_name.as_bytes()),
+            Shape::Digest(digest) => tagged(hasher, 8, &digest.0.to_le_bytes()),
+        }
+    }
+
+    fn within_limits(self) -> Self {
+        if self.size(0).is_some_and(|bytes| bytes <= MAX_BYTES) {
+            return self;
+        }
+        let start = self.to_string().chars().take(START_CHARS).collect();
+        Self(Shape::Digest(Box::new((self.fingerprint(), start))))
+    }
+
+    /// Roughly the length as JSON. None if it is nested too deeply.
+    fn size(&self, depth: usize) -> Option<usize> {
+        match &self.0 {
+            _ if depth > MAX_DEPTH => None,
+            Shape::Text(text) => Some(text.len()),
+            Shape::List(items) => items.iter().map(|item| item.size(depth + 1)).sum(),
+            Shape::Map(fields) => fields.iter().map(|(name, value)| Some(name.len() + value.size(depth + 1)?)).sum(),
+            _ => Some(4),
+        }
+    }
+
+    fn from_json(json: Json) -> Self {
+        Self(match json {
+            Json::Null => Shape::Null,
+            Json::Bool(value) => Shape::Bool(value),
+            Json::Number(number) => match (number.as_i128(), number.as_f64()) {
+                (Some(value), _) => Shape::Int(value),
+                (None, Some(value)) => Shape::Float(value),
+                (None, None) => Shape::Text(number.to_string()),
+            },
+            Json::String(text) => Shape::Text(text),
+            Json::Array(items) => Shape::List(items.into_iter().map(Self::from_json).collect()),
+            Json::Object(fields) => marker(&fields).unwrap_or_else(|| {
+                Shape::Map(fields.into_iter().map(|(name, value)| (name, Self::from_json(value))).collect())
+            }),
+        })
+    }
+}
+
+/// The opaque or digested value that a JSON object stands for, if it stands for one.
+fn marker(fields: &serde_json::Map<String, Json>) -> Option<Shape> {
+    match fields.len() {
+        1 => Some(Shape::Opaque(fields.get(OPAQUE)?.as_str()?.to_owned())),
+        2 => {
+            let fingerprint = u128::from_str_radix(fields.get(DIGEST)?.as_str()?, 16).ok()?;
+            Some(Shape::Digest(Box::new((fingerprint, fields.get(START)?.as_str()?.to_owned()))))
+        }
+        _ => None,
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Shape::Null => serializer.serialize_unit(),
+            Shape::Bool(value) => serializer.serialize_bool(*value),
+            Shape::Int(value) => serializer.serialize_i128(*value),
+            Shape::Float(value) => serializer.serialize_f64(*value),
+            Shape::Text(text) => serializer.serialize_str(text),
+            Shape::List(items) => items.serialize(serializer),
+            Shape::Map(fields) => fields.serialize(serializer),
+            Shape::Opaque(type_name) => serializer.collect_map([(OPAQUE, type_name)]),
+            Shape::Digest(digest) => {
+                let mut map = serializer.serialize_map(Some(2))?;
+                map.serialize_entry(DIGEST, &format!("{:032x}", digest.0))?;
+                map.serialize_entry(START, &digest.1)?;
+                map.end()
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer).map(Self::from_json)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reread(value: &Value) -> Value {
+        serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn truncation_is_marked_and_keeps_values_apart() {
+        let long = |end: &str| Value::of(&("x".repeat(MAX_BYTES) + end));
+        assert!(long("a").to_string().contains("<truncated "));
+        assert!(serde_json::to_string(&long("a")).unwrap().len() < 1000);
+        assert_eq!(reread(&long("a")).fingerprint(), long("a").fingerprint());
+        assert_ne!(reread(&long("a")).fingerprint(), reread(&long("b")).fingerprint());
+    }
+
+    #[test]
+    fn deep_values_can_be_read_back() {
+        let nest = |leaf: u8| Value::of(&(0..300).fold(Json::from(leaf), |inner, _| Json::Array(vec![inner])));
+        assert_eq!(reread(&nest(1)), nest(1));
+        assert_ne!(nest(1), nest(2));
+    }
+
+    #[test]
+    fn hiding_keeps_the_fingerprint_only() {
+        let hidden = reread(&Value::of("4242-secret").hidden());
+        assert_eq!(hidden.fingerprint(), Value::of("4242-secret").fingerprint());
+        assert!(!format!("{hidden} {}", serde_json::to_string(&hidden).unwrap()).contains("secret"));
+    }
+
+    #[test]
+    fn wide_integers_stay_exact() {
+        assert_ne!(Value::of(&(u128::MAX, 1)), Value::of(&(u128::MAX - 1, 1)));
+        assert_ne!(Value::of(&u64::MAX), Value::of(&(u64::MAX - 1)));
+    }
+
+    #[test]
+    fn neighbouring_texts_do_not_run_together() {
+        assert_ne!(Value::of(&["ab", "c"]).fingerprint(), Value::of(&["a", "bc"]).fingerprint());
+    }
+}

@@ -1,0 +1,168 @@
+//! Recorded values: the shapes of JSON, without a JSON library in the production build.
+
+#[cfg(feature = "harness")]
+mod capture;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write as _};
+use std::ops::Index;
+
+/// A recorded argument, result, identity or event, shaped like JSON.
+///
+/// It is built from `Serialize` where the type has it, else it is the `Debug` text, else it is
+/// opaque. Indexing never panics: what is not there is null.
+#[derive(Clone, Default, PartialEq)]
+pub struct Value(Shape);
+
+#[derive(Clone, Default, PartialEq)]
+#[cfg_attr(not(feature = "harness"), allow(dead_code))]
+enum Shape {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Text(String),
+    List(Vec<Value>),
+    Map(BTreeMap<String, Value>),
+    /// Only the type's name is known.
+    Opaque(String),
+    /// Too large or too secret to keep. The fingerprint is that of the whole value.
+    Digest(Box<(u128, String)>),
+}
+
+static NULL: Value = Value(Shape::Null);
+
+impl Value {
+    /// Records `value` as a site would, to compare it with what was recorded.
+    ///
+    /// Without the `harness` feature nothing is ever recorded, and this is null.
+    #[must_use]
+    pub fn of(value: &(impl serde_core::Serialize + ?Sized)) -> Self {
+        #[cfg(feature = "harness")]
+        return Self::serialized(value).unwrap_or_else(|| Self::opaque(std::any::type_name_of_val(value)));
+        #[cfg(not(feature = "harness"))]
+        {
+            let _ = value;
+            Self::default()
+        }
+    }
+
+    /// Whether it is null, or was not there.
+    #[must_use]
+    pub fn is_null(&self) -> bool {
+        self.0 == Shape::Null
+    }
+
+    /// The boolean, if it is one.
+    #[must_use]
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Shape::Bool(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The number, if it is an integer that fits.
+    #[must_use]
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Shape::Int(value) = self.0 { value.try_into().ok() } else { None }
+    }
+
+    /// The number, if it is one.
+    #[must_use]
+    pub fn as_f64(&self) -> Option<f64> {
+        match self.0 {
+            Shape::Int(value) => Some(value as f64),
+            Shape::Float(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The text, if it is text.
+    #[must_use]
+    pub fn as_str(&self) -> Option<&str> {
+        if let Shape::Text(text) = &self.0 { Some(text) } else { None }
+    }
+
+    /// The items, if it is a list.
+    #[must_use]
+    pub fn as_list(&self) -> Option<&[Value]> {
+        if let Shape::List(items) = &self.0 { Some(items) } else { None }
+    }
+
+    /// The fields in order of name, if it is a struct or a map. Otherwise nothing.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let fields = if let Shape::Map(fields) = &self.0 { Some(fields) } else { None };
+        fields.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Whether only its type's name was recorded, so that being equal says nothing.
+    #[must_use]
+    pub fn is_opaque(&self) -> bool {
+        matches!(self.0, Shape::Opaque(_))
+    }
+}
+
+impl Index<&str> for Value {
+    type Output = Value;
+
+    fn index(&self, field: &str) -> &Value {
+        if let Shape::Map(fields) = &self.0 { fields.get(field).unwrap_or(&NULL) } else { &NULL }
+    }
+}
+
+impl Index<usize> for Value {
+    type Output = Value;
+
+    fn index(&self, position: usize) -> &Value {
+        self.as_list().and_then(|items| items.get(position)).unwrap_or(&NULL)
+    }
+}
+
+impl PartialEq<str> for Value {
+    fn eq(&self, text: &str) -> bool {
+        self.as_str() == Some(text)
+    }
+}
+
+impl PartialEq<&str> for Value {
+    fn eq(&self, text: &&str) -> bool {
+        self == *text
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comma = |position| if position == 0 { "" } else { "," };
+        match &self.0 {
+            Shape::Null => f.write_str("null"),
+            Shape::Bool(value) => write!(f, "{value}"),
+            Shape::Int(value) => write!(f, "{value}"),
+            Shape::Float(value) => write!(f, "{value:?}"),
+            Shape::Text(text) => write!(f, "{text:?}"),
+            Shape::List(items) => {
+                f.write_char('[')?;
+                for (position, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", comma(position))?;
+                }
+                f.write_char(']')
+            }
+            Shape::Map(fields) => {
+                f.write_char('{')?;
+                for (position, (name, value)) in fields.iter().enumerate() {
+                    write!(f, "{}{name:?}:{value}", comma(position))?;
+                }
+                f.write_char('}')
+            }
+            Shape::Opaque(type_name) => write!(f, "<{type_name}>"),
+            Shape::Digest(digest) => match &**digest {
+                (fingerprint, start) if start.is_empty() => write!(f, "<hidden {:08x}>", fingerprint >> 96),
+                (fingerprint, start) => write!(f, "{start}<truncated {:08x}>", fingerprint >> 96),
+            },
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

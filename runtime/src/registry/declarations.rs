@@ -1,0 +1,195 @@
+//! The statics that the macros emit and `inventory` collects.
+
+use std::any::Any;
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::model::{Code, FaultSet, SiteKind};
+use crate::query::Trace;
+
+/// One `#[read]`, `#[write]`, `#[task]`, `#[gate]`, `site!` or `event!`.
+#[derive(Debug)]
+pub struct SiteDeclaration {
+    /// Which annotation.
+    pub kind: SiteKind,
+    /// `name = ..`, or an event's channel.
+    pub name: Option<&'static str>,
+    /// The `type_name` of an item declared inside the function, which is the only place that
+    /// shows a method's type. Its last segment is that item's own name.
+    pub inner_item: fn() -> &'static str,
+    /// The function's own name, without `r#`.
+    pub function: &'static str,
+    /// `module_path!()`.
+    pub module: &'static str,
+    /// `file!()`.
+    pub file: &'static str,
+    /// The line of the annotation.
+    pub line: u32,
+    /// `effect = ..`.
+    pub effect: Option<&'static str>,
+    /// `undoes = ..`.
+    pub undoes: Option<&'static str>,
+    /// `key_ttl = ..`.
+    pub key_ttl: Option<Duration>,
+    /// `may_repeat`.
+    pub may_repeat: bool,
+    /// `may_skip`.
+    pub may_skip: bool,
+    /// `may_land_late`.
+    pub may_land_late: bool,
+    /// Whether `skip` or `skip_all` leaves out an argument.
+    pub skips_args: bool,
+    /// Whether it has `usage = ..`.
+    pub is_model: bool,
+    /// Its place in the registry, once that is built.
+    pub index: OnceLock<usize>,
+}
+
+/// One `#[agent_target]`. Reading it runs none of the user's code.
+#[derive(Debug)]
+pub struct TargetDeclaration {
+    /// The function's own name, without `r#`.
+    pub function: &'static str,
+    /// `module_path!()`.
+    pub module: &'static str,
+    /// `file!()`.
+    pub file: &'static str,
+    /// The line of the annotation.
+    pub line: u32,
+    /// The options that are plain data.
+    pub options: TargetOptions,
+    /// The options that are code. Only a scenario's own process calls this.
+    pub hooks: fn() -> Hooks,
+}
+
+inventory::collect!(SiteDeclaration);
+inventory::collect!(TargetDeclaration);
+
+/// A target's plain options.
+#[derive(Debug)]
+pub struct TargetOptions {
+    /// `faults = [..]`.
+    pub faults: FaultSet,
+    /// `skip_faults = [..]`.
+    pub skip_faults: FaultSet,
+    /// `max_faults = ..`.
+    pub max_faults: u32,
+    /// `max_scenarios = ..`.
+    pub max_scenarios: u64,
+    /// `jobs = ..`.
+    pub jobs: Option<usize>,
+    /// `shards = ..`: how many tests a test runner lists for this target.
+    pub shards: u32,
+    /// `redeliveries = ..`.
+    pub redeliveries: u32,
+    /// `redeliver_after = ..`.
+    pub redeliver_after: Duration,
+    /// `latency = ..`.
+    pub latency: Duration,
+    /// `clock = "real"`.
+    pub real_clock: bool,
+    /// `allow = [..]`: a code, and the site or invariant in its parentheses, if any.
+    pub allow: &'static [(Code, Option<&'static str>)],
+    /// `xfail = ..`.
+    pub xfail: Option<&'static str>,
+    /// `scenarios = [..]`: hand-written scenarios that run beside the search.
+    pub scenarios: &'static [&'static str],
+    /// Whether there is a `prepare`.
+    pub has_prepare: bool,
+    /// Whether there is a `teardown`.
+    pub has_teardown: bool,
+}
+
+impl TargetOptions {
+    /// What a bare `#[agent_target]` has.
+    pub const DEFAULT: Self = Self {
+        faults: FaultSet::ALL,
+        skip_faults: FaultSet::NONE,
+        max_faults: 2,
+        max_scenarios: 10_000,
+        jobs: None,
+        shards: 1,
+        redeliveries: 5,
+        redeliver_after: Duration::from_secs(120),
+        latency: Duration::from_secs(120),
+        real_clock: false,
+        allow: &[],
+        xfail: None,
+        scenarios: &[],
+        has_prepare: false,
+        has_teardown: false,
+    };
+}
+
+/// A world or a message, with its type erased.
+pub type Shared = Box<dyn Any + Send + Sync>;
+
+/// What a hook may borrow. What the target does not declare, or does not have yet, is `&()`.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    /// What `setup` built.
+    pub world: &'a dyn Any,
+    /// What `boot` built.
+    pub worker: &'a dyn Any,
+    /// The message being delivered.
+    pub message: &'a dyn Any,
+}
+
+/// What calling a hook gives. An `Err` is the text of the user's error.
+pub enum Called<'a, T> {
+    /// A sync function has returned.
+    Done(Result<T, String>),
+    /// An async function has yet to be awaited.
+    Future(Pin<Box<dyn Future<Output = Result<T, String>> + 'a>>),
+}
+
+/// One of the user's functions, with its types erased.
+pub struct Hook<T> {
+    /// Whether it gives a future, which must be known first in order to build a runtime for it.
+    pub is_async: bool,
+    /// Calls it.
+    pub call: Box<dyn for<'a> Fn(Inputs<'a>) -> Called<'a, T> + Send + Sync>,
+}
+
+/// An entry of `invariants = [..]`.
+pub struct Invariant {
+    /// The entry as the user wrote it.
+    pub name: &'static str,
+    /// How to check it.
+    pub check: Check,
+}
+
+/// How an invariant is checked.
+pub enum Check {
+    /// A function of the trace, and perhaps of the world, that fails by a panic or an `Err`.
+    Function {
+        /// Whether it gives a future.
+        is_async: bool,
+        /// Calls it with the world and the trace.
+        call: Box<dyn for<'a> Fn(&'a dyn Any, &'a Trace) -> Called<'a, ()> + Send + Sync>,
+    },
+    /// A ready-made contract, or one that the user built the same way.
+    Contract(Box<dyn crate::contracts::Contract>),
+}
+
+/// A target's code.
+pub struct Hooks {
+    /// `prepare = ..`.
+    pub prepare: Option<Hook<()>>,
+    /// `setup = ..`.
+    pub setup: Option<Hook<Shared>>,
+    /// `boot = ..`. A worker's memory never leaves its thread, so it need not be `Send`.
+    pub boot: Option<Hook<Box<dyn Any>>>,
+    /// `messages = ..`.
+    pub messages: Option<Hook<Vec<Shared>>>,
+    /// The target itself.
+    pub deliver: Hook<()>,
+    /// `settle = ..`.
+    pub settle: Option<Hook<()>>,
+    /// `invariants = [..]`.
+    pub invariants: Vec<Invariant>,
+    /// `teardown = ..`.
+    pub teardown: Option<Hook<()>>,
+}

@@ -1,0 +1,3 @@
+//! One scenario, in this process.
+
+pub mod call;
