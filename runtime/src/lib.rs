@@ -1,6 +1,7 @@
 //! Finds out whether an AI agent, job handler or webhook is safe to retry.
 
 pub mod contracts;
+mod ledger;
 mod model;
 mod query;
 #[cfg(feature = "harness")]

@@ -166,3 +166,15 @@ impl fmt::Debug for Value {
         fmt::Display::fmt(self, f)
     }
 }
+
+// Users' invariants reach the ledger, so it has to compile in production, where no trace exists.
+#[cfg(not(feature = "harness"))]
+impl Value {
+    pub(crate) fn fingerprint(&self) -> u128 {
+        Self::fingerprint_all([self])
+    }
+
+    pub(crate) fn fingerprint_all<'a>(_: impl IntoIterator<Item = &'a Value>) -> u128 {
+        unreachable!("nothing is recorded without the `harness` feature")
+    }
+}

@@ -1,0 +1,201 @@
+//! Which writes took effect. The ledger counts effects, not calls: what the caller was told does
+//! not matter.
+#![cfg_attr(not(feature = "harness"), allow(dead_code))]
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::time::Duration;
+
+use crate::model::{Body, FaultKind, Operation, Recording, Site, SiteKind, Value};
+
+/// What the ledger made of one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Booking {
+    /// It is no write, or it did nothing.
+    Nothing,
+    /// It calls another write, which counts in its place.
+    Wrapper,
+    /// It was cut short. It counts against neither the duplicates nor the losses.
+    Uncertain,
+    /// The callee had seen its key, in the call with this index.
+    Swallowed(usize),
+    /// It cancelled an effect.
+    Undo,
+    /// It took effect.
+    Effect,
+    /// It took effect while the same effect, from the call with this index, still stood.
+    Repeat(usize),
+}
+
+/// One real-world effect: an identity, or a single write that has none.
+#[derive(Debug)]
+pub(crate) struct Unit {
+    /// The call that made it stand.
+    pub call: usize,
+    pub identity: Option<u128>,
+    pub stands: bool,
+    /// It does not stand for certain, but it may.
+    pub uncertain: bool,
+}
+
+/// All the units of one named effect.
+#[derive(Debug)]
+pub(crate) struct Account<'a> {
+    pub effect: &'a str,
+    pub units: Vec<Unit>,
+    by_fingerprint: HashMap<u128, usize>,
+}
+
+/// The books of one run.
+#[derive(Debug)]
+pub struct Ledger<'a> {
+    recording: &'a Recording,
+    bookings: Vec<Booking>,
+    pub(crate) accounts: Vec<Account<'a>>,
+    /// Paths of the sites that only wrap other writes.
+    pub(crate) wrappers: Vec<&'a str>,
+    keys: HashMap<(&'a str, u128), (usize, Duration)>,
+}
+
+impl<'a> Ledger<'a> {
+    /// Books every write of `recording`.
+    pub fn of(recording: &'a Recording) -> Self {
+        Self::knowing(recording, &[])
+    }
+
+    /// Like [`Ledger::of`], given sites that another run showed to be wrappers. A wrapper that finds
+    /// its work done calls nothing, and must not then count as an effect of its own.
+    pub fn knowing(recording: &'a Recording, known_wrappers: &'a [String]) -> Self {
+        let operations = &recording.operations;
+        let mut wrappers: Vec<&str> = known_wrappers.iter().map(String::as_str).collect();
+        // A lease or a log line inside a write does not stand in for it: no finding could come of it.
+        for inner in operations.iter().filter(|call| is_write(call) && !(call.site.may_repeat && call.site.may_skip)) {
+            let ancestors = std::iter::successors(inner.parent, |outer| operations[*outer].parent);
+            for outer in ancestors.map(|outer| &operations[outer]).filter(|outer| is_write(outer)) {
+                // A write that calls itself is the real thing at the innermost level.
+                if outer.site.path != inner.site.path && !wrappers.contains(&outer.site.path.as_str()) {
+                    wrappers.push(&outer.site.path);
+                }
+            }
+        }
+        let mut ledger = Self {
+            recording,
+            bookings: vec![Booking::Nothing; operations.len()],
+            accounts: Vec::new(),
+            wrappers,
+            keys: HashMap::new(),
+        };
+        for outer in operations.iter().filter_map(|call| call.parent.filter(|outer| operations[*outer].site == call.site)) {
+            ledger.bookings[outer] = Booking::Wrapper;
+        }
+
+        let mut writes: Vec<usize> = (0..operations.len()).filter(|index| is_write(&operations[*index])).collect();
+        writes.sort_by_key(|index| {
+            let call = &operations[*index];
+            (call.suffered(FaultKind::LateWrite), call.landed.unwrap_or(call.began).tick)
+        });
+        for index in writes {
+            if ledger.bookings[index] != Booking::Wrapper {
+                ledger.bookings[index] = ledger.book(index);
+            }
+        }
+        ledger
+    }
+
+    /// What became of the call with this index.
+    pub fn booking(&self, index: usize) -> Booking {
+        self.bookings[index]
+    }
+
+    /// Whether the call with this index took effect, be it for the first time or again.
+    pub fn took_effect(&self, index: usize) -> bool {
+        matches!(self.bookings[index], Booking::Effect | Booking::Repeat(_))
+    }
+
+    fn book(&mut self, index: usize) -> Booking {
+        let call = &self.recording.operations[index];
+        if self.wrappers.contains(&call.site.path.as_str()) {
+            return Booking::Wrapper;
+        }
+        let lands_late = call.suffered(FaultKind::LateWrite);
+        let body = if lands_late { Body::Applied } else { call.body };
+        // A callee may answer a known key with "not applied", which still swallows the call.
+        if body == Body::NotRun || (body == Body::Declined && call.error.is_some()) {
+            return Booking::Nothing;
+        }
+        if let Some(key) = &call.key {
+            let now = if lands_late { self.recording.elapsed } else { call.landed.unwrap_or(call.began).elapsed };
+            let slot = (call.site.path.as_str(), key.fingerprint());
+            let remembered = |since: Duration| call.site.key_ttl.is_none_or(|ttl| now.saturating_sub(since) < ttl);
+            if let Some((first, _)) = self.keys.get(&slot).filter(|(_, since)| remembered(*since)) {
+                return Booking::Swallowed(*first);
+            }
+            if matches!(body, Body::Applied | Body::Abandoned) {
+                self.keys.insert(slot, (index, now));
+            }
+        }
+        match (body, &call.site.undoes) {
+            (Body::Declined, _) => Booking::Nothing,
+            (_, Some(effect)) => self.undo(call, effect, body != Body::Interrupted),
+            (_, None) => self.apply(index, body != Body::Interrupted),
+        }
+    }
+
+    fn apply(&mut self, index: usize, certain: bool) -> Booking {
+        let call = &self.recording.operations[index];
+        let identity = call.identity.as_ref().map(Value::fingerprint);
+        // A write that may repeat and has no identity is a repeat if its message and arguments are.
+        let fingerprint = identity.or_else(|| {
+            let message = u128::from(self.recording.message_of(call).unwrap_or(0));
+            call.site.may_repeat.then(|| Value::fingerprint_all(call.args.iter().map(|(_, value)| value)) ^ message)
+        });
+        let account = self.account(&call.site);
+        let fresh = account.units.len();
+        let position = match fingerprint.map(|fingerprint| account.by_fingerprint.entry(fingerprint)) {
+            Some(Entry::Occupied(known)) => *known.get(),
+            Some(Entry::Vacant(slot)) => *slot.insert(fresh),
+            None => fresh,
+        };
+        if position == fresh {
+            account.units.push(Unit { call: index, identity, stands: false, uncertain: false });
+        }
+        let unit = &mut account.units[position];
+        if !certain {
+            unit.uncertain = true;
+            Booking::Uncertain
+        } else if unit.stands {
+            Booking::Repeat(unit.call)
+        } else {
+            (unit.call, unit.stands) = (index, true);
+            Booking::Effect
+        }
+    }
+
+    fn undo(&mut self, call: &Operation, effect: &str, certain: bool) -> Booking {
+        let identity = call.identity.as_ref().map(Value::fingerprint);
+        let operations = &self.recording.operations;
+        let undone = self
+            .accounts
+            .iter_mut()
+            .flat_map(|account| &mut account.units)
+            .filter(|unit| (unit.stands || unit.uncertain) && operations[unit.call].site.makes_effect(effect))
+            .filter(|unit| identity.is_none() || unit.identity.is_none() || unit.identity == identity)
+            .max_by_key(|unit| unit.call);
+        if let Some(unit) = undone {
+            (unit.stands, unit.uncertain) = (false, !certain);
+        }
+        if certain { Booking::Undo } else { Booking::Uncertain }
+    }
+
+    fn account(&mut self, site: &'a Site) -> &mut Account<'a> {
+        let position = self.accounts.iter().position(|account| account.effect == site.effect).unwrap_or_else(|| {
+            self.accounts.push(Account { effect: &site.effect, units: Vec::new(), by_fingerprint: HashMap::new() });
+            self.accounts.len() - 1
+        });
+        &mut self.accounts[position]
+    }
+}
+
+fn is_write(call: &Operation) -> bool {
+    call.site.kind == SiteKind::Write
+}
