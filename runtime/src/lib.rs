@@ -2,8 +2,10 @@
 
 pub mod contracts;
 mod ledger;
+#[cfg(feature = "harness")]
+mod metrics;
 mod model;
-mod query;
+pub mod query;
 #[cfg(feature = "harness")]
 mod registry;
 #[cfg(feature = "harness")]

@@ -1,0 +1,152 @@
+use std::panic::catch_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::sketch::Sketch;
+use super::{Call, Trace};
+use crate::model::{Body, Ending, ErrorClass, FaultKind, Injected, Site, SiteKind, Value};
+
+fn read(name: &str) -> Site {
+    Site::named(name, SiteKind::Read)
+}
+
+fn write(name: &str) -> Site {
+    Site::named(name, SiteKind::Write)
+}
+
+fn shop() -> Trace {
+    let mut sketch = Sketch::new();
+    sketch.recording.registered = [write("refund"), read("lookup")].map(Arc::new).into();
+    sketch.call(read("fetch"), 0).args.push(("order".into(), Value::of("o-1")));
+    sketch.event("audit", 1);
+    sketch.trace()
+}
+
+#[test]
+fn a_site_that_was_not_reached_has_no_calls() {
+    assert!(shop().calls("refund").is_empty());
+}
+
+#[test]
+fn a_wrong_name_is_an_error_with_the_nearest_names() {
+    let trace = shop();
+    let complaint = |found: Result<_, super::UnknownName>| found.unwrap_err().to_string();
+    assert_eq!(
+        complaint(trace.try_calls("refnud")),
+        "there is no site named `refnud`; the nearest: `refund`, `fetch`, `lookup`"
+    );
+    assert_eq!(
+        complaint(trace.try_calls("audit")),
+        "there is no site named `audit`, but there is such an event channel"
+    );
+    assert_eq!(
+        complaint(trace.try_events("fetch")),
+        "there is no event channel named `fetch`, but there is such a read"
+    );
+    assert_eq!(trace.misnamed(), None);
+}
+
+#[test]
+fn a_wrong_name_panics_and_is_remembered() {
+    let queries: [(fn(&Trace), &str); 4] = [
+        (|trace| drop(trace.calls("fetc")), "no site named `fetc`"),
+        (|trace| drop(trace.events("audits")), "the nearest: `audit`"),
+        (|trace| drop(trace.effects("lookup")), "no write or effect named `lookup`, but there is such a read"),
+        (|trace| _ = trace.calls("fetch")[0].arg("id"), "`fetch` has no recorded argument `id`; the nearest: `order`"),
+    ];
+    for (query, expected) in queries {
+        let trace = shop();
+        assert!(catch_unwind(|| query(&trace)).is_err());
+        assert!(trace.misnamed().unwrap().contains(expected), "{:?}", trace.misnamed());
+    }
+}
+
+#[test]
+fn effects_count_what_landed_and_not_what_the_caller_heard() {
+    let mut sketch = Sketch::new();
+    for (key, body, error) in [("a", Body::NotRun, true), ("a", Body::Applied, true), ("a", Body::Applied, false)] {
+        let call = sketch.call(Site { effect: "mail".to_owned(), ..write("send") }, 0);
+        (call.key, call.body, call.error) = (Some(Value::of(key)), body, error.then(|| "timed out".to_owned()));
+    }
+    let trace = sketch.trace();
+    assert_eq!(format!("{:?}", trace.effects("send")), "[send#2]");
+    assert_eq!(trace.effects("mail"), trace.effects("send"));
+    assert_eq!(format!("{:?}", trace.calls("send").filter(Call::succeeded)), "[send#3]");
+}
+
+#[test]
+fn a_classed_answer_is_a_failure_and_a_dropped_call_is_neither() {
+    let mut sketch = Sketch::new();
+    sketch.call(read("get"), 0).class = Some(ErrorClass::Retryable);
+    sketch.begin(read("get"));
+    let trace = sketch.trace();
+    let outcomes: Vec<_> =
+        trace.all().iter().map(|call| [call.succeeded(), call.failed(), call.unanswered()]).collect();
+    assert_eq!(outcomes, [[false, true, false], [false, false, true]]);
+}
+
+#[test]
+fn order_and_overlap_need_no_time_to_pass() {
+    let mut sketch = Sketch::new();
+    let (first, second) = (sketch.begin(read("get")), sketch.begin(read("get")));
+    sketch.answer(second);
+    sketch.call(read("get"), 0);
+    sketch.answer(first);
+    let trace = sketch.trace();
+    let calls = trace.calls("get");
+    assert_eq!(format!("{:?}", calls.peak()), "[get#1, get#2]");
+    assert_eq!(format!("{:?}", calls.before(calls[2].began())), "[get#2]");
+    assert_eq!(format!("{:?}", calls.after(calls[1].ended())), "[get#3]");
+    assert_eq!(format!("{:?}", calls.sorted_by(Call::ended)), "[get#2, get#3, get#1]");
+}
+
+#[test]
+fn gaps_leave_out_the_calls_themselves() {
+    let mut sketch = Sketch::new();
+    for pause in [100, 200, 0] {
+        sketch.call(read("get"), 30);
+        sketch.wait(pause);
+    }
+    assert_eq!(sketch.trace().calls("get").gaps(), [100, 200].map(Duration::from_millis));
+}
+
+#[test]
+fn the_first_fall_is_found() {
+    let mut sketch = Sketch::new();
+    [1, 1, 3, 2, 0].into_iter().for_each(|count| sketch.event("count", count));
+    let trace = sketch.trace();
+    let counts = trace.events("count");
+    assert_eq!(counts.first_fall(|call| call.value().as_i64()), Some((counts[2], counts[3])));
+    assert_eq!(counts.before(counts[3].began()).first_fall(|call| call.value().as_i64()), None);
+    assert!(counts.first_fall(|_| f64::NAN).is_some());
+}
+
+#[test]
+fn a_crash_after_the_acknowledgement_still_ends_the_worker() {
+    let mut sketch = Sketch::new();
+    sketch.end(Ending::Cancelled);
+    sketch.deliver();
+    sketch.end(Ending::Acknowledged);
+    sketch.call(write("send"), 0).faults.push(Injected { kind: FaultKind::Crash, after: true });
+    sketch.deliver();
+    let trace = sketch.trace();
+    let deliveries: Vec<_> = trace.deliveries().collect();
+    assert_eq!(deliveries.iter().map(|delivery| delivery.interrupted()).collect::<Vec<_>>(), [true, true, false]);
+    assert_eq!(deliveries[0].worker(), trace.calls("send")[0].worker());
+    assert_ne!(deliveries[1].worker(), deliveries[2].worker());
+    assert!(!trace.is_baseline());
+}
+
+#[test]
+fn values_are_found_at_any_depth() {
+    let value = Value::of(&json!({ "to": ["a@example.com"], "body": { "amount": 12 } }));
+    for part in [json!("example.com"), json!(12), json!({ "amount": 12 })] {
+        assert!(value.contains(&Value::of(&part)), "{part}");
+    }
+    for part in [json!("amount"), json!(1), json!("12")] {
+        assert!(!value.contains(&Value::of(&part)), "{part}");
+    }
+    assert!(!Value::opaque("Card").contains(&Value::opaque("Card")));
+}
