@@ -64,7 +64,7 @@ pub struct TargetDeclaration {
     pub hooks: fn() -> Hooks,
 }
 
-inventory::collect!(SiteDeclaration);
+inventory::collect!(&'static SiteDeclaration);
 inventory::collect!(TargetDeclaration);
 
 /// A target's plain options.

@@ -1,0 +1,128 @@
+//! Wraps each of a target's functions so that the harness can call it without knowing its type.
+//!
+//! Each is called by an expression, and not passed as a value, so that its arguments are coerced.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprClosure, FnArg, Pat, Signature};
+
+use super::names::path_text;
+use super::options::{Input, Options};
+use crate::tokens;
+
+/// Statements that declare `__code` and add every function to it.
+pub fn expand(target: &Signature, options: &Options) -> TokenStream {
+    let private = &options.krate.private();
+    let discard = emit!(#private::discard);
+    let world: &[Input] = if options.setup.is_some() { &[Input::World] } else { &[] };
+    let mut code = emit!(let mut __code = #private::Code::NONE;);
+    for slot in options.inputs().into_iter().map(slot) {
+        code.extend(emit!(let #slot = #private::Type::<_>::NEW;));
+    }
+
+    // `setup` and `boot` come first, because the others need the types that they settle.
+    let functions = [
+        ("setup", &options.setup, &[][..], Some(emit!(keep_world)).zip(Some(Input::World))),
+        ("boot", &options.boot, world, Some(emit!(keep_worker)).zip(Some(Input::Worker))),
+        ("prepare", &options.prepare, &[], None),
+        ("settle", &options.settle, world, None),
+        ("teardown", &options.teardown, world, None),
+    ];
+    for (name, function, inputs, builds) in functions {
+        let Some(function) = function else { continue };
+        let span = function.span();
+        let keep = builds.map_or(discard.clone(), |(keep, input)| {
+            let (slot, keep) = (slot(input), Ident::new(&keep.to_string(), Span::mixed_site().located_at(span)));
+            emit!(at span => #slot.#keep())
+        });
+        code.extend(add(name, &reply(&call(function, inputs, private), &keep, span, private)));
+    }
+    if let Some(messages) = &options.messages {
+        let call = emit!(at messages.span() => #private::each_message(__message, #messages));
+        code.extend(add("messages", &reply(&call, &emit!(#private::Ok), messages.span(), private)));
+    }
+    code.extend(add("deliver", &reply(&call_target(target, options), &discard, target.ident.span(), private)));
+    code.extend(options.invariants.iter().map(|entry| invariant(entry, options.setup.is_some(), private)));
+    code
+}
+
+fn add(name: &str, reply: &TokenStream) -> TokenStream {
+    let method = Ident::new(name, Span::mixed_site());
+    emit!(__code.#method(move |__request| #reply);)
+}
+
+/// The variable that stands for the type of `input`.
+fn slot(input: Input) -> Ident {
+    format_ident!("__{}", input.description()[1..].to_lowercase(), span = Span::mixed_site())
+}
+
+fn lend(input: Input, span: Span) -> TokenStream {
+    match input {
+        Input::World => emit!(at span => __world.world(__request)),
+        Input::Worker => emit!(at span => __worker.worker(__request)),
+        Input::Message => emit!(at span => __message.message(__request)),
+        Input::Trace => emit!(at span => __request.trace()),
+    }
+}
+
+/// A block that answers `__request` by `call`, whose value goes through `keep`.
+fn reply(call: &TokenStream, keep: &TokenStream, span: Span, private: &TokenStream) -> TokenStream {
+    emit!(at span => {
+        let __ty = #private::Type::<_>::NEW;
+        let __call = __ty.function(|| #call);
+        let (__timing, __result) = __ty.hook_timing();
+        __request.reply(__call, __timing, __result.hook_shape(), #keep, (0, 0))
+    })
+}
+
+fn call_target(target: &Signature, options: &Options) -> TokenStream {
+    let name = &target.ident;
+    let arguments = options.inputs().into_iter().zip(&target.inputs).map(|(input, parameter)| match parameter {
+        FnArg::Typed(typed) => lend(input, typed.ty.span()),
+        FnArg::Receiver(receiver) => lend(input, receiver.span()),
+    });
+    emit!(at name.span() => #name(#(#arguments),*))
+}
+
+fn call(function: &Expr, inputs: &[Input], private: &TokenStream) -> TokenStream {
+    let span = function.span();
+    let arguments = inputs.iter().map(|input| lend(*input, span));
+    match tokens::bare_expr(function) {
+        Expr::Closure(closure) => call_closure(closure, arguments.collect(), private),
+        Expr::Path(path) => emit!(at span => #path(#(#arguments),*)),
+        other => emit!(at span => (#other)(#(#arguments),*)),
+    }
+}
+
+fn call_closure(closure: &ExprClosure, arguments: Vec<TokenStream>, private: &TokenStream) -> TokenStream {
+    let apply = format_ident!("apply{}", arguments.len(), span = Span::mixed_site());
+    let arguments = arguments.iter().enumerate().map(|(position, argument)| match closure.inputs.get(position) {
+        Some(Pat::Type(typed)) => {
+            let ty = &typed.ty;
+            emit!(#private::Type::<#ty>::NEW.value(#argument))
+        }
+        _ => argument.clone(),
+    });
+    emit!(at closure.span() => #private::#apply(#(#arguments,)* #closure))
+}
+
+fn invariant(entry: &Expr, has_world: bool, private: &TokenStream) -> TokenStream {
+    let span = entry.span();
+    let world = if has_world { lend(Input::World, span) } else { emit!(at span => &()) };
+    let trace = lend(Input::Trace, span);
+    let (value, call) = match tokens::bare_expr(entry) {
+        Expr::Closure(closure) => {
+            let arguments = if has_world && closure.inputs.len() > 1 { vec![world, trace] } else { vec![trace] };
+            (emit!(()), call_closure(closure, arguments, private))
+        }
+        other => (emit!(#other), emit!(at span => #private::arity(__entry).call_invariant(__entry, #world, #trace))),
+    };
+    let name = match tokens::bare_expr(entry) {
+        Expr::Path(path) => path_text(&path.path),
+        other => other.to_token_stream().to_string().split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    let held = Ident::new("held", Span::mixed_site().located_at(span));
+    let reply = reply(&call, &emit!(at span => #private::#held), span, private);
+    emit!(at span => __code.invariant(#name, #value, 0, move |__entry, __request| #reply);)
+}

@@ -1,0 +1,88 @@
+//! What a shim gathers before the body takes the arguments.
+
+use std::borrow::Cow;
+
+use super::capability::Record;
+use super::outcome::Outcome;
+use super::ran::{Ran, Start};
+use crate::model::Value;
+use crate::registry::SiteDeclaration;
+use crate::run::call::{self, Arrival, Call, Failure};
+
+/// A call that is not yet announced. It is boxed so that it adds one word to a shim's frame or future.
+pub struct Arriving(Box<Arrival>);
+
+impl Arriving {
+    #[cold]
+    pub fn new(site: &'static SiteDeclaration, args: usize) -> Self {
+        let args = Vec::with_capacity(args);
+        let failure = Failure::Impossible;
+        Self(Box::new(Arrival { site, is_async: false, failure, args, identity: None, key: None, question: None }))
+    }
+
+    #[inline(never)]
+    pub fn arg<T: Record<Picks> + ?Sized, Picks>(&mut self, name: &'static str, value: &T, _picks: Picks) {
+        self.push(name, value.record());
+    }
+
+    /// Makes `value` part of what an `eventually_consistent` read is asked.
+    pub fn asks<T: Record<Picks> + ?Sized, Picks>(&mut self, value: &T, _picks: Picks) {
+        let value = value.record();
+        if !shows_shared_state(&value) {
+            self.extend_question(&value);
+        }
+    }
+
+    pub fn identity(&mut self, identity: Value, hidden: bool) {
+        self.0.identity = present(identity, hidden);
+    }
+
+    pub fn key(&mut self, key: Value, hidden: bool) {
+        self.0.key = present(key, hidden);
+    }
+
+    /// Announces the call, and runs `body` unless a fault takes its place.
+    #[inline(never)]
+    pub fn run<R, T, E>(self, outcome: Outcome<R, T, E>, body: impl FnOnce() -> R) -> Ran<R, T, E> {
+        match self.announce(&outcome, false).map(Start::enter) {
+            None => Ran::returned(outcome, None, body()),
+            Some(Start::Run(call)) => {
+                let out = call.within(body);
+                Ran::returned(outcome, Some(call), out)
+            }
+            Some(Start::Skip(call, entry)) => Ran::skipped(outcome, call, entry),
+        }
+    }
+
+    pub(super) fn announce<R, T, E>(mut self, outcome: &Outcome<R, T, E>, is_async: bool) -> Option<Call> {
+        if let Some(answer_type) = outcome.answer_type() {
+            self.extend_question(&Value::opaque(answer_type));
+        }
+        Call::arrive(Arrival { is_async, failure: outcome.failure(), ..*self.0 })
+    }
+
+    fn push(&mut self, name: &'static str, value: Value) {
+        self.0.args.push((Cow::Borrowed(name), value));
+    }
+
+    fn extend_question(&mut self, value: &Value) {
+        let so_far = Value::text(format!("{:x}", self.0.question.unwrap_or_default()));
+        self.0.question = Some(Value::fingerprint_all([&so_far, value]));
+    }
+}
+
+/// Whether `value` is the `Debug` text of a handle, such as a fake store. Its content changes with every
+/// write, so taking it for part of a question would mean that no question is ever asked twice.
+fn shows_shared_state(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| ["Mutex {", "RwLock {", "Cell {"].iter().any(|cell| text.contains(cell)))
+}
+
+fn present(value: Value, hidden: bool) -> Option<Value> {
+    // An opaque value shows nothing, and hiding it would pass it off as one that was recorded.
+    (!value.is_null()).then(|| if hidden && !value.is_opaque() { value.hidden() } else { value })
+}
+
+#[cold]
+pub fn event<T: Record<Picks> + ?Sized, Picks>(site: &'static SiteDeclaration, value: &T, _picks: Picks) {
+    call::emit(site, value.record());
+}

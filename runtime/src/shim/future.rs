@@ -1,0 +1,107 @@
+//! The two halves of an async call, as futures.
+//!
+//! They are written by hand because an `async fn` would hold the body twice, which doubles the
+//! size of a future with every site that it is nested in.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use send_wrapper::SendWrapper;
+
+use super::arriving::Arriving;
+use super::options::Options;
+use super::outcome::Outcome;
+use super::ran::Ran;
+use crate::run::call::{Call, Entry};
+
+pin_project! {
+    /// Takes the call's turn, and polls the body unless a fault takes its place.
+    pub struct Running<F, R, T, E> {
+        // First, so that the calls inside the body are closed before this one.
+        #[pin]
+        body: F,
+        progress: Progress<R, T, E>,
+    }
+}
+
+struct Progress<R, T, E> {
+    outcome: Option<Outcome<R, T, E>>,
+    call: Option<Call>,
+    entered: bool,
+}
+
+impl Arriving {
+    /// Announces the call. The result must be awaited at once.
+    pub fn run_async<F, R, T, E>(self, outcome: Outcome<R, T, E>, body: F) -> Running<F, R, T, E> {
+        Running { body, progress: Progress::new(self, outcome) }
+    }
+}
+
+impl<F: Future<Output = R>, R, T, E> Future for Running<F, R, T, E> {
+    type Output = Ran<R, T, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        this.progress.poll(this.body, cx)
+    }
+}
+
+impl<R, T, E> Progress<R, T, E> {
+    fn new(arriving: Arriving, outcome: Outcome<R, T, E>) -> Self {
+        Self { call: arriving.announce(&outcome, true), outcome: Some(outcome), entered: false }
+    }
+
+    // The body is `dyn` so that sites with one return type share this code.
+    #[inline(never)]
+    fn poll(&mut self, body: Pin<&mut (dyn Future<Output = R> + '_)>, cx: &mut Context<'_>) -> Poll<Ran<R, T, E>> {
+        if let Some(call) = self.call.as_mut().filter(|_| !self.entered) {
+            let entry = ready!(call.poll_enter(cx));
+            self.entered = true;
+            if let Some(call) = self.call.take_if(|_| !matches!(entry, Entry::Run)) {
+                return Poll::Ready(Ran::skipped(self.outcome(), call, entry));
+            }
+        }
+        let out = ready!(match &self.call {
+            Some(call) => call.within(|| body.poll(cx)),
+            None => body.poll(cx),
+        });
+        Poll::Ready(Ran::returned(self.outcome(), self.call.take(), out))
+    }
+
+    fn outcome(&mut self) -> Outcome<R, T, E> {
+        self.outcome.take().expect("a site is not polled after it has returned")
+    }
+}
+
+/// Waits out a fault that follows the body, and then gives the caller its answer.
+pub struct Leaving<R> {
+    // The user's future is `Send` even if its result is not, and must stay so. The engine only
+    // keeps this pending on a runtime that has a single thread.
+    out: Option<SendWrapper<R>>,
+    call: Option<Call>,
+}
+
+impl<R, T, E> Ran<R, T, E> {
+    /// Settles the caller's answer. The result must be awaited at once.
+    #[inline(never)]
+    pub fn finish_async(self, options: Options<'_, R>) -> Leaving<R> {
+        let (call, out) = self.answer(options);
+        Leaving { out: Some(SendWrapper::new(out)), call }
+    }
+}
+
+impl<R> Unpin for Leaving<R> {}
+
+impl<R> Future for Leaving<R> {
+    type Output = R;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
+        if let Some(call) = &mut self.call {
+            ready!(call.poll_leave(cx));
+        }
+        self.call = None;
+        Poll::Ready(self.out.take().expect("a site is not polled after it has returned").take())
+    }
+}
