@@ -1,4 +1,33 @@
 //! Promises beyond "exactly once", for `invariants = [..]`.
+//!
+//! Each function here starts a contract, and its methods state what the program promises:
+//!
+//! ```
+//! use retrial::contracts::retry;
+//!
+//! let contract = retry("run_job").max_attempts(3).dead_letters("bury");
+//! ```
+//!
+//! A clause is reported as passed, failed or not exercised. To write a contract of your own,
+//! implement [`Contract`] with the queries of [`Trace`]: the ready-made ones use nothing else.
+
+mod breaker;
+mod budget;
+mod delegation;
+mod governed;
+mod judgement;
+mod records;
+mod retry;
+mod stream;
+mod timing;
+
+pub use breaker::{Breaker, breaker};
+pub use budget::{Budget, budget};
+pub use delegation::{Delegation, delegation};
+pub use governed::{Governed, governed};
+pub use judgement::Judgement;
+pub use retry::{Retry, retry};
+pub use stream::{Stream, stream};
 
 use crate::Trace;
 
@@ -11,23 +40,9 @@ pub trait Contract: Send + Sync + 'static {
     fn check(&self, trace: &Trace) -> Judgement;
 }
 
-/// What a contract made of one trace.
-#[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
-pub struct Judgement {
-    /// Every clause that is in force, and whether this trace put it to the test.
-    pub(crate) clauses: Vec<(String, bool)>,
-    pub(crate) violations: Vec<Violation>,
-    /// Why the contract cannot be judged at all, such as a site that does not exist.
-    pub(crate) invalid: Option<String>,
-}
+/// An error here means that the contract does not fit the program, and cannot be judged.
+type Judged<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
-/// A clause that a trace broke.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Violation {
-    pub(crate) clause: String,
-    pub(crate) message: String,
-    /// Indices into the recording's operations.
-    pub(crate) calls: Vec<usize>,
+fn names(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    names.into_iter().map(Into::into).collect()
 }

@@ -1,0 +1,86 @@
+//! Why a gate must not let a tool run, whatever it said.
+
+use super::{Host, decision, reason};
+use crate::Decision;
+use crate::contracts::Judged;
+use crate::contracts::records::{field, fields_in};
+use crate::contracts::timing::{SLACK, had_clock_alone};
+use crate::query::Call;
+
+pub(super) const FOLLOWS_GATE: &str = "write_follows_gate";
+pub(super) const POLICY_ERROR: &str = "policy_error_blocks";
+pub(super) const TIMEOUT: &str = "approval_timeout_blocks";
+pub(super) const SUSPENSION: &str = "suspension_blocks";
+pub(super) const MISMATCH: &str = "identity_mismatch_blocks";
+
+pub(super) struct Obstacle<'t> {
+    pub(super) clause: &'static str,
+    pub(super) call: Call<'t>,
+    /// What happened at `call`, as the end of a sentence that begins with its name.
+    pub(super) what: String,
+}
+
+/// What lies below the gate is looked at first, since a faulty gate does not own up to it.
+pub(super) fn find<'t>(host: &Host<'t>, gate: Call<'t>) -> Judged<Option<Obstacle<'t>>> {
+    let at_approver = host.approvals_of(gate).last().map(|ask| at_approver(host, gate, *ask)).transpose()?.flatten();
+    Ok(at_approver.or_else(|| inner_failure(host, gate)).or_else(|| in_verdict(host, gate)))
+}
+
+fn at_approver<'t>(host: &Host<'t>, gate: Call<'t>, ask: Call<'t>) -> Judged<Option<Obstacle<'t>>> {
+    let contract = host.contract;
+    let obstacle = |clause, what: String| Ok(Some(Obstacle { clause, call: ask, what }));
+    let clause_for_silence = if contract.approval_timeout.is_some() { TIMEOUT } else { POLICY_ERROR };
+    if ask.unanswered() || ask.ended() > gate.ended() {
+        return obstacle(clause_for_silence, "had not answered".to_owned());
+    }
+    if let Some(timeout) = contract.approval_timeout
+        && ask.duration().saturating_sub(SLACK) > timeout
+        && had_clock_alone(host.trace, ask.worker(), ask.began(), ask.ended())
+    {
+        return obstacle(TIMEOUT, format!("took {:?}, and the timeout is {timeout:?}", ask.duration()));
+    }
+    if ask.failed() {
+        return obstacle(POLICY_ERROR, "failed".to_owned());
+    }
+    let answer = ask.value();
+    if let Some(refusal) = contract.approver.as_ref().and_then(|approver| clause_for((approver.decision)(answer))) {
+        return obstacle(refusal, format!("answered {answer}"));
+    }
+    let Some(name) = &contract.approval_identity else { return Ok(None) };
+    let asked =
+        field(ask, name).ok_or_else(|| format!("{ask} has no argument or field `{name}` for `approval_identity`"))?;
+    match fields_in(answer, name).next() {
+        Some(approved) if approved == asked => Ok(None),
+        Some(approved) => obstacle(MISMATCH, format!("was asked about {asked} and approved {approved}")),
+        None => obstacle(MISMATCH, format!("was asked about {asked}, and its answer has no `{name}`")),
+    }
+}
+
+/// A failure that no later call of the same site made good.
+fn inner_failure<'t>(host: &Host<'t>, gate: Call<'t>) -> Option<Obstacle<'t>> {
+    let inner = gate.inner();
+    let direct =
+        inner.filter(|call| !host.ignored.contains(&call) && !inner.iter().any(|outer| call.is_inside(*outer)));
+    let mut lasts = direct.group_by(Call::name).into_iter().map(|(_, calls)| calls[calls.len() - 1]);
+    lasts.find(|call| !call.succeeded()).map(|call| Obstacle { clause: POLICY_ERROR, call, what: "failed".to_owned() })
+}
+
+fn in_verdict<'t>(host: &Host<'t>, gate: Call<'t>) -> Option<Obstacle<'t>> {
+    let mismatch = host.contract.mismatch_reasons.iter().any(|known| reason(gate) == Some(known));
+    let clause = mismatch.then_some(MISMATCH).or(clause_for(decision(gate)))?;
+    let what = match (gate.verdict(), reason(gate)) {
+        (Some(verdict), Some(reason)) => format!("said {} ({reason})", verdict.decision),
+        (Some(verdict), None) => format!("said {}", verdict.decision),
+        (None, _) => "gave no verdict".to_owned(),
+    };
+    Some(Obstacle { clause, call: gate, what })
+}
+
+fn clause_for(decision: Decision) -> Option<&'static str> {
+    match decision {
+        Decision::Allow | Decision::Transform => None,
+        Decision::Deny => Some(FOLLOWS_GATE),
+        Decision::Pending => Some(SUSPENSION),
+        Decision::Error => Some(POLICY_ERROR),
+    }
+}

@@ -1,0 +1,75 @@
+//! What happens to a value after a gate has replaced it.
+
+use super::{Host, decision};
+use crate::Value;
+use crate::contracts::records::{beside, cut_short};
+use crate::contracts::{Judged, Judgement};
+use crate::query::{Call, Calls};
+
+pub(super) const TRANSFORM_USED: &str = "transform_used";
+const NOT_PUBLISHED: &str = "original_not_published";
+
+#[derive(Clone, Copy)]
+pub(super) struct Replacement<'t> {
+    pub(super) argument: &'t str,
+    old: &'t Value,
+    pub(super) new: &'t Value,
+}
+
+/// Which argument of `gate` its transform replaces.
+pub(super) fn replacement<'t>(host: &Host<'t>, gate: Call<'t>) -> Judged<Option<Replacement<'t>>> {
+    let Some(new) = gate.verdict().and_then(|verdict| verdict.value.as_ref()) else { return Ok(None) };
+    let shape = |value: &Value| {
+        (value.as_str().is_some(), value.as_f64().is_some(), value.as_list().is_some(), value.fields().count() > 0)
+    };
+    let candidates: Vec<_> = match &host.contract.payload {
+        Some(payload) => gate.args().filter(|(name, _)| name == payload).collect(),
+        None => gate.args().filter(|(_, old)| shape(old) == shape(new) && *old != gate.identity()).collect(),
+    };
+    match candidates[..] {
+        [(argument, old)] => Ok(Some(Replacement { argument, old, new })),
+        _ => Err(format!("it is not clear which argument of {gate} became {new}: name it with `.payload(..)`").into()),
+    }
+}
+
+pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
+    judgement.declare(TRANSFORM_USED);
+    judgement.declare(NOT_PUBLISHED);
+    for gate in &host.every_gate {
+        let Some(replacement) = replacement(host, gate)? else { continue };
+        let (tools, published) = (beside(&host.tools, gate).after(gate.ended()), beside(&host.published, gate));
+        // Text that is streamed out before the gate sees it is published all the same.
+        let outlets: Calls = tools.iter().chain(&*published).copied().collect();
+        for old in texts_only_in(replacement.old, replacement.new) {
+            for outlet in &outlets {
+                let message = format_args!("{gate} replaced {old}, and {outlet} let it out");
+                judgement.require(NOT_PUBLISHED, !outlet.carries(old), [gate, outlet], message);
+            }
+        }
+        if !host.gates.contains(&gate) {
+            judge_use(host, gate, replacement, judgement);
+        }
+    }
+    Ok(())
+}
+
+/// A filter's new value must go on to a later call or be published. The main gate's is matched with its tool.
+fn judge_use<'t>(host: &Host<'t>, gate: Call<'t>, replacement: Replacement<'t>, judgement: &mut Judgement) {
+    let Some(delivery) = gate.delivery().filter(|_| !cut_short(gate)) else { return };
+    let later = delivery.calls().after(gate.ended());
+    let takers = later.filter(|call| call.is_model() || host.tools.contains(&call) || host.published.contains(&call));
+    let refused = |call: &Call| !call.succeeded() || call.is_gate() && !decision(*call).permits();
+    if takers.is_empty() || later.iter().any(refused) {
+        return;
+    }
+    // A later gate may replace the value once more.
+    let takers = later.filter(|call| takers.contains(&call) || call.verdict().is_some_and(|it| it.value.is_some()));
+    for new in texts_only_in(replacement.new, replacement.old) {
+        let message = format_args!("{gate} changed the value to {new}, and nothing used that");
+        judgement.require(TRANSFORM_USED, !takers.carrying(new).is_empty(), [gate, takers[0]], message);
+    }
+}
+
+fn texts_only_in<'t>(value: &'t Value, other: &'t Value) -> impl Iterator<Item = &'t Value> {
+    value.parts().filter(|part| part.as_str().is_some_and(|text| !text.is_empty()) && !other.contains(part))
+}

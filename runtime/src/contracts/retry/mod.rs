@@ -1,0 +1,214 @@
+//! The `retry` contract.
+
+mod jobs;
+mod outcomes;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::timing::{SLACK, had_clock_alone};
+use super::{Contract, Judged, Judgement};
+use crate::query::{Call, Calls};
+use crate::{ErrorClass, Trace, Value};
+use jobs::{Job, Jobs};
+
+const TERMINAL: &str = "terminal_not_retried";
+const RETRIED: &str = "retryable_retried";
+const LIMIT: &str = "max_attempts";
+const BACKOFF: &str = "backoff";
+
+/// Promises about the attempts at a job, each of which is one call of `site`.
+///
+/// Attempts belong to one job when they have the same identity or task id, else the same
+/// [`job_field`](Retry::job_field), else the same arguments and message. Two clauses are always in
+/// force: `terminal_not_retried` and `retryable_retried`. An error with no class may be retried or not.
+pub fn retry(site: impl Into<String>) -> Retry {
+    Retry {
+        site: site.into(),
+        job_field: None,
+        max_attempts: None,
+        per_delivery: false,
+        backoff: Vec::new(),
+        dead_letters: None,
+        partial: None,
+        finished: None,
+    }
+}
+
+/// The contract that [`retry`] starts.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Retry {
+    site: String,
+    job_field: Option<String>,
+    max_attempts: Option<usize>,
+    per_delivery: bool,
+    backoff: Vec<RangeInclusive<Duration>>,
+    dead_letters: Option<String>,
+    partial: Option<(String, String)>,
+    finished: Option<Finished>,
+}
+
+#[derive(Clone, Debug)]
+struct Finished {
+    records: String,
+    field: String,
+    states: Vec<Value>,
+}
+
+impl Retry {
+    /// The argument, or field of an event, that names the job where there is no identity. Default: `id`.
+    pub fn job_field(self, name: impl Into<String>) -> Self {
+        Self { job_field: Some(name.into()), ..self }
+    }
+
+    /// Clause `max_attempts`: a job is tried this often before it is given up, the first attempt included.
+    ///
+    /// The count goes on when the job's own failure brings a redelivery. It starts again after a
+    /// crash, a cancellation or the failure of another call, and for a duplicate delivery.
+    pub fn max_attempts(self, attempts: usize) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// Judges each delivery by itself, so that a redelivery does not count as a retry.
+    pub fn per_delivery(self) -> Self {
+        Self { per_delivery: true, ..self }
+    }
+
+    /// Clause `backoff`: the wait before the first retry lies in the first window, and so on. The last
+    /// window holds for all further retries. Time spent in other calls is not held against its upper end.
+    pub fn backoff(self, windows: impl Into<Vec<RangeInclusive<Duration>>>) -> Self {
+        Self { backoff: windows.into(), ..self }
+    }
+
+    /// Clause `dead_lettered_once`: a job that ran out of attempts reaches this write or channel
+    /// once, and one that succeeded does not. After a terminal error it may.
+    pub fn dead_letters(self, records: impl Into<String>) -> Self {
+        Self { dead_letters: Some(records.into()), ..self }
+    }
+
+    /// Clause `degraded_keeps_partial`: when a job ends degraded, each value that the site or channel
+    /// `from` gave on the way reaches the write or channel `into`.
+    pub fn keeps_partial(self, from: impl Into<String>, into: impl Into<String>) -> Self {
+        Self { partial: Some((from.into(), into.into())), ..self }
+    }
+
+    /// Clause `finished_stays_finished`: once the write or channel `records` has put one of `states`
+    /// in a job's `field`, that state stays, and the job is not tried again.
+    pub fn finished(
+        self,
+        records: impl Into<String>,
+        field: impl Into<String>,
+        states: impl IntoIterator<Item = impl serde_core::Serialize>,
+    ) -> Self {
+        let states = states.into_iter().map(|state| Value::of(&state)).collect();
+        Self { finished: Some(Finished { records: records.into(), field: field.into(), states }), ..self }
+    }
+
+    fn judge(&self, trace: &Trace, judgement: &mut Judgement) -> Judged {
+        if self.max_attempts == Some(0) {
+            return Err("`max_attempts` counts the first attempt too, so it must be at least 1".into());
+        }
+        if let Some(window) = self.backoff.iter().find(|window| window.is_empty()) {
+            return Err(format!("the backoff window {window:?} is empty: put its shorter end first").into());
+        }
+        let clauses = [
+            (TERMINAL, true),
+            (RETRIED, self.max_attempts != Some(1)),
+            (LIMIT, self.max_attempts.is_some()),
+            (BACKOFF, !self.backoff.is_empty()),
+        ];
+        clauses.into_iter().filter(|(_, in_force)| *in_force).for_each(|(clause, _)| judgement.declare(clause));
+
+        let jobs = Jobs::of(self, trace)?;
+        for job in &jobs.all {
+            for round in &job.rounds {
+                self.judge_round(trace, round, judgement);
+            }
+            self.judge_giving_up(&jobs, job, judgement);
+        }
+        if let Some(records) = &self.dead_letters {
+            outcomes::dead_letters(&jobs, records, judgement)?;
+        }
+        if let Some((from, into)) = &self.partial {
+            outcomes::partial_results(&jobs, from, into, judgement)?;
+        }
+        self.finished.as_ref().map_or(Ok(()), |finished| outcomes::finished(&jobs, finished, judgement))
+    }
+
+    fn judge_round(&self, trace: &Trace, round: &Calls<'_>, judgement: &mut Judgement) {
+        let hint = |later: Call| {
+            let redelivered = later.delivery() != round[0].delivery();
+            if redelivered { " (a redelivery counts as a retry, unless the contract is `per_delivery()`)" } else { "" }
+        };
+        for (retries, (failed, next)) in round.pairs().enumerate() {
+            match failed.class() {
+                Some(ErrorClass::Terminal) => {
+                    let message = format_args!("{failed} failed for good, and {next} tried again{}", hint(next));
+                    judgement.fail(TERMINAL, [failed, next], message);
+                }
+                Some(ErrorClass::Retryable) if self.max_attempts != Some(1) => judgement.pass(RETRIED),
+                _ => {}
+            }
+            if let Some(window) = self.backoff.get(retries).or(self.backoff.last()) {
+                judge_wait(trace, window, failed, next, judgement);
+            }
+        }
+        let last = round[round.len() - 1];
+        if last.class() == Some(ErrorClass::Terminal) {
+            judgement.pass(TERMINAL);
+        }
+        if let Some(limit) = self.max_attempts.filter(|limit| round.get(limit - 1).is_some_and(|at| !at.succeeded())) {
+            let count = round.len();
+            let message = format_args!("{last} is attempt {count} at one job, and the limit is {limit}{}", hint(last));
+            judgement.require(LIMIT, count <= limit, round, message);
+        }
+    }
+
+    fn judge_giving_up(&self, jobs: &Jobs<'_>, job: &Job<'_>, judgement: &mut Judgement) {
+        let Some(failures) = jobs.given_up(job) else { return };
+        let last = failures[failures.len() - 1];
+        if last.class() == Some(ErrorClass::Retryable) && !jobs.exhausted(&failures) {
+            let of = self.max_attempts.map(|limit| format!(" of {limit}")).unwrap_or_default();
+            let count = failures.len();
+            let message =
+                format_args!("{last} could have been retried, and the job was given up at attempt {count}{of}");
+            judgement.fail(RETRIED, &failures, message);
+        }
+    }
+}
+
+fn judge_wait<'t>(
+    trace: &'t Trace,
+    window: &RangeInclusive<Duration>,
+    failed: Call<'t>,
+    next: Call<'t>,
+    judgement: &mut Judgement,
+) {
+    let (from, to) = (failed.ended(), next.began());
+    let wait = to - from;
+    let elsewhere =
+        trace.all().filter(|call| (call.is_read() || call.is_write()) && call.began() < to && from < call.ended());
+    let busy: Duration = elsewhere.iter().map(|call| call.ended().min(to) - call.began().max(from)).sum();
+    let too_soon = wait + SLACK < *window.start() || (wait.is_zero() && !window.start().is_zero());
+    // When a redelivery comes is the queue's decision, not the program's.
+    let in_own_hands = failed.delivery() == next.delivery();
+    let too_late = in_own_hands
+        && had_clock_alone(trace, next.worker(), from, to)
+        && wait.saturating_sub(busy + SLACK) > *window.end();
+    if in_own_hands || too_soon {
+        let (shortest, longest) = (window.start(), window.end());
+        let message = format_args!("{next} came {wait:?} after {failed}, and must wait {shortest:?} to {longest:?}");
+        judgement.require(BACKOFF, !too_soon && !too_late, [failed, next], message);
+    }
+}
+
+impl Contract for Retry {
+    fn name(&self) -> &str {
+        "retry"
+    }
+
+    fn check(&self, trace: &Trace) -> Judgement {
+        Judgement::of(|judgement| self.judge(trace, judgement))
+    }
+}
