@@ -39,6 +39,12 @@ capability!(MaybeContract, if Contract { BOXED: fn(Self) -> Box<dyn Contract> = 
 capability!(MaybeFromFault, if From<Fault> { FROM_FAULT: fn(Fault) -> Self = T::from });
 capability!(MaybeFromIo, if From<io::Error> { FROM_IO: fn(Fault) -> Self = |fault| T::from(fault.into()) });
 
+#[cfg(all(feature = "harness", feature = "reqwest"))]
+capability!(MaybeFromReqwest, if From<reqwest::Error> {
+    FROM_REQWEST: fn(Fault) -> Self = |fault| T::from(super::reqwest_error::build(fault))
+});
+// Generated code is the same without the feature, so the trait stands, with nothing to add.
+#[cfg(not(all(feature = "harness", feature = "reqwest")))]
 capability!(MaybeFromReqwest, if From<Fault> { FROM_REQWEST: fn(Fault) -> Self = T::from });
 
 /// Records through `Serialize`, else `Debug`, else as a type name.

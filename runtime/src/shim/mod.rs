@@ -26,3 +26,5 @@ mod outcome;
 mod ran;
 #[cfg(feature = "harness")]
 pub mod register;
+#[cfg(all(feature = "harness", feature = "reqwest"))]
+mod reqwest_error;
