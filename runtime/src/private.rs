@@ -4,9 +4,9 @@ pub use std::convert::Infallible;
 pub use std::option::Option::{None, Some};
 pub use std::result::Result::Ok;
 
-pub use crate::shim::hooks::{Code, apply0, apply1, apply2, discard, each_message};
+pub use crate::shim::hooks::{Code, apply0, apply1, apply2, discard};
 pub use crate::shim::identity::{identify, identify_tuple};
-pub use crate::shim::invariant::{arity, held};
+pub use crate::shim::invariant::arity;
 pub use crate::shim::types::Type;
 
 #[cfg(feature = "harness")]
@@ -16,11 +16,12 @@ pub use harness::*;
 mod harness {
     pub use std::any::type_name;
     pub use std::boxed::Box;
+    pub use std::cell::UnsafeCell;
     pub use std::sync::OnceLock;
     pub use std::time::Duration;
     pub use std::{file, line, module_path};
 
-    pub use inventory;
+    pub use inventory::{ErasedNode, Node};
 
     pub use crate::model::{Code as FindingCode, FaultKind, FaultSet, SiteKind};
     pub use crate::registry::{SiteDeclaration, TargetDeclaration, TargetOptions};

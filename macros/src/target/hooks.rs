@@ -22,24 +22,22 @@ pub fn expand(target: &Signature, options: &Options) -> TokenStream {
     }
 
     // `setup` and `boot` come first, because the others need the types that they settle.
+    let keep_world: fn(Span) -> TokenStream = |span| emit!(at span => __world.keep_world());
+    let keep_worker: fn(Span) -> TokenStream = |span| emit!(at span => __worker.keep_worker());
     let functions = [
-        ("setup", &options.setup, &[][..], Some(emit!(keep_world)).zip(Some(Input::World))),
-        ("boot", &options.boot, world, Some(emit!(keep_worker)).zip(Some(Input::Worker))),
+        ("setup", &options.setup, &[][..], Some(keep_world)),
+        ("boot", &options.boot, world, Some(keep_worker)),
         ("prepare", &options.prepare, &[], None),
         ("settle", &options.settle, world, None),
         ("teardown", &options.teardown, world, None),
     ];
-    for (name, function, inputs, builds) in functions {
+    for (name, function, inputs, keep) in functions {
         let Some(function) = function else { continue };
-        let span = function.span();
-        let keep = builds.map_or(discard.clone(), |(keep, input)| {
-            let (slot, keep) = (slot(input), Ident::new(&keep.to_string(), Span::mixed_site().located_at(span)));
-            emit!(at span => #slot.#keep())
-        });
-        code.extend(add(name, &reply(&call(function, inputs, private), &keep, span, private)));
+        let keep = keep.map_or_else(|| discard.clone(), |keep| keep(function.span()));
+        code.extend(add(name, &reply(&call(function, inputs, private), &keep, function.span(), private)));
     }
     if let Some(messages) = &options.messages {
-        let call = emit!(at messages.span() => #private::each_message(__message, #messages));
+        let call = emit!(at messages.span() => __message.keep_messages(#messages));
         code.extend(add("messages", &reply(&call, &emit!(#private::Ok), messages.span(), private)));
     }
     code.extend(add("deliver", &reply(&call_target(target, options), &discard, target.ident.span(), private)));
@@ -66,7 +64,7 @@ fn lend(input: Input, span: Span) -> TokenStream {
     }
 }
 
-/// A block that answers `__request` by `call`, whose value goes through `keep`.
+/// A block that answers `__request` by `call`, whose value goes through `keep`. That may use `__result`.
 fn reply(call: &TokenStream, keep: &TokenStream, span: Span, private: &TokenStream) -> TokenStream {
     emit!(at span => {
         let __ty = #private::Type::<_>::NEW;
@@ -122,7 +120,6 @@ fn invariant(entry: &Expr, has_world: bool, private: &TokenStream) -> TokenStrea
         Expr::Path(path) => path_text(&path.path),
         other => other.to_token_stream().to_string().split_whitespace().collect::<Vec<_>>().join(" "),
     };
-    let held = Ident::new("held", Span::mixed_site().located_at(span));
-    let reply = reply(&call, &emit!(at span => #private::#held), span, private);
+    let reply = reply(&call, &emit!(at span => __result.hook_shape().keep_held()), span, private);
     emit!(at span => __code.invariant(#name, #value, 0, move |__entry, __request| #reply);)
 }

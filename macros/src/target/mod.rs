@@ -17,6 +17,10 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> Result<TokenStrea
     let function = Function::parse(item.clone(), "agent_target")?;
     validate(&function.signature, &options)?;
 
+    // The reference is our demand, so the advice to drop it would be a warning of ours.
+    let allow = function.signature.inputs.iter().any(is_number_by_reference);
+    let item = if allow { emit!(#[allow(clippy::trivially_copy_pass_by_ref)] #item) } else { item };
+
     let private = options.krate.private();
     let code = hooks::expand(&function.signature, &options);
     if !HARNESS {
@@ -30,7 +34,11 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> Result<TokenStrea
             module: #private::module_path!(),
             file: #private::file!(),
             line: #private::line!(),
-            options: #private::TargetOptions { #(#settings,)* ..#private::TargetOptions::DEFAULT },
+            options: {
+                let mut __options = #private::TargetOptions::DEFAULT;
+                #(__options.#settings;)*
+                __options
+            },
             hooks: || { #code __code.into_hooks() },
         }
     };
@@ -69,4 +77,11 @@ fn validate(signature: &Signature, options: &Options) -> Result<()> {
         None if signature.inputs.len() < inputs.len() => Err(Error::new(signature.paren_token.span.join(), message)),
         None => Ok(()),
     }
+}
+
+fn is_number_by_reference(input: &FnArg) -> bool {
+    const SMALL: &[&str] = &["u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize", "bool", "char"];
+    let FnArg::Typed(typed) = input else { return false };
+    let Type::Reference(reference) = tokens::bare_type(&typed.ty) else { return false };
+    matches!(tokens::bare_type(&reference.elem), Type::Path(ty) if SMALL.iter().any(|name| ty.path.is_ident(name)))
 }

@@ -126,14 +126,14 @@ impl Options {
         declared.into_iter().filter(|(option, _)| option.is_some()).map(|(_, input)| input).collect()
     }
 
-    /// The fields of `TargetOptions` that differ from its default.
+    /// Assignments to the fields of `TargetOptions` that may differ from its default.
     pub fn settings(&self, private: &TokenStream) -> Vec<TokenStream> {
         let given = self.settings.iter().map(|(field, setting)| {
             let (field, value) = (Ident::new(field, Span::mixed_site()), setting.expand(private));
-            emit!(#field: #value)
+            emit!(#field = #value)
         });
         let (has_prepare, has_teardown) = (self.prepare.is_some(), self.teardown.is_some());
-        given.chain([emit!(has_prepare: #has_prepare), emit!(has_teardown: #has_teardown)]).collect()
+        given.chain([emit!(has_prepare = #has_prepare), emit!(has_teardown = #has_teardown)]).collect()
     }
 }
 

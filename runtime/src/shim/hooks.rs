@@ -143,21 +143,22 @@ impl<T: 'static> Type<T> {
     pub fn keep_worker(self) -> fn(T) -> Result<Box<dyn Any>, String> {
         |worker| Ok(Box::new(worker))
     }
+
+    pub fn keep_messages(self, messages: impl IntoIterator<Item = T>) -> Result<Vec<Shared>, String>
+    where
+        T: Send + Sync,
+    {
+        let boxed = messages.into_iter().map(|message| Box::new(message) as Shared);
+        let messages: Vec<_> = boxed.take(MAX_MESSAGES + 1).collect();
+        if messages.len() > MAX_MESSAGES {
+            return Err(format!("there are more than {MAX_MESSAGES} messages; end the iterator with `take`"));
+        }
+        Ok(messages)
+    }
 }
 
 pub fn discard<T>(_: T) -> Result<(), String> {
     Ok(())
-}
-
-pub fn each_message<I: IntoIterator>(_: Type<I::Item>, messages: I) -> Result<Vec<Shared>, String>
-where
-    I::Item: Send + Sync + 'static,
-{
-    let messages: Vec<_> = messages.into_iter().take(MAX_MESSAGES + 1).map(|item| Box::new(item) as Shared).collect();
-    if messages.len() > MAX_MESSAGES {
-        return Err(format!("there are more than {MAX_MESSAGES} messages; end the iterator with `take`"));
-    }
-    Ok(messages)
 }
 
 // A closure learns its parameters' types from a bound, but not from being called.

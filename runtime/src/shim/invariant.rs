@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::capability::MaybeContract;
 use super::hooks::{Code, Erased, Reply, Request};
+use super::shape::Shape;
 use crate::contracts::Contract;
 use crate::query::Trace;
 
@@ -108,6 +109,11 @@ impl Held for bool {
     }
 }
 
-pub fn held<T: Held>(value: T) -> Result<(), String> {
-    if value.held() { Ok(()) } else { Err("it returned false".to_owned()) }
+impl<R, T, E> Shape<R, T, E> {
+    pub fn keep_held(self) -> fn(T) -> Result<(), String>
+    where
+        T: Held,
+    {
+        |value| if value.held() { Ok(()) } else { Err("it returned false".to_owned()) }
+    }
 }

@@ -1,10 +1,8 @@
-//! Adds a declaration to the registry before `main`, with no warning in the user's crate.
+//! Adds a declaration to `inventory`'s registry before `main`, with no warning in the user's crate.
 //!
-//! `inventory::submit!` picks its constructor's link section with `cfg`s that are evaluated in the
-//! calling crate. Since 0.3.26 one names a system that Rust 1.95 does not know, and that compiler
-//! takes `allow(unexpected_cfgs)` only from the crate's root. So the section is picked here instead.
-//! `used = {..}` is put just before the static that `inventory` would use, and its last line
-//! removes that static before its `cfg`s are looked at.
+//! This is what `inventory::submit!` does, less two things that it puts in the calling crate. One is
+//! a `cfg` for a system that Rust 1.95 does not know (since 0.3.26), whose warning can be allowed
+//! only at the crate's root. The other is an `allow`, which clashes with a user's `forbid`.
 
 macro_rules! define_register {
     ($section:literal) => {
@@ -12,15 +10,21 @@ macro_rules! define_register {
         #[macro_export]
         macro_rules! __register {
             ($entry:expr) => {
-                $crate::__private::inventory::__do_submit! {
-                    used = {
-                        #[used]
-                        #[unsafe(link_section = $section)]
-                        static __RETRIAL_CONSTRUCTOR: unsafe extern "C" fn() = __ctor;
-                        #[cfg(any())]
+                const _: () = {
+                    static __NODE: $crate::__private::Node = $crate::__private::Node {
+                        value: &{ $entry },
+                        next: $crate::__private::UnsafeCell::new($crate::__private::None),
+                    };
+
+                    extern "C" fn __submit() {
+                        // SAFETY: the node is submitted with its own value, and only by the loader, once.
+                        unsafe { $crate::__private::ErasedNode::submit(__NODE.value, &__NODE) }
                     }
-                    $entry
-                }
+
+                    #[used]
+                    #[unsafe(link_section = $section)]
+                    static __CONSTRUCTOR: extern "C" fn() = __submit;
+                };
             };
         }
         pub use __register as register;
