@@ -10,23 +10,24 @@
 //!    [`Call::returned`], which may ask for the result to be replaced by a fault.
 //! 5. If the caller gets anything but the body's own result, [`Call::replaced`].
 //! 6. [`Call::leave`] or [`Call::poll_leave`].
-#![allow(unused)]
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use crate::model::{ErrorClass, Fault, Usage, Value, Verdict};
+use super::passage::{Died, Passage};
+pub use super::state::active;
+use super::state::{self, lock};
+pub use super::unwind::freeze;
+use super::{caller, unwind};
+use crate::model::{ErrorClass, Fault, FaultKind, Usage, Value, Verdict};
 use crate::registry::SiteDeclaration;
 
-static ACTIVE: AtomicBool = AtomicBool::new(false);
-
-/// Whether this process is running a scenario. This is all that a shim costs outside one.
-#[inline]
-pub fn active() -> bool {
-    ACTIVE.load(Ordering::Relaxed)
+thread_local! {
+    /// The operation whose body this thread is in.
+    static ENCLOSING: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// Whether a site can be made to return an error.
@@ -97,54 +98,120 @@ pub struct Returned {
 }
 
 /// A call in progress. It is `Send`, `Sync` and small.
-pub struct Call(u32);
+pub struct Call(Box<Passage>);
 
 impl Call {
     /// Announces a call. None if calls are not being recorded, as in `setup`.
     pub fn arrive(arrival: Arrival) -> Option<Self> {
-        None
+        Passage::of_site(&mut lock(), arrival, ENCLOSING.get()).map(Self)
     }
 
     /// Waits for the call's turn. A crash unwinds from here.
     pub fn enter(&mut self) -> Entry {
-        Entry::Run
+        state::block_on(caller::home(), |state, waker| self.0.poll_enter(state, waker)).unwrap_or_else(|Died| {
+            unwind::die();
+            Entry::Dead(Fault::new(FaultKind::Refusal, ErrorClass::Retryable))
+        })
     }
 
     /// Waits for the call's turn. After a crash or a cancellation it stays pending.
     pub fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
-        Poll::Ready(Entry::Run)
+        let entry = self.0.poll_enter(&mut lock(), cx.waker());
+        self.pending_if_dead(entry)
     }
 
     /// Runs the body, or one poll of it, so that the calls it makes are known to be nested.
     pub fn within<T>(&self, body: impl FnOnce() -> T) -> T {
+        struct Restore(Option<usize>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                ENCLOSING.set(self.0);
+            }
+        }
+
+        let _restore = Restore(ENCLOSING.replace(self.0.index()));
         body()
     }
 
     /// Records the body's result. With a fault, the caller is to get what that builds instead.
     pub fn returned(&mut self, returned: Returned) -> Option<Fault> {
-        None
+        // The copy is the user's value, so it must not be dropped while the state is locked.
+        let _answer = returned.answer.clone();
+        self.0.returned(&mut lock(), returned)
     }
 
     /// Records what the caller gets in place of the body's result.
-    pub fn replaced(&mut self, returned: Returned) {}
+    pub fn replaced(&mut self, returned: Returned) {
+        let _answer = returned.answer.clone();
+        self.0.replaced(&mut lock(), returned);
+    }
 
     /// Waits out a fault that comes after the body. A crash unwinds from here.
-    pub fn leave(&mut self) {}
+    pub fn leave(&mut self) {
+        if state::block_on(caller::home(), |state, waker| self.0.poll_leave(state, waker)).is_err() {
+            unwind::die();
+        }
+    }
 
     /// Waits out a fault that comes after the body. It is only ever pending on a current-thread
     /// runtime's own thread, so a result that is not `Send` may be held in a `SendWrapper` once
     /// it has returned `Pending`.
     pub fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
+        let stays_on_thread = tokio::runtime::Handle::try_current()
+            .is_ok_and(|runtime| runtime.runtime_flavor() == tokio::runtime::RuntimeFlavor::CurrentThread);
+        if !stays_on_thread {
+            self.leave();
+            return Poll::Ready(());
+        }
+        let left = self.0.poll_leave(&mut lock(), cx.waker());
+        self.pending_if_dead(left)
+    }
+
+    /// A host drops its own futures when it dies. Under any other executor, only unwinding frees them.
+    fn pending_if_dead<T>(&self, poll: Poll<Result<T, Died>>) -> Poll<T> {
+        match std::task::ready!(poll) {
+            Ok(value) => Poll::Ready(value),
+            Err(Died) => {
+                if !caller::home().is_some_and(|host| lock().hosts[host].is_polling) {
+                    unwind::die();
+                }
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if !self.0.is_closed() {
+            self.0.abandon(&mut lock());
+        }
     }
 }
 
 /// Records an `event!`.
-pub fn emit(site: &'static SiteDeclaration, value: Value) {}
+pub fn emit(site: &'static SiteDeclaration, value: Value) {
+    let (failure, args) = (Failure::Impossible, Vec::new());
+    let arrival = Arrival { site, is_async: false, failure, args, identity: None, key: None, question: None };
+    if let Some(call) = Call::arrive(arrival) {
+        call.pass_at_once(|_| value);
+    }
+}
 
-/// Stops this thread for good, as a dead process would.
-pub fn freeze() -> ! {
-    loop {
-        std::thread::park();
+/// Records a `choose` among options with these texts, and gives the position of the one to take.
+pub(crate) fn choose(name: &str, labels: Vec<String>) -> usize {
+    let passage = Passage::of_choice(&mut lock(), name, labels.clone(), ENCLOSING.get());
+    passage.map_or(0, |passage| Call(passage).pass_at_once(|chosen| Value::text(labels[chosen].clone())))
+}
+
+impl Call {
+    /// Takes a call that has no body through all its steps, and gives the answer that was picked.
+    fn pass_at_once(mut self, result: impl FnOnce(usize) -> Value) -> usize {
+        if let Entry::Run = self.enter() {
+            self.returned(Returned { result: Some(result(self.0.answer())), applied: true, ..Returned::default() });
+            self.leave();
+        }
+        self.0.answer()
     }
 }

@@ -1,0 +1,189 @@
+//! The loop that moves a scenario on: at every rest it passes the turn, moves the clock, or ends.
+
+use std::time::{Duration, Instant};
+
+use super::deliveries::Deliveries;
+use super::os::Wait;
+use super::outcome::{Hang, HangCause, Stop};
+use super::patience::{Intent, Patience};
+use super::state::{Guard, Phase, State};
+use super::turns::{Duty, WORKERS};
+use super::watch::{Rest, Watch};
+use crate::model::Actor;
+
+/// How often to look again while waiting for something real.
+const POLL: Duration = Duration::from_micros(500);
+/// A thread that spins sees the clock follow real time in steps of this.
+const SPIN_STEP: Duration = Duration::from_millis(20);
+/// Timers that fire this often with nothing to show for it, while the scenario merely waits for a
+/// time of its own, are tickers. From then on the clock moves in growing strides.
+const IDLE_STEPS: u32 = 256;
+/// Where timers cannot be seen, a worker that has waited this long waits for ever.
+const ETERNITY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// What to drive the scenario towards.
+pub(super) enum Goal<'a> {
+    /// One of the world's functions has returned, which the closure tells.
+    Returned(&'a dyn Fn(&State) -> bool),
+    /// The same, and what it started has come to rest.
+    Rested(&'a dyn Fn(&State) -> bool),
+    /// The current message needs no more deliveries, and the work that they left is idle.
+    Delivered(&'a mut Deliveries),
+    /// The same, and so is the world's.
+    Drained(&'a mut Deliveries),
+}
+
+enum Move {
+    Turn(Actor),
+    Advance(Duration),
+    Finish,
+    GiveUp,
+}
+
+pub(super) struct Conductor {
+    pub watch: Watch,
+    patience: Patience,
+    /// The latest tick, what the clock read at it, and how often the clock has moved since.
+    idle: (u32, Duration, u32),
+    /// How many hosts had died at the latest rest.
+    mourned: usize,
+}
+
+impl Conductor {
+    pub fn new() -> Self {
+        Self { watch: Watch::new(), patience: Patience::new(), idle: (0, Duration::ZERO, 0), mourned: 0 }
+    }
+
+    /// Gives what follows `limit` of real time.
+    pub fn allow(&mut self, limit: Duration) {
+        self.watch.deadline = Instant::now() + limit;
+    }
+
+    pub fn drive(&mut self, mut goal: Goal<'_>) -> Result<(), Stop> {
+        loop {
+            let Some((mut state, rest)) = self.watch.await_rest(|state| matches!(goal, Goal::Returned(done) if done(state)))? else {
+                return Ok(());
+            };
+            self.note_survivors(&mut state, &rest);
+            if let Goal::Delivered(deliveries) | Goal::Drained(deliveries) = &mut goal {
+                deliveries.review(&mut state);
+            }
+            if wake_one_due(&mut state, &rest) {
+                continue;
+            }
+            let next = self.plan(&goal, &state, &rest);
+            let intent = match next {
+                Move::Turn(_) => Intent::Turn,
+                Move::Advance(to) => Intent::Advance(to - state.now().min(to)),
+                Move::Finish if state.phase == Phase::Deliveries => Intent::Finish,
+                Move::Finish => {
+                    self.note_world(&state, &rest);
+                    return Ok(());
+                }
+                Move::GiveUp => Intent::GiveUp,
+            };
+            if self.patience.holds_back(intent, &state, &rest, self.watch.inspector.as_mut()) {
+                drop(state.wait_for_change(POLL));
+                continue;
+            }
+            match (next, &mut goal) {
+                (Move::Turn(actor), goal) => {
+                    if let (false, Goal::Delivered(deliveries) | Goal::Drained(deliveries)) = (state.turns.give(actor), goal) {
+                        deliveries.start(&mut state, actor)?;
+                    }
+                }
+                (Move::Advance(to), _) => self.advance(state, &rest, to),
+                (Move::Finish, _) => return Ok(()),
+                (Move::GiveUp, _) => return Err(Stop::Hang(Hang { cause: HangCause::Deadlock, stuck: Vec::new() })),
+            }
+        }
+    }
+
+    fn plan(&mut self, goal: &Goal<'_>, state: &State, rest: &Rest) -> Move {
+        let (turns, now) = (&state.turns, state.now());
+        let mut actors = [turns.holder(), turns.rival(), Actor::Settle].into_iter();
+        if let Some(actor) = actors.find(|actor| turns.is_ready(*actor, now)).filter(|_| state.phase != Phase::Over) {
+            return Move::Turn(actor);
+        }
+        let is_expected = state.phase == Phase::Deliveries && turns.worker(Actor::B).duty == Duty::Expected;
+        if is_expected && (turns.holder() == Actor::B || turns.worker(Actor::A).duty != Duty::Delivering) {
+            return Move::Turn(Actor::B);
+        }
+
+        let due = WORKERS.iter().filter_map(|actor| if let Duty::Due(at, _) = turns.worker(*actor).duty { Some(at) } else { None }).min();
+        let is_over = match goal {
+            Goal::Returned(done) | Goal::Rested(done) if done(state) => return Move::Finish,
+            Goal::Returned(_) | Goal::Rested(_) => false,
+            Goal::Delivered(_) | Goal::Drained(_) => turns.busy_workers() == 0 && due.is_none(),
+        };
+        // Between messages the world's timers matter only if a worker's task may be waiting on them.
+        let heeds_world = !is_over
+            || matches!(goal, Goal::Drained(_))
+            || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
+        let sleepers = turns.sleepers().filter(|(_, sleeper)| heeds_world || sleeper.caller.host.is_some());
+        let imposed = sleepers.map(|(at, _)| at).chain(due).min();
+        let timers = rest.timers.iter().filter(|(host, _)| heeds_world || state.hosts[*host].worker.is_some());
+        let mut timer = timers.map(|(_, at)| *at).min();
+
+        if self.idle.0 != state.ticks {
+            self.idle = (state.ticks, now, 0);
+        }
+        let (_, idle_since, idle_steps) = self.idle;
+        let stride = now + Duration::from_millis(((now - idle_since).as_millis() as u64 / 16).max(1));
+        if self.watch.inspector.is_none() && !rest.is_total && now - idle_since < ETERNITY {
+            timer = Some(stride);
+        } else if idle_steps > IDLE_STEPS && (is_over || imposed.is_some()) {
+            timer = timer.map(|at| at.max(stride));
+        }
+        let spin = (rest.is_forced && !is_over).then_some(now + SPIN_STEP);
+        match [imposed, timer, spin].into_iter().flatten().min() {
+            Some(at) if !is_over || at <= state.linger_until => Move::Advance(at),
+            _ if is_over => Move::Finish,
+            _ if is_expected => Move::Turn(Actor::B),
+            _ => Move::GiveUp,
+        }
+    }
+
+    fn advance(&mut self, mut state: Guard, rest: &Rest, to: Duration) {
+        let by = to.saturating_sub(state.now());
+        state.turns.is_suspended = true;
+        if state.options.real_clock {
+            drop(state.wait_for_change(by.min(SPIN_STEP)));
+            return;
+        }
+        state.recording.elapsed = to;
+        state.hosts.iter().for_each(|host| host.advance_clock(by));
+        self.idle.2 += 1;
+        self.patience.note_clock_moved();
+        if self.watch.inspector.is_none() {
+            state.hosts.iter_mut().filter(|host| host.parked_at.is_some()).for_each(|host| host.wake());
+        } else {
+            wake_one_due(&mut state, rest);
+        }
+    }
+
+    fn note_world(&mut self, state: &State, rest: &Rest) {
+        if state.phase == Phase::Setup && !rest.is_total {
+            self.patience.note_world(rest);
+            self.watch.inspector.iter_mut().for_each(|inspector| inspector.adopt_children());
+        }
+    }
+
+    /// After a crash, the threads that merely wait for work can only be woken by the living.
+    fn note_survivors(&mut self, state: &mut State, rest: &Rest) {
+        let dead = state.hosts.iter().filter(|host| host.is_dead).count();
+        if std::mem::replace(&mut self.mourned, dead) != dead {
+            state.survivors.extend(rest.others.iter().filter(|other| other.wait == Wait::Untimed).map(|other| other.thread));
+        }
+    }
+}
+
+/// Wakes one thread whose time has come. They go one at a time, so that they cannot race.
+fn wake_one_due(state: &mut State, rest: &Rest) -> bool {
+    let now = state.now();
+    if state.turns.wake_sleeper(now) {
+        return true;
+    }
+    let due = rest.timers.iter().filter(|(_, at)| *at <= now).map(|(host, at)| (*at, *host)).min();
+    due.map(|(_, host)| state.hosts[host].wake()).is_some()
+}

@@ -1,0 +1,111 @@
+//! What the operating system can say about this process's threads and connections.
+//!
+//! The code under test runs on its real dependencies, which tell us nothing. Only the kernel knows
+//! whether a worker waits on a lock, on a timer or on a reply. Linux says so through `/proc`.
+//! Elsewhere there is no [`Inspector`], and the conductor falls back on short real-time waits.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+use std::time::Duration;
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{Inspector, note_inherited_files};
+#[cfg(target_os = "linux")]
+pub(crate) use syscalls::{lineage, set_lineage, thread_id};
+#[cfg(not(target_os = "linux"))]
+pub(crate) use unsupported::*;
+
+/// The kernel's id of a thread.
+pub(crate) type ThreadId = u32;
+
+/// What a thread that is not running waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Wait {
+    /// A lock, a channel or an event, with no time limit.
+    Untimed,
+    /// The same, for at most this long.
+    Timed(Duration),
+    /// Real time to pass.
+    Sleep,
+    /// A blocking read or accept, which may have a time limit that we cannot see.
+    Input,
+    /// A child process or a file lock.
+    Process,
+}
+
+/// A thread that is not running.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Waiting {
+    pub thread: ThreadId,
+    pub wait: Wait,
+    /// How often it has blocked so far.
+    pub blocks: u64,
+}
+
+/// What this process's connections say about work that goes on elsewhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Connections {
+    /// Another process, or the kernel, owes us something.
+    pub owed: bool,
+    /// A server in this process owes one of its clients a reply.
+    pub owed_within: bool,
+    /// A TCP connection to another process is open.
+    pub open: bool,
+    /// A pipe or socket to another process is open, and cannot show whose turn it is to speak.
+    pub opaque: bool,
+    /// Changes whenever data moves.
+    pub traffic: u64,
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unsupported {
+    use super::{Connections, ThreadId, Waiting};
+
+    pub(crate) enum Inspector {}
+
+    impl Inspector {
+        pub fn open() -> Option<Self> {
+            None
+        }
+
+        pub fn thread_count(&self) -> usize {
+            match *self {}
+        }
+
+        pub fn threads(&self) -> Vec<ThreadId> {
+            match *self {}
+        }
+
+        pub fn all_waiting(&self, _: &[ThreadId]) -> Option<Vec<Waiting>> {
+            match *self {}
+        }
+
+        pub fn connections(&mut self) -> Connections {
+            match *self {}
+        }
+
+        pub fn adopt_children(&mut self) {
+            match *self {}
+        }
+
+        pub fn processor_time(&self) -> std::time::Duration {
+            match *self {}
+        }
+    }
+
+    pub(crate) fn note_inherited_files() {}
+
+    pub(crate) fn thread_id() -> ThreadId {
+        0
+    }
+
+    pub(crate) fn set_lineage(_: usize) {}
+
+    pub(crate) fn lineage() -> Option<usize> {
+        None
+    }
+}

@@ -1,0 +1,197 @@
+//! How long to wait in real time before acting on a rest.
+//!
+//! Threads at rest may still wait for something real: a reply from a database, a child process, a
+//! `thread::sleep`. Moving the clock then would time out real I/O, and passing the turn would make
+//! the schedule depend on the machine. But a worker may also wait inside that database for the other
+//! worker's lock, which looks the same, so the patience has to end somewhere.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::os::{Connections, Inspector, ThreadId, Wait, Waiting};
+use super::state::State;
+use super::watch::Rest;
+
+/// A worker whose real wait lasts longer than this is taken to wait for the other worker.
+const RIVAL_BLOCKED: Duration = Duration::from_millis(100);
+/// The longest real wait for work that nobody seems to need.
+const SIDE_WORK: Duration = Duration::from_secs(2);
+/// For a connection that owes nothing, but may have more to say.
+const OPEN_CONNECTION: Duration = Duration::from_millis(2);
+/// For a pipe or Unix socket, which cannot show whether it owes a reply.
+const OPAQUE_CONNECTION: Duration = Duration::from_millis(500);
+/// Where threads and connections cannot be seen: outside any body, and inside one.
+const UNSEEN: Duration = Duration::from_millis(3);
+const UNSEEN_IN_BODY: Duration = Duration::from_secs(1);
+/// A wait with a time limit of up to this is a nap. A longer limit is a safety net.
+const LONGEST_NAP: Duration = Duration::from_secs(2);
+/// A wait with a limit beyond this has none.
+const NEVER: Duration = Duration::from_secs(3600);
+/// A thread that naps this often and this long with nothing to show for it is a ticker.
+const TICKER_NAPS: u64 = 3;
+const TICKER_TIME: Duration = Duration::from_millis(250);
+
+/// What the conductor is about to do.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Intent {
+    /// Let a call go on.
+    Turn,
+    /// Move the clock this far.
+    Advance(Duration),
+    /// Declare the message done with.
+    Finish,
+    /// Declare a deadlock.
+    GiveUp,
+}
+
+pub(super) struct Patience {
+    /// The latest sign of life: the tick and the traffic, and when they were first seen.
+    sign: (u32, u64),
+    sign_seen: Instant,
+    clock_moved: Instant,
+    /// The longest that a real wait has lasted before it ended by itself.
+    slowest_reply: Duration,
+    is_waiting: bool,
+    /// Each napping thread's count of blocks when the latest sign of life was seen.
+    nappers: HashMap<ThreadId, u64>,
+    tickers: Vec<ThreadId>,
+    world_threads: Vec<ThreadId>,
+}
+
+impl Patience {
+    pub fn new() -> Self {
+        Self {
+            sign: (0, 0),
+            sign_seen: Instant::now(),
+            clock_moved: Instant::now(),
+            slowest_reply: Duration::ZERO,
+            is_waiting: false,
+            nappers: HashMap::new(),
+            tickers: Vec::new(),
+            world_threads: Vec::new(),
+        }
+    }
+
+    /// Notes the threads that `setup` left. One that naps with nothing to do is a ticker.
+    pub fn note_world(&mut self, rest: &Rest) {
+        self.world_threads = rest.others.iter().map(|other| other.thread).collect();
+        self.tickers = rest.others.iter().filter(|other| is_napping(other)).map(|other| other.thread).collect();
+    }
+
+    pub fn note_clock_moved(&mut self) {
+        self.clock_moved = Instant::now();
+    }
+
+    /// Whether to wait some more before acting on `intent`.
+    pub fn holds_back(&mut self, intent: Intent, state: &State, rest: &Rest, inspector: Option<&mut Inspector>) -> bool {
+        let is_blind = inspector.is_none();
+        let has_rival = state.turns.is_contended();
+        if (rest.is_total && !is_blind) || (matches!(intent, Intent::Turn) && !has_rival) {
+            self.is_waiting = false;
+            return false;
+        }
+        let connections = inspector.map(Inspector::connections).unwrap_or_default();
+        self.note_sign((state.ticks, connections.traffic));
+        let allowance = if is_blind { blind_allowance(state, rest) } else { self.allowance(intent, state, rest, connections) };
+
+        let is_anyone_asleep = state.turns.sleepers().next().is_some();
+        let rival_blocked = RIVAL_BLOCKED.max(self.slowest_reply * 3);
+        let cap = match (intent, state.turns.busy_workers()) {
+            (Intent::Turn, _) => rival_blocked,
+            (Intent::GiveUp, _) => Duration::MAX,
+            (_, 2) if is_anyone_asleep => rival_blocked,
+            (_, 0) if state.is_delivering() => state.settings.time_limit / 2,
+            (_, busy) if busy == 2 || is_anyone_asleep => SIDE_WORK,
+            _ => Duration::MAX,
+        };
+        // Once a timer's whole length has passed in real time, it would have fired in production too.
+        let has_really_expired =
+            matches!(intent, Intent::Advance(by) if self.sign_seen.max(self.clock_moved).elapsed() >= by);
+        self.is_waiting = self.sign_seen.elapsed() < allowance.min(cap) && !has_really_expired;
+        self.is_waiting
+    }
+
+    fn note_sign(&mut self, sign: (u32, u64)) {
+        if std::mem::replace(&mut self.sign, sign) != sign {
+            if self.is_waiting {
+                self.slowest_reply = self.slowest_reply.max(self.sign_seen.elapsed());
+            }
+            self.sign_seen = Instant::now();
+            self.nappers.clear();
+        }
+    }
+
+    /// How long what is going on deserves, if nothing else is at stake.
+    fn allowance(&mut self, intent: Intent, state: &State, rest: &Rest, connections: Connections) -> Duration {
+        let is_awaited = state.turns.busy_workers() > 0 || !state.is_delivering();
+        let own_threads = || rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread));
+        let is_reading = own_threads().any(|other| other.wait == Wait::Input);
+        let has_background = is_reading || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
+        let is_connected = connections.open || connections.opaque;
+
+        let could_wake = |other: &Waiting| match other.wait {
+            Wait::Timed(limit) => limit < NEVER,
+            wait => matches!(wait, Wait::Sleep | Wait::Process),
+        };
+        let is_serving = connections.owed_within && rest.others.iter().any(could_wake);
+        let is_alive = matches!(intent, Intent::GiveUp) && (is_connected || is_reading || rest.others.iter().any(could_wake));
+        let awaits_process = own_threads().any(|other| other.wait == Wait::Process);
+        let awaits_reply = connections.owed || is_serving || (is_connected && state.is_in_body());
+        if rest.is_forced || is_alive || awaits_process || (awaits_reply && is_awaited) || self.has_napper(rest, is_awaited) {
+            Duration::MAX
+        } else if awaits_reply && has_background {
+            SIDE_WORK
+        } else if connections.opaque && is_awaited && state.turns.sleepers().next().is_none() && !matches!(intent, Intent::Turn) {
+            OPAQUE_CONNECTION
+        } else if is_connected && (is_awaited || has_background) {
+            OPEN_CONNECTION
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// Whether a thread sleeps in real time and may do something of interest when it wakes.
+    fn has_napper(&mut self, rest: &Rest, is_awaited: bool) -> bool {
+        let mut found = false;
+        for napper in rest.others.iter().filter(|other| is_napping(other)) {
+            let naps = napper.blocks - *self.nappers.entry(napper.thread).or_insert(napper.blocks).min(&mut { napper.blocks });
+            let is_ticker = self.tickers.contains(&napper.thread);
+            if !is_ticker && naps >= TICKER_NAPS && self.sign_seen.elapsed() >= TICKER_TIME {
+                self.tickers.push(napper.thread);
+            }
+            found |= match (self.world_threads.contains(&napper.thread), is_ticker) {
+                (true, _) => is_awaited && !is_ticker,
+                // A worker's ticker may poll for work, so it gets to look once more.
+                (false, true) => naps < 2,
+                (false, false) => true,
+            };
+        }
+        found
+    }
+}
+
+fn is_napping(thread: &Waiting) -> bool {
+    thread.wait == Wait::Sleep || matches!(thread.wait, Wait::Timed(limit) if limit <= LONGEST_NAP)
+}
+
+fn blind_allowance(state: &State, rest: &Rest) -> Duration {
+    match () {
+        () if rest.is_forced => Duration::MAX,
+        () if state.is_in_body() => UNSEEN_IN_BODY,
+        () => UNSEEN,
+    }
+}
+
+impl State {
+    /// Whether the workers are at work, rather than one of the world's functions.
+    fn is_delivering(&self) -> bool {
+        self.phase == super::state::Phase::Deliveries
+    }
+
+    /// Whether a read or write is in its body, and not merely around a call that waits for the engine.
+    fn is_in_body(&self) -> bool {
+        self.open_bodies.iter().map(|open| &self.recording.operations[open.operation]).any(|call| {
+            call.site.kind.touches_world() && self.turns.waiters.iter().all(|waiter| waiter.caller.actor != call.actor)
+        })
+    }
+}
