@@ -266,7 +266,7 @@ fn take_recording() -> Recording {
 
 fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) -> Run {
     let mut state = lock();
-    let unfired = state.script.unfired().cloned().collect();
+    let unfired = state.script.unfired();
     let (obstacles, offers) = (std::mem::take(&mut state.obstacles), state.script.take_offers());
     Run { recording, stop, invariants, obstacles, unfired, offers }
 }

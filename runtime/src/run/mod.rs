@@ -48,6 +48,8 @@ pub struct Settings {
     pub job: usize,
     /// The kinds of step that the search may add, and so wants to hear of.
     pub wanted: FaultSet,
+    /// How many of the scenario's first steps the search takes as a given.
+    pub given: usize,
     /// Whether to leave out schedules that are equivalent to others.
     pub reduces_schedules: bool,
     /// Set, perhaps by a signal handler, to skip ahead to the tear-down.
@@ -81,7 +83,7 @@ pub fn sees_threads() -> bool {
 pub fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journal: Option<Journal>) -> Run {
     let baseline = Scenario::default();
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
-    let script = Script::new(scenario, settings.wanted);
+    let script = Script::new(scenario, settings.given, settings.wanted);
     State::install(target.options, settings, blank_recording(target, scenario), script, journal);
     unwind::install_hook();
     match work {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contracts::Judgement;
 use crate::model::{Actor, Recording};
-use crate::scenario::{Offer, Step};
+use crate::scenario::Offer;
 
 /// One scenario, run.
 pub struct Run {
@@ -16,8 +16,8 @@ pub struct Run {
     pub invariants: Vec<Checked>,
     /// What stands in the way of a verdict.
     pub obstacles: Vec<Obstacle>,
-    /// The steps whose place and occurrence never came.
-    pub unfired: Vec<Step>,
+    /// The positions of the steps whose place and occurrence never came.
+    pub unfired: Vec<usize>,
     /// What else could have happened after the last step.
     pub offers: Vec<Offer>,
 }

@@ -85,26 +85,31 @@ fn find_label(answers: &[String], label: &str) -> Option<usize> {
 /// Plays one scenario, and notes what else could have happened after its last step.
 pub(crate) struct Script {
     steps: Vec<(Step, bool)>,
+    /// How many of the first steps are a given, and so do not bound where the search may add others.
+    given: usize,
     /// The kinds that are worth noting.
     wanted: FaultSet,
     offers: Vec<Offer>,
 }
 
 impl Script {
-    pub fn new(scenario: &Scenario, wanted: FaultSet) -> Self {
-        Self { steps: scenario.steps.iter().map(|step| (step.clone(), false)).collect(), wanted, offers: Vec::new() }
+    pub fn new(scenario: &Scenario, given: usize, wanted: FaultSet) -> Self {
+        let steps = scenario.steps.iter().map(|step| (step.clone(), false)).collect();
+        Self { steps, given, wanted, offers: Vec::new() }
     }
 
     pub fn pick(&mut self, point: &Point<'_>) -> Option<Pick> {
-        for (step, fired) in &mut self.steps {
+        for (position, (step, fired)) in self.steps.iter_mut().enumerate() {
             if let Some(pick) = pick_at(step, point) {
                 *fired = true;
-                self.offers.clear();
+                if position >= self.given {
+                    self.offers.clear();
+                }
                 return Some(pick);
             }
         }
         let faults = point.faults.intersection(self.wanted);
-        if !faults.is_empty() && !point.redundant && self.unfired().next().is_none() {
+        if !faults.is_empty() && !point.redundant && self.steps.iter().skip(self.given).all(|(_, fired)| *fired) {
             self.offers.push(Offer(point.place.into(), point.occurrence, point.after, faults, point.answers.into()));
         }
         None
@@ -115,8 +120,9 @@ impl Script {
         self.steps.iter().any(|(step, fired)| step.kind == FaultKind::Crash && (!fired || step.last > step.first))
     }
 
-    pub fn unfired(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|(_, fired)| !fired).map(|(step, _)| step)
+    /// The positions of the steps that have not fired.
+    pub fn unfired(&self) -> Vec<usize> {
+        (0..self.steps.len()).filter(|position| !self.steps[*position].1).collect()
     }
 
     pub fn take_offers(&mut self) -> Vec<Offer> {

@@ -1,0 +1,172 @@
+//! The effects of the run with no faults, and how another run's differ from them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{brief, help, times};
+use crate::ledger::{Account, Ledger, Unit};
+use crate::model::{Code, Finding, Operation, Recording, Site, SiteKind, Value};
+use crate::registry::TargetOptions;
+
+/// What the baseline did, which every other scenario should do too.
+#[derive(Debug)]
+pub struct Baseline {
+    recording: Recording,
+    /// Paths of the write sites that only wrap other writes.
+    pub wrappers: Vec<String>,
+    effects: Vec<Expected>,
+}
+
+#[derive(Debug)]
+struct Expected {
+    effect: String,
+    /// The calls whose effects stood at the end.
+    calls: Vec<usize>,
+    identified: usize,
+    counted: usize,
+}
+
+impl Baseline {
+    /// Reads the baseline's recording.
+    pub fn of(recording: Recording) -> Self {
+        let ledger = Ledger::of(&recording);
+        let expect = |account: &Account<'_>| Expected {
+            effect: account.effect.to_owned(),
+            calls: account.units.iter().filter(|unit| unit.stands).map(|unit| unit.call).collect(),
+            identified: standing(&recording, account, true).count(),
+            counted: standing(&recording, account, false).count(),
+        };
+        let effects = ledger.accounts.iter().map(expect).collect();
+        let wrappers = ledger.wrappers.iter().map(|path| (*path).to_owned()).collect();
+        Self { recording, wrappers, effects }
+    }
+
+    /// Every finding here has the detail `baseline`, which marks it as resting on this comparison.
+    pub(super) fn compare(&self, recording: &Recording, ledger: &Ledger<'_>, options: &TargetOptions) -> Vec<Finding> {
+        let excuses = self.excuses(recording, options);
+        let mut findings = Vec::new();
+        for account in &ledger.accounts {
+            let expected = self.effects.iter().find(|expected| expected.effect == account.effect);
+            findings.extend(too_many(recording, account, expected));
+            findings.extend(extra_identities(recording, account, expected));
+        }
+        for expected in &self.effects {
+            let units = ledger.accounts.iter().find(|account| account.effect == expected.effect).map_or(&[][..], |account| &account.units);
+            // A site may turn out to be a wrapper only under faults. Its inner write then counts.
+            let is_due = |index: &usize| {
+                let call = &self.recording.operations[*index];
+                let is_excused = |(message, from): &(u32, usize)| self.recording.message_of(call) == Some(*message) && index >= from;
+                !call.site.may_skip && !excuses.iter().any(is_excused) && !ledger.wrappers.contains(&call.site.path.as_str())
+            };
+            let present = units.iter().filter(|unit| unit.stands || unit.uncertain).count();
+            if present < expected.calls.len() {
+                let due: Vec<usize> = expected.calls.iter().copied().filter(is_due).collect();
+                findings.extend(self.lost(recording, units, &due, present, expected.calls.len()));
+            }
+        }
+        findings
+    }
+
+    /// The writes that may be missing: for a message, those from this index of the baseline on.
+    fn excuses(&self, recording: &Recording, options: &TargetOptions) -> Vec<(u32, usize)> {
+        // With no redelivery the failure is the sender's to handle, and it has been told.
+        let reported = recording.unacknowledged().filter(|_| options.redeliveries == 0).map(|message| (message, 0));
+        let gates = || recording.operations.iter().enumerate().filter(|(_, call)| call.verdict.is_some());
+        let is_same_question = |a: &Operation, b: &Operation| a.site.path == b.site.path && a.identity == b.identity;
+        let refused = gates().filter_map(|(index, gate)| {
+            let message = recording.message_of(gate).filter(|_| !permits(gate))?;
+            let asked_again = |(later, again): (usize, &Operation)| {
+                later > index && is_same_question(gate, again) && recording.message_of(again) == Some(message)
+            };
+            if gates().any(asked_again) {
+                return None;
+            }
+            let before = || {
+                let calls = self.recording.operations.iter().enumerate();
+                calls.filter(|(_, call)| call.site.kind == SiteKind::Gate && self.recording.message_of(call) == Some(message))
+            };
+            // A subject may be new in every run, or the gate may be asked only after a fault.
+            let same = before().rfind(|(_, call)| is_same_question(call, gate));
+            match same.or_else(|| before().find(|(_, call)| call.site.path == gate.site.path)) {
+                Some((_, call)) if same.is_some() && !permits(call) => None,
+                found => Some((message, found.map_or(0, |(from, _)| from))),
+            }
+        });
+        reported.chain(refused).collect()
+    }
+
+    fn lost(&self, recording: &Recording, units: &[Unit], due: &[usize], present: usize, expected: usize) -> Option<Finding> {
+        let is_present = |unit: &&Unit| unit.stands || unit.uncertain;
+        let identities: HashSet<u128> = units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
+        let baseline = &self.recording.operations;
+        let identity_of = |call: &Operation| call.identity.as_ref().map(Value::fingerprint);
+        let is_missing = |call: &&Operation| identity_of(call).is_some_and(|identity| !identities.contains(&identity));
+        let missing = due.iter().map(|index| &baseline[*index]).find(is_missing);
+        // Identities may be new in every run, so they are relied on only where they are the baseline's.
+        let known: HashSet<u128> = baseline.iter().filter_map(identity_of).collect();
+        let missing = missing.filter(|_| identities.is_subset(&known));
+        if missing.is_none() && present >= due.len() {
+            return None;
+        }
+        let site: &Arc<Site> = &missing.unwrap_or(&baseline[*due.first()?]).site;
+        let identity = missing.and_then(|call| call.identity.as_ref());
+        let message = match (identity, present) {
+            (Some(identity), _) => format!("`{}` never took effect for {}", site.name, brief(identity)),
+            (None, 0) => format!("`{}` never took effect", site.name),
+            (None, _) => format!("`{}` took effect {}, but {} with no fault", site.name, times(present), times(expected)),
+        };
+        let is_attempt = |call: &Operation| call.site.effect == site.effect && (identity.is_none() || call.identity.as_ref() == identity);
+        let attempts: Vec<usize> = (0..recording.operations.len()).filter(|index| is_attempt(&recording.operations[*index])).collect();
+        let finding = Finding::new(Code::LostWrite, message)
+            .at(site)
+            .detail("identity", &identity)
+            .detail("count", &present)
+            .detail("baseline", &expected)
+            .help(help::for_loss(recording, attempts.last().map(|index| &recording.operations[*index])));
+        Some(finding.calls(attempts))
+    }
+}
+
+fn permits(gate: &Operation) -> bool {
+    gate.verdict.as_ref().is_some_and(|verdict| verdict.decision.permits())
+}
+
+/// The calls whose effects stand and must not repeat, among those with or without an identity.
+fn standing<'a>(recording: &'a Recording, account: &'a Account<'_>, identified: bool) -> impl Iterator<Item = usize> + 'a {
+    let units = account.units.iter().filter(move |unit| unit.stands && unit.identity.is_some() == identified);
+    units.map(|unit| unit.call).filter(|call| !recording.operations[*call].site.may_repeat)
+}
+
+/// Writes with no identity can only be counted.
+fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
+    let calls: Vec<usize> = standing(recording, account, false).collect();
+    let usual = expected.map_or(0, |expected| expected.counted);
+    let allowed = if usual == 0 { recording.messages as usize } else { usual };
+    let excess = &recording.operations[*calls.get(allowed)?];
+    let limit = match (usual, allowed) {
+        (0, 1) => "for one message".to_owned(),
+        (0, _) => format!("for {allowed} messages"),
+        _ => format!("but {} with no fault", times(usual)),
+    };
+    let finding = Finding::new(Code::DuplicateWrite, format!("`{}` took effect {}, {limit}", excess.site.name, times(calls.len())))
+        .at(&excess.site)
+        .detail("operation_name", &excess.site.name)
+        .detail("count", &calls.len())
+        .detail("baseline", &usual)
+        .note("it has no `identity = ...`, so only its effects were counted")
+        .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
+    Some(finding.calls(calls))
+}
+
+fn extra_identities(recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
+    let usual = expected.map(|expected| expected.identified).filter(|usual| *usual > 0)?;
+    let excess = &recording.operations[standing(recording, account, true).nth(usual)?];
+    let calls: Vec<usize> = standing(recording, account, true).collect();
+    let message = format!("`{}` took effect for {} identities, but for {usual} with no fault", excess.site.name, calls.len());
+    let finding = Finding::new(Code::ExtraWrite, message)
+        .at(&excess.site)
+        .detail("count", &calls.len())
+        .detail("baseline", &usual)
+        .help("if the identity is made anew on each attempt, this is a duplicate: derive it from the message");
+    Some(finding.calls(calls))
+}

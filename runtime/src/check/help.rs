@@ -1,0 +1,62 @@
+//! The help line of a finding, which depends on how it came about.
+
+use crate::model::{Actor, Body, Ending, FaultKind, Operation, Recording};
+
+const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
+
+pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
+    let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
+    let is_race = [first.actor, repeat.actor].contains(&Actor::B) && recording.scenario.contains(FaultKind::Switch.name());
+    match (&first.key, &repeat.key) {
+        _ if first.site.path != repeat.site.path => format!(
+            "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \
+             fall back on `{}` only after a definite refusal",
+            first.site.name, repeat.site.name
+        ),
+        (Some(a), Some(b)) if a == b => {
+            "the callee had forgotten the key: look the effect up before a late retry, or keep your own record".into()
+        }
+        (Some(_), Some(_)) => {
+            "the attempts carry different keys: derive the key from what the effect is, so that they all share it".into()
+        }
+        _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {SEND_A_KEY}"),
+        _ if anywhere(FaultKind::LateWrite) => {
+            format!("a lookup cannot see a request that is still on its way: {SEND_A_KEY}")
+        }
+        _ if is_race => format!("both workers passed the check: make check and write one atomic step, or {SEND_A_KEY}"),
+        _ if first.delivery == repeat.delivery && first.suffered(FaultKind::LostAcknowledgement) => {
+            format!("an ambiguous error may hide a success: retry only a definite refusal, or {SEND_A_KEY}")
+        }
+        _ => SEND_A_KEY.into(),
+    }
+}
+
+pub(super) fn for_loss(recording: &Recording, last_attempt: Option<&Operation>) -> &'static str {
+    let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
+    let outlived_delivery = |call: &Operation| {
+        let ended = call.delivery.and_then(|index| recording.deliveries[index].ended.as_ref());
+        ended.is_some_and(|(moment, ending)| *ending == Ending::Acknowledged && moment.tick < call.began.tick)
+    };
+    match last_attempt {
+        _ if recording.unacknowledged().next().is_none() => match last_attempt {
+            Some(call) if outlived_delivery(call) => {
+                "the message was acknowledged before the write: await it first, or store it in an outbox"
+            }
+            Some(call) if call.body == Body::Applied && call.key.is_some() => {
+                "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
+            }
+            Some(call) if call.delivery == recording.deliveries.len().checked_sub(1) && call.answered.is_some() => {
+                "the write failed and the message was acknowledged all the same: return the error, so that it comes \
+                 again, or declare `may_skip`"
+            }
+            _ => "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`",
+        },
+        _ if was_cut_short(Ending::Cancelled) => {
+            "the dropped future left something behind that blocks every retry: clear it in a `Drop` guard"
+        }
+        _ if was_cut_short(Ending::Crashed) => {
+            "the crashed worker left something behind that blocks every retry: let locks and claims expire"
+        }
+        _ => "every redelivery failed: make sure that a failed attempt leaves nothing behind that blocks the next",
+    }
+}

@@ -1,0 +1,58 @@
+//! Checks: pure functions from what happened to what is wrong with it.
+
+mod baseline;
+mod compare;
+mod effects;
+mod endings;
+mod help;
+mod saved;
+
+pub use baseline::Baseline;
+pub use compare::{Aspect, Difference, differences};
+pub use endings::aborted;
+pub use saved::{SavedCheck, check_saved};
+
+use crate::ledger::Ledger;
+use crate::model::{Finding, Recording};
+use crate::registry::TargetOptions;
+use crate::run::{Checked, Stop};
+
+/// Everything that is wrong with one run. The baseline itself is checked without a `baseline`.
+pub fn check(
+    recording: &Recording,
+    stop: Option<&Stop>,
+    invariants: &[Checked],
+    baseline: Option<&Baseline>,
+    options: &TargetOptions,
+) -> Vec<Finding> {
+    let ledger = Ledger::knowing(recording, baseline.map_or(&[], |baseline| &baseline.wrappers));
+    let mut findings = effects::duplicates(recording, &ledger);
+    findings.extend(effects::reused_keys(recording, &ledger));
+    match (stop, baseline) {
+        (Some(Stop::Hang(hang)), _) => findings.push(endings::hang(recording, hang)),
+        // In a run that was cut short, a missing effect might yet have come.
+        (Some(_), _) | (None, None) => {}
+        (None, Some(baseline)) => findings.extend(baseline.compare(recording, &ledger, options)),
+    }
+    findings.extend(invariants.iter().flat_map(|checked| endings::violations(recording, checked)));
+    if stop.is_none() && !findings.iter().any(Finding::is_error) {
+        findings.extend(endings::warnings(recording));
+    }
+    findings
+}
+
+/// "once", "twice" or "3 times".
+fn times(count: usize) -> String {
+    match count {
+        1 => "once".to_owned(),
+        2 => "twice".to_owned(),
+        _ => format!("{count} times"),
+    }
+}
+
+/// The start of a value's text, short enough for a one-line message.
+fn brief(value: &impl std::fmt::Display) -> String {
+    const LIMIT: usize = 120;
+    let text = value.to_string();
+    text.char_indices().nth(LIMIT).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}

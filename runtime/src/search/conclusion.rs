@@ -1,0 +1,202 @@
+//! What a search found, and the rules that make a verdict of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Plan;
+use crate::model::{Code, FaultKind, Finding, Recording, SiteKind};
+use crate::registry::{Registry, Target};
+use crate::run::Obstacle;
+use crate::scenario::Scenario;
+
+named_enum! {
+    /// What a search says about its target.
+    pub enum Safety {
+        /// Nothing that was searched goes wrong.
+        Safe = "safe",
+        /// There is an error finding.
+        Unsafe = "unsafe",
+        /// The search could not do its job.
+        NoVerdict = "no_verdict",
+        /// There was nothing to check.
+        Skipped = "skipped",
+    }
+}
+
+named_enum! {
+    /// How one clause of an invariant fared over the whole search.
+    pub enum Standing {
+        /// No scenario put it to the test.
+        NotExercised = "not_exercised",
+        /// It held wherever it applied.
+        Pass = "pass",
+        /// A scenario broke it.
+        Fail = "fail",
+    }
+}
+
+/// A finding with the smallest scenario that shows it.
+#[derive(Debug)]
+pub struct Witness {
+    /// What is wrong.
+    pub finding: Finding,
+    /// The scenario.
+    pub scenario: Scenario,
+    /// What happened in it.
+    pub recording: Recording,
+    /// What it printed.
+    pub output: String,
+    /// How many scenarios show the same finding.
+    pub scenarios: u64,
+    /// Whether it came back when the scenario was run again. None if that was not tried.
+    pub is_confirmed: Option<bool>,
+    /// Whether the target's `allow` accepts it.
+    pub is_allowed: bool,
+}
+
+impl Witness {
+    /// Whether it makes its target unsafe.
+    pub fn is_fatal(&self) -> bool {
+        self.finding.is_error() && !self.is_allowed
+    }
+}
+
+/// Why a target has no verdict or is skipped, or something else that its user should know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark {
+    /// What is the matter.
+    pub message: String,
+    /// What to do about it.
+    pub help: Option<&'static str>,
+}
+
+impl Remark {
+    /// A remark with a remedy.
+    pub fn new(message: impl Into<String>, help: &'static str) -> Self {
+        Self { message: message.into(), help: Some(help) }
+    }
+
+    /// A remark that needs none.
+    pub fn plain(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+}
+
+/// Everything that a search learned about one target.
+#[derive(Debug, Default)]
+pub struct Conclusion {
+    /// The findings, in the order in which they were met.
+    pub witnesses: Vec<Witness>,
+    /// What stands in the way of a verdict.
+    pub doubts: Vec<Remark>,
+    /// Why the target is skipped, if it is.
+    pub skipped: Option<Remark>,
+    /// What narrowed the search without voiding it.
+    pub notes: Vec<Remark>,
+    /// The baseline, if it ran.
+    pub baseline: Option<Recording>,
+    /// What was printed by the run that a doubt is about.
+    pub output: String,
+    /// How many scenarios ran, the baseline included.
+    pub scenarios: u64,
+    /// How many known scenarios within the bounds did not run. Each may have had more behind it.
+    pub left_out: u64,
+    /// The most faults that a scenario had.
+    pub depth: u32,
+    /// Whether the search ended before its bound, because of an error.
+    pub stopped_early: bool,
+    /// How many scenarios show an error that is not allowed.
+    pub unsafe_scenarios: u64,
+    /// In how many scenarios each fault fired at each place.
+    pub fired: BTreeMap<(String, FaultKind), u64>,
+    /// The sites that were called, by their position in the registry.
+    pub reached: BTreeSet<usize>,
+    /// Each invariant's clauses. A plain function has one, with an empty name.
+    pub invariants: BTreeMap<String, BTreeMap<String, Standing>>,
+}
+
+impl Conclusion {
+    /// The verdict.
+    pub fn safety(&self) -> Safety {
+        match () {
+            () if self.witnesses.iter().any(Witness::is_fatal) => Safety::Unsafe,
+            () if !self.doubts.is_empty() => Safety::NoVerdict,
+            () if self.skipped.is_some() => Safety::Skipped,
+            () => Safety::Safe,
+        }
+    }
+
+    /// Whether the baseline ran to its end and acknowledged every message.
+    pub fn baseline_succeeded(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| !baseline.deliveries.is_empty() && baseline.unacknowledged().next().is_none())
+    }
+
+    pub(super) fn doubt(&mut self, remark: Remark) {
+        if !self.doubts.contains(&remark) {
+            self.doubts.push(remark);
+        }
+    }
+
+    pub(super) fn note(&mut self, remark: Remark) {
+        if !self.notes.contains(&remark) {
+            self.notes.push(remark);
+        }
+    }
+
+    pub(super) fn weigh(&mut self, obstacle: Obstacle, plan: &Plan) {
+        const BUILD_IT: &str = "add `fault = |fault| ...` to the site, implement `From<retrial::Fault>` for the error, \
+                                or turn on the `reqwest` feature if it is reqwest's";
+        let searches = |kinds: &[FaultKind]| plan.max_faults > 0 && kinds.iter().any(|kind| plan.faults.contains(*kind));
+        match obstacle {
+            Obstacle::UnbuildableError { site, error_type, is_write } => {
+                let remark = Remark::new(format!("no error can be injected at `{site}`: `{error_type}` cannot be built"), BUILD_IT);
+                if is_write && searches(&[FaultKind::Refusal, FaultKind::Timeout, FaultKind::LostAcknowledgement]) {
+                    self.doubt(remark);
+                } else if searches(&[FaultKind::Refusal]) {
+                    self.note(remark);
+                }
+            }
+            Obstacle::OpaqueIdentity(site) => self.doubt(Remark::new(
+                format!("the identity or key of `{site}` could not be serialized"),
+                "use a value that JSON can hold, such as a string",
+            )),
+            Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
+        }
+    }
+
+    pub(super) fn rate(&mut self, invariant: &str, clause: &str, standing: Standing) {
+        let known = self.invariants.entry(invariant.to_owned()).or_default().entry(clause.to_owned());
+        known.and_modify(|known| *known = standing.max(*known)).or_insert(standing);
+    }
+
+    /// Applies the rules that need the whole search.
+    pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
+        let sites = &Registry::get().sites;
+        let idle = self.invariants.iter().filter(|(_, clauses)| clauses.values().all(|clause| *clause == Standing::NotExercised));
+        let idle: Vec<String> = idle.map(|(name, _)| name.clone()).collect();
+        for name in idle.iter().filter(|_| plan.max_faults > 0) {
+            let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";
+            self.doubt(Remark::new(format!("no scenario exercised the contract `{name}`"), help));
+        }
+        let has_write = self.reached.iter().any(|site| sites[*site].kind == SiteKind::Write);
+        if self.skipped.is_none() && self.doubts.is_empty() && !has_write && self.invariants.is_empty() {
+            let help = "put `#[write]` on the functions that change the outside world";
+            self.skipped = Some(Remark::new("it reaches no write, and has no invariant", help));
+        }
+        for (code, name) in target.options.allow {
+            let names_site = |name: &str| sites.iter().any(|site| site.is_called(name) || site.makes_effect(name));
+            if let Some(name) = name.filter(|name| *code != Code::InvariantViolated && !names_site(name)) {
+                self.note(Remark::plain(format!("`allow` names `{name}`, which is no site")));
+            }
+        }
+    }
+}
+
+/// Whether the target's `allow` accepts `finding`.
+pub(super) fn is_allowed(target: &Target, finding: &Finding) -> bool {
+    let is_about = |name: &str| {
+        let invariant = finding.details.get("invariant").and_then(|invariant| invariant.as_str());
+        finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
+            || invariant.is_some_and(|invariant| crate::model::path_ends_with(invariant, name) || finding.group == name)
+    };
+    target.options.allow.iter().any(|(code, name)| *code == finding.code && name.is_none_or(is_about))
+}

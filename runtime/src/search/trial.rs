@@ -1,0 +1,163 @@
+//! What the search asks of a scenario's process, and the little that it gets back.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::check::{self, Baseline};
+use crate::model::{Code, FaultSet, Finding, Recording};
+use crate::registry::{Registry, Target};
+use crate::run::{Hang, HangCause, Obstacle, Run, Stop, Work};
+use crate::scenario::Offer;
+
+/// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
+const CALLS_KEPT_OF_A_HANG: usize = 2_000;
+
+/// Runs each request in a fresh process, several at a time.
+pub trait Runner {
+    /// How many requests are worth having in flight.
+    fn window(&self) -> usize;
+
+    /// Sets the baseline that later requests are checked against. None is in flight at the time.
+    fn set_baseline(&mut self, baseline: &Recording);
+
+    /// Sets the real time that each request gets, also those that wait to start.
+    fn set_time_limit(&mut self, limit: Duration);
+
+    /// Queues a request.
+    fn submit(&mut self, request: Request);
+
+    /// Waits for the outcome of the oldest request.
+    fn collect(&mut self) -> Outcome;
+
+    /// Hears that `done` scenarios have run, of the `planned` ones so far.
+    fn show_progress(&mut self, done: u64, planned: u64);
+}
+
+/// One process's task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// What to do.
+    pub work: Work,
+    /// The kinds of step that the search may add to this scenario.
+    pub wanted: FaultSet,
+    /// How many of the scenario's first steps the search takes as a given.
+    pub given: usize,
+    /// Whether to leave out schedules that are equivalent to others.
+    pub reduces_schedules: bool,
+    /// The findings that have been seen before. The trace is sent only if it shows another.
+    /// With `None` it is sent in any case.
+    pub known: Option<Vec<(Code, String)>>,
+}
+
+impl Request {
+    /// A request that stands alone, and gets its trace.
+    pub fn alone(work: Work) -> Self {
+        Self { work, wanted: FaultSet::NONE, given: 0, reduces_schedules: true, known: None }
+    }
+}
+
+/// What became of one request.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    /// What is wrong, among the findings that were not known.
+    pub findings: Vec<Finding>,
+    /// Which of the request's known findings it shows too, by position.
+    pub repeated: Vec<usize>,
+    /// What happened, if it was asked for or there is a new finding.
+    pub recording: Option<Recording>,
+    /// Why it ended early, if it did.
+    pub stop: Option<Stop>,
+    /// What stands in the way of a verdict.
+    pub obstacles: Vec<Obstacle>,
+    /// The positions of the steps that never fired.
+    pub unfired: Vec<usize>,
+    /// What else could have happened after the last step.
+    pub offers: Vec<Offer>,
+    /// The sites that were called, by their position in the registry.
+    pub reached: Vec<usize>,
+    /// Each invariant's name, each of its clauses, and whether this run exercised that.
+    pub clauses: Vec<(String, String, bool)>,
+    /// The invariants that could not be judged, and why.
+    pub invalid: Vec<(String, String)>,
+    /// The end of what the process printed. The runner fills this in.
+    #[serde(skip)]
+    pub output: String,
+    /// The real time that it took. The runner fills this in.
+    #[serde(skip)]
+    pub took: Duration,
+}
+
+impl Outcome {
+    /// Checks a run, in the process that made it.
+    pub fn judge(target: &Target, request: &Request, mut run: Run, baseline: Option<&Baseline>) -> Self {
+        let findings = check::check(&run.recording, run.stop.as_ref(), &run.invariants, baseline, target.options);
+        let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
+        for finding in findings {
+            let is_it = |(code, group): &(Code, String)| *code == finding.code && *group == finding.group;
+            match request.known.iter().flatten().position(is_it) {
+                Some(position) => outcome.repeated.push(position),
+                None => outcome.findings.push(finding),
+            }
+        }
+        for checked in run.invariants {
+            let name = checked.name;
+            outcome.clauses.extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));
+            outcome.invalid.extend(checked.judgement.invalid.map(|why| (name, why)));
+        }
+        if matches!(run.stop, Some(Stop::Hang(_))) {
+            shorten(&mut run.recording, &mut outcome.findings);
+            run.offers.clear();
+        }
+        let is_wanted = request.known.is_none() || !outcome.findings.is_empty();
+        if is_wanted {
+            outcome.recording = Some(run.recording);
+        } else {
+            // The process is about to exit, so freeing every call would be time wasted.
+            std::mem::forget(run.recording);
+        }
+        Self { stop: run.stop, obstacles: run.obstacles, unfired: run.unfired, offers: run.offers, ..outcome }
+    }
+
+    /// The outcome of a process that died in the way that `how` describes, with what it had done by then.
+    pub fn of_death(target: &Target, mut recording: Recording, how: &str) -> Self {
+        let mut findings = check::check(&recording, Some(&Stop::Interrupted), &[], None, target.options);
+        findings.push(check::aborted(&recording, how));
+        shorten(&mut recording, &mut findings);
+        Self { findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
+    }
+
+    /// The outcome of a process that had to be killed.
+    pub fn of_timeout(target: &Target, recording: Recording) -> Self {
+        let stop = Stop::Hang(Hang { cause: HangCause::TimeLimit, stuck: Vec::new() });
+        let findings = check::check(&recording, Some(&stop), &[], None, target.options);
+        Self { findings, recording: Some(recording), stop: Some(stop), ..Self::default() }
+    }
+
+    /// The outcome of a request that ended before it could show anything.
+    pub fn stopped(stop: Stop) -> Self {
+        Self { stop: Some(stop), ..Self::default() }
+    }
+}
+
+fn reached(recording: &Recording) -> Vec<usize> {
+    let registered = &Registry::get().sites;
+    let mut reached: Vec<usize> = Vec::new();
+    for call in &recording.operations {
+        if !reached.iter().any(|known| std::sync::Arc::ptr_eq(&registered[*known], &call.site)) {
+            let place = (&call.site.path, &call.site.location);
+            reached.extend(registered.binary_search_by(|site| (&site.path, &site.location).cmp(&place)));
+        }
+    }
+    reached
+}
+
+fn shorten(recording: &mut Recording, findings: &mut [Finding]) {
+    let Some(dropped) = recording.operations.len().checked_sub(CALLS_KEPT_OF_A_HANG).filter(|dropped| *dropped > 0) else { return };
+    recording.operations.truncate(CALLS_KEPT_OF_A_HANG);
+    for finding in findings {
+        finding.calls.retain(|call| *call < CALLS_KEPT_OF_A_HANG);
+        finding.notes.push(format!("the trace leaves out the last {dropped} calls"));
+    }
+}
