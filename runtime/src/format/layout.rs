@@ -85,6 +85,7 @@ struct SavedOperation {
     began: Option<Moment>,
     landed: Option<Moment>,
     answered: Option<Moment>,
+    dropped: Option<Moment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     class: Option<ErrorClass>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,6 +143,7 @@ impl From<&Recording> for SavedTrace {
                 began: Some(call.began),
                 landed: call.landed,
                 answered: call.answered,
+                dropped: call.dropped,
                 class: call.class,
                 verdict: call.verdict.clone(),
                 usage: call.usage.clone(),
@@ -206,6 +208,7 @@ impl TryFrom<SavedTrace> for Recording {
                 began,
                 landed: saved.landed,
                 answered: if saved.began.is_some() { saved.answered } else { Some(began) },
+                dropped: saved.dropped,
                 verdict: saved.verdict,
                 usage: saved.usage,
                 ..Operation::new(site.clone(), saved.worker.unwrap_or(Actor::A))

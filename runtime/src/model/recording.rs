@@ -90,6 +90,8 @@ pub struct Operation {
     pub landed: Option<Moment>,
     /// When the caller got its answer. None if it never did.
     pub answered: Option<Moment>,
+    /// When the caller stopped waiting without an answer: its future was dropped, or it unwound.
+    pub dropped: Option<Moment>,
     /// A gate's verdict.
     pub verdict: Option<Box<Verdict>>,
     /// A model call's usage.
@@ -116,6 +118,7 @@ impl Operation {
             began: Moment::default(),
             landed: None,
             answered: None,
+            dropped: None,
             verdict: None,
             usage: None,
         }

@@ -210,13 +210,19 @@ fn call<T>(local: &Local, hook: Option<&Hook<T>>, inputs: Inputs<'_>) -> Result<
 fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace) -> Checked {
     match check {
         Check::Function { call, .. } => {
+            let was_misnamed = trace.misnamed().is_some();
             let failure = local.complete(|| call(&*stage.world, trace)).err().map(|ending| match ending {
                 Ending::Failed(message) | Ending::Panicked(message) => message,
                 _ => String::new(),
             });
             let violations = failure.map(|message| Violation { clause: String::new(), message, calls: Vec::new() });
             let (clauses, violations) = (vec![(String::new(), true)], violations.into_iter().collect());
-            Checked { name: name.to_owned(), judgement: Judgement { clauses, violations, ..Judgement::default() } }
+            // A query for a name that does not exist is a mistake in the invariant, not in the target.
+            let judgement = match trace.misnamed().filter(|_| !was_misnamed) {
+                Some(why) => Judgement { invalid: Some(why.to_owned()), ..Judgement::default() },
+                None => Judgement { clauses, violations, ..Judgement::default() },
+            };
+            Checked { name: name.to_owned(), judgement }
         }
         Check::Contract(contract) => {
             let broken = |message| Judgement { invalid: Some(format!("it panicked: {message}")), ..Judgement::default() };

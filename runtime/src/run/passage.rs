@@ -416,5 +416,8 @@ impl Passage {
             self.operation(state).faults.retain(|fault| fault.kind == FaultKind::Latency);
             self.record(state);
         }
+        if let Some(index) = self.index {
+            state.recording.operations[index].dropped = Some(state.moment());
+        }
     }
 }

@@ -131,7 +131,7 @@ impl<'a> Evidence<'a> {
             self.conclusion.rate(invariant, clause, if *is_exercised { Standing::Pass } else { Standing::NotExercised });
         }
         for (invariant, why) in &outcome.invalid {
-            self.conclusion.doubt(Remark::plain(format!("the contract `{invariant}` cannot be judged: {why}")));
+            self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
         }
         if let Some(step) = self.misfired(&outcome).map(|step| &scenario.steps[step]) {
             let message = format!("`{step}` did not fire, although an earlier run had come to that point");
@@ -241,13 +241,18 @@ impl<'a> Evidence<'a> {
             let scenario = scenario.clone();
             let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
             let Some(recording) = again.recording.filter(|_| matches!(again.stop, None | Some(Stop::Hang(_)))) else { continue };
-            for witness in self.conclusion.witnesses.iter_mut().filter(|witness| witness.scenario == scenario) {
-                let came_back = again.findings.iter().any(|finding| finding.key() == witness.finding.key());
-                witness.is_confirmed = Some(came_back).filter(|_| witness.finding.code != Code::Nondeterministic);
+            let first = self.conclusion.witnesses[position].recording.clone();
+            let is_concerned = |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
+            for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
+                let same = again.findings.iter().find(|finding| finding.key() == witness.finding.key());
+                witness.is_confirmed = Some(same.is_some());
+                // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
+                if let Some(finding) = same {
+                    (witness.finding, witness.recording, witness.output) = (finding.clone(), recording.clone(), again.output.clone());
+                }
             }
             // A run that was cut off by a limit ends at no particular call.
             if again.stop.is_none() {
-                let first = self.conclusion.witnesses[position].recording.clone();
                 self.compare_runs(&scenario, &first, &recording);
             }
         }

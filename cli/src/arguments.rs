@@ -1,0 +1,180 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use retrial::__engine::{FaultKind, FaultSet, Plan, Scenario, Target};
+
+use crate::error::{Error, Result};
+use crate::select;
+
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_JOBS: usize = 256;
+
+/// Finds out whether an agent, job handler or webhook is safe to retry.
+#[derive(Debug, Parser)]
+#[command(name = "retrial", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit codes: 0 safe, 1 unsafe, 2 no verdict or bad usage.")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub test: Test,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Search targets for duplicated and lost side effects (the default)
+    Test(Test),
+    /// List the targets and sites, with file and line
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Save the trace of one run
+    Record {
+        /// A target's path, or a unique end of it
+        target: String,
+        /// Where to save it
+        #[arg(long, short, value_name = "FILE", default_value = "trace.json")]
+        out: PathBuf,
+        /// The faults to inject, such as 'lost_acknowledgement@refund#1'
+        #[arg(long, value_name = "TEXT")]
+        scenario: Option<Scenario>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Run a saved trace's scenario again, and compare
+    Replay {
+        /// The trace
+        file: PathBuf,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Look for duplicates in a saved trace
+    Check {
+        /// The trace, saved by retrial or by AgentIdem
+        file: PathBuf,
+    },
+    /// Print the version
+    Version,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Test {
+    /// A target's path, a unique end of it, or a module [default: all]
+    #[arg(value_name = "TARGET")]
+    pub targets: Vec<String>,
+    #[command(flatten)]
+    pub outputs: Outputs,
+    #[command(flatten)]
+    pub search: Search,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Outputs {
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Save the report as JSON
+    #[arg(long, short, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Args)]
+pub(crate) struct Search {
+    /// Inject only these faults
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = fault_name)]
+    pub faults: Option<Vec<FaultKind>>,
+    /// The most faults in one scenario [default: 2]
+    #[arg(long, value_name = "N")]
+    pub max_faults: Option<u32>,
+    /// The budget for each target. Single faults are searched even beyond it [default: 10000]
+    #[arg(long, value_name = "N|all", value_parser = budget)]
+    pub max_scenarios: Option<u64>,
+    /// Go on to more faults after an error is found
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Picks the sample when the budget does not suffice
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// How many scenarios run at once [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub limit: Limit,
+    /// Run only this scenario, such as 'lost_acknowledgement@refund#1'
+    #[arg(long, value_name = "TEXT")]
+    pub scenario: Option<Scenario>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub(crate) struct Limit {
+    /// The real time after which a scenario counts as hung [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl Limit {
+    pub fn get(self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+}
+
+impl Search {
+    /// What to search in `target`: its own options, overridden by the flags.
+    pub fn plan(&self, target: &Target) -> Result<Plan> {
+        let options = target.options;
+        let mut plan = Plan {
+            root: Scenario::default(),
+            interleaves: true,
+            faults: self.faults.as_deref().map_or(options.faults.without(options.skip_faults), FaultSet::of),
+            max_faults: self.max_faults.unwrap_or(options.max_faults),
+            max_scenarios: self.max_scenarios.unwrap_or(options.max_scenarios),
+            pinned: Vec::new(),
+            keep_going: self.keep_going,
+            seed: self.seed,
+            time_limit: self.limit.get(),
+            shard: (0, 1),
+            // The reduction is tested by comparing with a search that goes without it.
+            reduces_schedules: std::env::var_os("RETRIAL_UNREDUCED").is_none(),
+        };
+        if let Some(scenario) = &self.scenario {
+            select::check_sites(scenario)?;
+            return Ok(Plan { root: scenario.clone(), interleaves: false, max_faults: 0, ..plan });
+        }
+        for text in options.scenarios {
+            let misread = |cause| Error::new(format!("a scenario of `{}` cannot be read: {cause}", target.path), format!("correct it at {}", target.location));
+            let scenario = text.parse().map_err(misread)?;
+            select::check_sites(&scenario)?;
+            plan.pinned.push(scenario);
+        }
+        Ok(plan)
+    }
+
+    /// How many of `target`'s scenarios run at once.
+    pub fn jobs(&self, target: &Target) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        self.jobs.map(NonZeroUsize::get).or(target.options.jobs).unwrap_or_else(cores).clamp(1, MAX_JOBS)
+    }
+}
+
+fn fault_name(name: &str) -> std::result::Result<FaultKind, String> {
+    let faults = || FaultKind::ALL.iter().copied().filter(|kind| *kind != FaultKind::Switch);
+    faults().find(|kind| kind.name() == name.trim()).ok_or_else(|| {
+        format!("there is no such fault; the faults are {}", faults().map(FaultKind::name).collect::<Vec<_>>().join(", "))
+    })
+}
+
+fn budget(text: &str) -> std::result::Result<u64, &'static str> {
+    let number = || text.replace('_', "").parse().ok().filter(|number| *number > 0);
+    if text == "all" { Ok(u64::MAX) } else { number().ok_or("give a number from 1 on, or `all`") }
+}
+
+fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let is_usable = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
+    humantime::parse_duration(text).ok().filter(is_usable).ok_or("give a length of time with its unit, such as `30s` or `2m`")
+}

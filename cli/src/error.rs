@@ -1,0 +1,32 @@
+//! How a command ends.
+
+use std::fmt;
+
+/// The exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exit {
+    Safe = 0,
+    Unsafe = 1,
+    NoVerdict = 2,
+}
+
+/// Why a command could not do its job, and what to do about it. It ends in [`Exit::NoVerdict`].
+#[derive(Debug)]
+pub(crate) struct Error {
+    pub cause: String,
+    pub remedy: String,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n  help: {}", self.cause, self.remedy)
+    }
+}

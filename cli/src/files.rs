@@ -1,0 +1,74 @@
+//! Reading traces, and writing files so that a failure leaves the old one.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use retrial::__engine::{FORMAT_VERSION, Recording, Unreadable, read_trace};
+
+use crate::error::{Error, Result};
+
+const MAX_TRACE_BYTES: u64 = 256 << 20;
+const RECORD_AGAIN: &str = "save a trace with `record TARGET --out FILE`";
+
+pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
+    let refuse = |cause: String, remedy: &str| Error::new(format!("`{}` {cause}", path.display()), remedy);
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| match file.metadata()?.len() {
+        length if length > MAX_TRACE_BYTES => Ok(length),
+        _ => file.take(MAX_TRACE_BYTES + 1).read_to_end(&mut bytes).map(|length| length as u64),
+    });
+    match read {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(refuse("does not exist: no such file".into(), RECORD_AGAIN)),
+        Err(error) => return Err(refuse(format!("cannot be read: {error}"), "check the path and its permissions")),
+        Ok(length) if length > MAX_TRACE_BYTES => {
+            let cause = format!("is too large: the limit for a trace is {} MiB", MAX_TRACE_BYTES >> 20);
+            return Err(refuse(cause, "keep large values out of it with `skip(..)`"));
+        }
+        Ok(_) => {}
+    }
+    read_trace(&bytes).map_err(|unreadable| match unreadable {
+        Unreadable::Empty => refuse("is empty".into(), RECORD_AGAIN),
+        Unreadable::NotText => refuse("is not text in UTF-8 or UTF-16".into(), RECORD_AGAIN),
+        Unreadable::Truncated(line) => refuse(format!("is truncated: its JSON ends early, on line {line}"), "copy or record it again"),
+        Unreadable::TooDeep => refuse("is nested too deeply: the limit is 127 levels".into(), RECORD_AGAIN),
+        Unreadable::NotJson(why) => refuse(format!("is not valid JSON: {why}"), RECORD_AGAIN),
+        Unreadable::Newer(version) => refuse(
+            format!("has a newer format: its format_version is {version}, and this release reads up to {FORMAT_VERSION}"),
+            "upgrade `retrial` and `retrial-cli`",
+        ),
+        Unreadable::Report => refuse("is a report, not a trace".into(), "each of its `results` has a `trace`, which can be saved as a file"),
+        Unreadable::NotATrace(why) => refuse(format!("is not a trace: {why}"), RECORD_AGAIN),
+    })
+}
+
+/// Writes beside `path` and then renames, creating folders as needed.
+pub(crate) fn save(path: &Path, content: &str) -> Result<()> {
+    replace(path, content.as_bytes()).map_err(|error| {
+        Error::new(format!("`{}` cannot be written: {error}", path.display()), "choose another path, or make room for it")
+    })
+}
+
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let old = fs::metadata(path).ok();
+    // A device or a pipe, such as /dev/stdout, cannot be replaced and has no old content to keep.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return File::options().write(true).open(path)?.write_all(content);
+    }
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    // Unlike a plain temporary file, this one gets the usual permissions.
+    let mut draft = tempfile::Builder::new().prefix(".retrial-").make_in(folder, |draft| File::create_new(draft))?;
+    draft.write_all(content)?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Indented JSON with a final newline.
+pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("our types have only text for keys") + "\n"
+}

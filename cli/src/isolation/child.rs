@@ -1,0 +1,68 @@
+//! What a scenario's own process does.
+
+use std::fs::File;
+use std::io::Write;
+use std::sync::Arc;
+
+use retrial::__engine::{self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Stop, Target};
+
+use super::INTERRUPTED;
+use super::wire::{Context, Frame, Order, send};
+
+/// More calls than this are not worth a journal: no story shows them all.
+const JOURNAL_CALLS: usize = 2_000;
+
+/// A [`Context`], made ready for any number of orders.
+pub(super) struct Assignment {
+    target: &'static Target,
+    baseline: Option<Baseline>,
+}
+
+impl Assignment {
+    pub fn new(context: Context) -> Option<Self> {
+        Some(Self { target: Registry::get().target(&context.target)?, baseline: context.baseline.map(Baseline::of) })
+    }
+
+    /// Carries out `order`, and reports to `frames`. The process must exit afterwards.
+    pub fn serve(&self, order: &Order, frames: &Arc<File>) {
+        let request = &order.request;
+        let settings = Settings {
+            time_limit: order.time_limit,
+            job: order.job,
+            wanted: request.wanted,
+            given: request.given,
+            reduces_schedules: request.reduces_schedules,
+            interrupted: &INTERRUPTED,
+        };
+        let journal = order.keeps_journal.then(|| journal(frames.clone()));
+        let run = engine::run(self.target, (self.target.hooks)(), &request.work, settings, journal);
+        let outcome = Outcome::judge(self.target, request, run, self.baseline.as_ref());
+        // A thread that hangs may hold the lock on standard output.
+        if outcome.recording.is_some() && !matches!(outcome.stop, Some(Stop::Hang(_) | Stop::Interrupted)) {
+            let _ = std::io::stdout().flush();
+        }
+        let _ = send(&**frames, &Frame::Done(Box::new(outcome)));
+    }
+}
+
+fn journal(frames: Arc<File>) -> Journal {
+    Box::new(move |recording, change| {
+        let frame = match change {
+            Change::Delivery(index) => Frame::Delivery(index, recording.deliveries[index].clone()),
+            Change::Operation(JOURNAL_CALLS..) => return,
+            Change::Operation(index) => {
+                let call = &recording.operations[index];
+                let alone = Recording {
+                    target: String::new(),
+                    scenario: String::new(),
+                    deliveries: Vec::new(),
+                    operations: vec![Operation { parent: None, delivery: None, ..call.clone() }],
+                    registered: recording.registered.clone(),
+                    ..*recording
+                };
+                Frame::Call(index, Box::new(alone), call.delivery, call.parent)
+            }
+        };
+        let _ = send(&*frames, &frame);
+    })
+}

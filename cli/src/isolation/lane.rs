@@ -1,0 +1,101 @@
+//! One job: has a process carry out an order, and makes an outcome of whatever becomes of it.
+
+use std::io::{self, BufRead};
+use std::sync::Arc;
+use std::time::Instant;
+
+use retrial::__engine::{Operation, Outcome, Recording, Request, Scenario, Stop, Target, Work, blank_recording};
+
+use super::is_interrupted;
+use super::wire::{Context, Death, Frame, Order};
+
+/// A way to get fresh processes.
+pub(super) trait Lane: Send {
+    /// Has a new process carry out `order`, and gives what it reported, ending in [`Frame::Gone`].
+    fn run(&mut self, context: &Arc<Context>, order: &Order) -> io::Result<Vec<Frame>>;
+
+    /// What passes an interrupt on to the running process, if the lane does not see to that itself.
+    fn interrupter(&self) -> Box<dyn Fn() + Send> {
+        Box::new(|| {})
+    }
+}
+
+/// Reads frames up to the first [`Frame::Gone`] or the end, and skips what is half written.
+pub(super) fn read_frames(from: &mut impl BufRead) -> io::Result<Vec<Frame>> {
+    let (mut frames, mut line) = (Vec::new(), Vec::new());
+    while !matches!(frames.last(), Some(Frame::Gone(..))) && from.read_until(b'\n', &mut line)? > 0 {
+        if line.len() > 1 {
+            frames.extend(serde_json::from_slice(&line).ok());
+        }
+        line.clear();
+    }
+    Ok(frames)
+}
+
+pub(super) fn carry_out(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> Outcome {
+    if is_interrupted() {
+        return Outcome::stopped(Stop::Interrupted);
+    }
+    let started = Instant::now();
+    let outcome = attempt(lane, target, context, order).unwrap_or_else(|error| {
+        Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
+    });
+    Outcome { took: started.elapsed(), ..outcome }
+}
+
+fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> io::Result<Outcome> {
+    let mut frames = lane.run(context, order)?;
+    let Some(Frame::Gone(death, output)) = frames.pop() else { return Err(io::Error::other("its supervisor has ended")) };
+    if let Some(Frame::Done(outcome)) = frames.pop() {
+        return Ok(Outcome { output, ..*outcome });
+    }
+    let (Work::Play(scenario), false) = (&order.request.work, is_interrupted()) else {
+        let stop = if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
+        return Ok(Outcome { output, ..Outcome::stopped(stop) });
+    };
+    let sweep = |lane: &mut dyn Lane| match target.options.has_teardown {
+        true => lane.run(context, &Order { request: Request::alone(Work::Sweep), ..order.clone() }).map(drop),
+        false => Ok(()),
+    };
+    sweep(lane)?;
+    let Death::Natural(how) = death else {
+        return Ok(Outcome { output, ..Outcome::of_timeout(target, blank_recording(target, scenario)) });
+    };
+
+    // Reporting every call would slow all scenarios down, so it is done only now, in a second run.
+    let frames = lane.run(context, &Order { keeps_journal: true, ..order.clone() })?;
+    sweep(lane)?;
+    let recording = piece_together(target, scenario, frames);
+    let outcome = if recording.deliveries.is_empty() {
+        Outcome::stopped(Stop::Failed(format!("the process {how}, during `setup`")))
+    } else {
+        Outcome::of_death(target, recording, &how)
+    };
+    Ok(Outcome { output, ..outcome })
+}
+
+fn piece_together(target: &Target, scenario: &Scenario, frames: Vec<Frame>) -> Recording {
+    fn put<T>(items: &mut Vec<T>, index: usize, item: T) {
+        match items.get_mut(index) {
+            Some(earlier) => *earlier = item,
+            None => items.push(item),
+        }
+    }
+
+    let mut recording = blank_recording(target, scenario);
+    for frame in frames {
+        match frame {
+            Frame::Call(index, mut alone, delivery, parent) => {
+                let Some(call) = alone.operations.pop() else { continue };
+                let site = recording.registered.iter().find(|site| **site == call.site).cloned().unwrap_or(call.site.clone());
+                put(&mut recording.operations, index, Operation { site, delivery, parent, ..call });
+            }
+            Frame::Delivery(index, delivery) => {
+                recording.messages = recording.messages.max(delivery.message);
+                put(&mut recording.deliveries, index, delivery);
+            }
+            Frame::Done(_) | Frame::Gone(..) => {}
+        }
+    }
+    recording
+}

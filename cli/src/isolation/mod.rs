@@ -1,0 +1,73 @@
+//! A fresh process for every scenario, several at a time.
+//!
+//! Each job is a *lane*: a thread here that has one process at a time run a request. Where it is
+//! safe, that process is forked from a helper that has run none of the user's code. Elsewhere this
+//! binary is executed again.
+
+mod child;
+mod exec;
+#[cfg(target_os = "linux")]
+mod fork;
+mod lane;
+mod pool;
+#[cfg(unix)]
+mod unix;
+mod wire;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+pub(crate) use self::exec::serve_if_child;
+use self::lane::Lane;
+pub(crate) use self::pool::Pool;
+use crate::error::{Error, Result};
+
+/// Set by Ctrl-C. Scenarios then skip ahead to their tear-down, and no new one starts.
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+pub(crate) fn interrupt() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+}
+
+/// From now on Ctrl-C winds down, and a second one ends the process.
+fn catch_interrupts() {
+    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, 130, INTERRUPTED.clone());
+    for signal in [SIGINT, SIGTERM] {
+        let _ = signal_hook::flag::register(signal, INTERRUPTED.clone());
+    }
+}
+
+impl Pool {
+    /// Starts `jobs` lanes for a harness binary. Call it before starting any thread.
+    pub fn start(jobs: usize) -> Result<Self> {
+        catch_interrupts();
+        let may_fork = match std::env::var("RETRIAL_ISOLATION").as_deref() {
+            Err(_) | Ok("" | "fork") => true,
+            Ok("exec") => false,
+            Ok(other) => return Err(Error::new(format!("RETRIAL_ISOLATION is `{other}`"), "set it to `fork` or `exec`")),
+        };
+        let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+        let lanes = fork_lanes(jobs, may_fork).unwrap_or_else(|| exec::lanes(jobs, &arguments));
+        Ok(Self::new(lanes.map_err(cannot_start)?, (0..jobs).collect()))
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn fork_lanes(jobs: usize, may_fork: bool) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
+    (may_fork && fork::is_single_threaded()).then(|| fork::lanes(jobs))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn fork_lanes(_: usize, _: bool) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
+    None
+}
+
+fn cannot_start(error: std::io::Error) -> Error {
+    Error::new(format!("the processes for scenarios cannot be started: {error}"), "try fewer `--jobs`")
+}

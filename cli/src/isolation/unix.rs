@@ -1,0 +1,89 @@
+//! The process control that `std` does not offer. All of this crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+pub(super) type Pid = libc::pid_t;
+
+/// Asks a process to wind down.
+pub(super) fn terminate(process: Pid) {
+    // SAFETY: kill takes plain numbers. Callers pass only children that they have not yet reaped.
+    unsafe { libc::kill(process, libc::SIGTERM) };
+}
+
+/// Kills the group that `leader` founded, and so whatever a scenario has left running.
+pub(super) fn kill_group(leader: Pid) {
+    // SAFETY: kill takes plain numbers. A group's id is not reused while it has members.
+    unsafe { libc::kill(-leader, libc::SIGKILL) };
+}
+
+/// Ends this process without the exit handlers, which threads that are still running could trip over.
+pub(super) fn exit_now() -> ! {
+    // SAFETY: _exit has no preconditions.
+    unsafe { libc::_exit(0) }
+}
+
+/// An abort is an expected outcome, and a core file for each would fill the disk.
+pub(super) fn forbid_core_dumps() {
+    // SAFETY: the pointer is to a live rlimit.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::*;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::io;
+    use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+    use std::time::Duration;
+
+    use super::Pid;
+
+    /// Forks into a new process group, out of reach of the terminal's Ctrl-C. None in the child.
+    /// Call it only while this process has one thread.
+    pub fn fork() -> io::Result<Option<Pid>> {
+        // SAFETY: with one thread, no lock can be held by a thread that the child will not have.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                // SAFETY: setpgid takes plain numbers.
+                unsafe { libc::setpgid(0, 0) };
+                Ok(None)
+            }
+            child => Ok(Some(child)),
+        }
+    }
+
+    /// Makes `file` the standard stream with this number.
+    pub fn redirect(stream: i32, file: impl AsFd) {
+        // SAFETY: the standard streams stay open, and nothing owns them.
+        unsafe { libc::dup2(file.as_fd().as_raw_fd(), stream) };
+    }
+
+    /// A file that becomes readable when `child` exits. None before Linux 5.3.
+    pub fn exit_notice(child: Pid) -> Option<OwnedFd> {
+        // SAFETY: pidfd_open takes plain numbers, and what it returns is ours alone.
+        unsafe {
+            let file = libc::syscall(libc::SYS_pidfd_open, child, 0);
+            (file >= 0).then(|| OwnedFd::from_raw_fd(file as i32))
+        }
+    }
+
+    /// Which of `files` can be read or have been closed, after waiting up to `limit` for one.
+    pub fn readable<const N: usize>(files: [Option<BorrowedFd<'_>>; N], limit: Duration) -> [bool; N] {
+        let watch = |file: Option<BorrowedFd<'_>>| libc::pollfd { fd: file.map_or(-1, |file| file.as_raw_fd()), events: libc::POLLIN, revents: 0 };
+        let mut watched = files.map(watch);
+        // SAFETY: the pointer is to N live entries.
+        unsafe { libc::poll(watched.as_mut_ptr(), N as libc::nfds_t, limit.as_millis() as i32) };
+        watched.map(|file| file.revents != 0)
+    }
+
+    /// Reaps `child`. Without `waits`, only if it has exited.
+    pub fn reap(child: Pid, waits: bool) -> Option<ExitStatus> {
+        let mut status = 0;
+        // SAFETY: the pointer is to a live integer.
+        let reaped = unsafe { libc::waitpid(child, &mut status, if waits { 0 } else { libc::WNOHANG }) };
+        (reaped != 0).then(|| ExitStatus::from_raw(status))
+    }
+}

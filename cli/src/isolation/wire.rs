@@ -1,0 +1,88 @@
+//! What the harness and a scenario's process say to each other: one JSON value to a line.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use retrial::__engine::{Delivery, Outcome, Recording, Request};
+use serde::{Deserialize, Serialize};
+
+/// How much of a process's output is kept, from its end.
+const OUTPUT_BYTES: usize = 16 << 10;
+
+/// What holds for all the requests of one search.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Context {
+    pub target: String,
+    pub baseline: Option<Recording>,
+}
+
+/// One process's task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Order {
+    pub request: Request,
+    pub job: usize,
+    pub time_limit: Duration,
+    /// When to kill a process that has not kept to its own limits.
+    pub kill_after: Duration,
+    /// Whether to report each call as it happens, because the process is expected to die.
+    pub keeps_journal: bool,
+}
+
+/// What a scenario's process reports.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Frame {
+    /// The call with this index, as a recording of its own, and the indices of its delivery and its parent.
+    Call(usize, Box<Recording>, Option<usize>, Option<usize>),
+    /// The delivery with this index.
+    Delivery(usize, Delivery),
+    Done(Box<Outcome>),
+    /// Sent by whoever watched the process, with the end of its output.
+    Gone(Death, String),
+}
+
+/// How a process ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Death {
+    /// By itself, in the way described.
+    Natural(String),
+    /// It had to be killed.
+    Killed,
+}
+
+impl Death {
+    pub fn of(status: std::process::ExitStatus) -> Self {
+        Self::Natural(match status.code() {
+            Some(code) => format!("exited with code {code} before the scenario ended"),
+            None => format!("was ended by {status}"),
+        })
+    }
+}
+
+pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    // The first newline ends whatever a process that was killed had half written.
+    let mut line = vec![b'\n'];
+    serde_json::to_writer(&mut line, message)?;
+    line.push(b'\n');
+    to.write_all(&line)
+}
+
+/// The end of a stream of any length.
+#[derive(Default)]
+pub(super) struct Tail {
+    bytes: Vec<u8>,
+    is_cut: bool,
+}
+
+impl Tail {
+    pub fn push(&mut self, more: &[u8]) {
+        self.bytes.extend_from_slice(more);
+        if self.bytes.len() > OUTPUT_BYTES {
+            self.bytes.drain(..self.bytes.len() - OUTPUT_BYTES);
+            self.is_cut = true;
+        }
+    }
+
+    pub fn text(&self) -> String {
+        format!("{}{}", if self.is_cut { "…" } else { "" }, String::from_utf8_lossy(&self.bytes))
+    }
+}

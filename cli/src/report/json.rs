@@ -1,0 +1,169 @@
+//! The report for programs. Its keys are kept for good, and `docs/report.schema.json` describes them.
+
+use std::collections::BTreeMap;
+
+use retrial::__engine::{Code, FaultKind, Location, Metrics, Recording, Safety, Severity, Standing, Witness};
+use retrial::Value;
+use serde::Serialize;
+
+use super::{Entry, Report};
+use crate::error::Exit;
+use crate::files;
+use crate::launch::Launch;
+
+const SCHEMA_VERSION: &str = "1";
+
+#[derive(Serialize)]
+struct JsonReport<'a> {
+    schema_version: &'static str,
+    safe: bool,
+    exit_code: u8,
+    interrupted: bool,
+    fault_count: u64,
+    unsafe_count: usize,
+    baseline_succeeded: bool,
+    results: Vec<JsonResult<'a>>,
+    targets: Vec<JsonTarget<'a>>,
+    unreached_sites: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct JsonResult<'a> {
+    target: &'a str,
+    scenario: &'a str,
+    safe: bool,
+    findings: Vec<JsonFinding<'a>>,
+    output: &'a str,
+    metrics: Metrics,
+    trace: &'a Recording,
+}
+
+#[derive(Serialize)]
+struct JsonFinding<'a> {
+    code: Code,
+    severity: Severity,
+    message: &'a str,
+    details: BTreeMap<&'a str, Value>,
+}
+
+#[derive(Serialize)]
+struct JsonTarget<'a> {
+    name: &'a str,
+    target: &'a str,
+    #[serde(flatten)]
+    location: &'a Location,
+    verdict: Safety,
+    xfail: Option<&'a str>,
+    /// Why it has no verdict, or is skipped.
+    reasons: Vec<&'a str>,
+    notes: Vec<&'a str>,
+    baseline_succeeded: bool,
+    scenarios: u64,
+    scenarios_left_out: u64,
+    unsafe_scenarios: u64,
+    complete: bool,
+    coverage: String,
+    max_faults: u32,
+    seed: u64,
+    faults_fired: BTreeMap<FaultKind, u64>,
+    invariants: Vec<JsonInvariant<'a>>,
+    budget_violations: Vec<&'a str>,
+    /// Of the baseline.
+    metrics: Option<Metrics>,
+    duration_s: f64,
+}
+
+#[derive(Serialize)]
+struct JsonInvariant<'a> {
+    name: &'a str,
+    result: Standing,
+    clauses: BTreeMap<&'a str, Standing>,
+}
+
+pub(super) fn render(report: &Report) -> String {
+    let results: Vec<_> = report.entries.iter().flat_map(|entry| results(entry, &report.launch)).collect();
+    let ran = || report.entries.iter().map(|entry| &entry.conclusion);
+    files::to_json(&JsonReport {
+        schema_version: SCHEMA_VERSION,
+        safe: report.exit() != Exit::NoVerdict && ran().all(|conclusion| conclusion.safety() != Safety::Unsafe),
+        exit_code: report.exit() as u8,
+        interrupted: report.is_interrupted,
+        fault_count: ran().map(|conclusion| conclusion.scenarios.saturating_sub(1)).sum(),
+        unsafe_count: results.iter().filter(|result| !result.safe).count(),
+        baseline_succeeded: ran().all(|conclusion| conclusion.baseline_succeeded() || conclusion.safety() == Safety::Skipped),
+        results,
+        targets: report.entries.iter().map(target).collect(),
+        unreached_sites: report.unreached().map(|site| site.path.as_str()).collect(),
+    })
+}
+
+/// One result for each scenario that a finding shows.
+fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
+    let mut results: Vec<(JsonResult<'_>, &Witness)> = Vec::new();
+    for witness in entry.witnesses() {
+        let is_same_run = |first: &Witness| first.scenario == witness.scenario && first.is_confirmed.unwrap_or(true) == witness.is_confirmed.unwrap_or(true);
+        let position = results.iter().position(|(_, first)| is_same_run(first)).unwrap_or_else(|| {
+            let (trace, output) = (&witness.recording, witness.output.as_str());
+            let (scenario, metrics) = (trace.scenario.as_str(), Metrics::of(trace));
+            results.push((JsonResult { target: &entry.target.path, scenario, safe: true, findings: Vec::new(), output, metrics, trace }, witness));
+            results.len() - 1
+        });
+        let result = &mut results[position].0;
+        result.safe &= !witness.is_fatal();
+        result.findings.push(finding(entry, witness, launch));
+    }
+    results.into_iter().map(|(result, _)| result).collect()
+}
+
+fn finding<'a>(entry: &Entry, witness: &'a Witness, launch: &Launch) -> JsonFinding<'a> {
+    let finding = &witness.finding;
+    let location = finding.location.as_ref().unwrap_or(&entry.location);
+    let steps: Vec<usize> = finding.calls.iter().map(|call| call + 1).collect();
+    let common = [
+        ("file", Value::of(&location.file)),
+        ("line", Value::of(&location.line)),
+        ("steps", Value::of(&steps)),
+        ("faults", Value::of(&witness.scenario.faults())),
+        ("scenarios", Value::of(&witness.scenarios)),
+        ("confirmed", Value::of(&witness.is_confirmed)),
+        ("allowed", Value::of(&witness.is_allowed)),
+        ("notes", Value::of(&finding.notes)),
+        ("help", Value::of(&finding.help)),
+        ("rerun", Value::of(&entry.rerun(witness, launch))),
+    ];
+    let details = finding.details.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(common).collect();
+    JsonFinding { code: finding.code, severity: finding.code.severity(), message: &finding.message, details }
+}
+
+fn target(entry: &Entry) -> JsonTarget<'_> {
+    let conclusion = &entry.conclusion;
+    let invariants = conclusion.invariants.iter().map(|(name, clauses)| JsonInvariant {
+        name,
+        result: clauses.values().copied().max().unwrap_or(Standing::NotExercised),
+        clauses: clauses.iter().filter(|(clause, _)| !clause.is_empty()).map(|(clause, standing)| (clause.as_str(), *standing)).collect(),
+    });
+    let findings = conclusion.witnesses.iter().map(|witness| &witness.finding);
+    let over_budget = findings.filter(|finding| finding.details.get("invariant").is_some_and(|name| name == "budget"));
+    JsonTarget {
+        name: &entry.name,
+        target: &entry.target.path,
+        location: &entry.location,
+        verdict: conclusion.safety(),
+        xfail: entry.xfail.as_deref(),
+        reasons: conclusion.doubts.iter().chain(&conclusion.skipped).map(|remark| remark.message.as_str()).collect(),
+        notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).collect(),
+        baseline_succeeded: conclusion.baseline_succeeded(),
+        scenarios: conclusion.scenarios,
+        scenarios_left_out: conclusion.left_out,
+        unsafe_scenarios: conclusion.unsafe_scenarios,
+        complete: entry.is_complete(),
+        coverage: entry.coverage(),
+        max_faults: entry.plan.max_faults,
+        seed: entry.plan.seed,
+        faults_fired: entry.faults_fired().into_iter().collect(),
+        invariants: invariants.collect(),
+        budget_violations: over_budget.map(|finding| finding.message.as_str()).collect(),
+        metrics: conclusion.baseline.as_ref().map(Metrics::of),
+        duration_s: entry.elapsed.as_secs_f64(),
+    }
+}

@@ -1,0 +1,154 @@
+//! A recording retold as rows, for any renderer. The texts are still the user's, and unescaped.
+
+use std::time::Duration;
+
+use retrial::__engine::{Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, SiteKind};
+
+use crate::console::{clipped, counted};
+
+/// A longer story is told only around its faults and the calls that its finding points at.
+const LONG_STORY: usize = 40;
+const CONTEXT_ROWS: usize = 2;
+const ARGUMENT_CHARS: usize = 48;
+
+/// One line of a story.
+pub(super) struct Row {
+    /// Whose line it is. None for a gap.
+    pub actor: Option<Actor>,
+    /// For a call: its number, from 1, and its kind.
+    pub call: Option<(usize, SiteKind)>,
+    /// The call with its arguments, or what happened to a delivery.
+    pub text: String,
+    /// What came of the call.
+    pub outcome: String,
+    /// The faults that fired here.
+    pub fault: String,
+    /// Whether the finding points at it.
+    pub is_marked: bool,
+}
+
+impl Row {
+    fn new(actor: Option<Actor>, text: String) -> Self {
+        Self { actor, call: None, text, outcome: String::new(), fault: String::new(), is_marked: false }
+    }
+}
+
+/// Tells `recording`, for a finding that points at the calls `marked`.
+pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
+    let ledger = Ledger::of(recording);
+    let mut rows: Vec<(u32, Row)> = Vec::new();
+    for (index, call) in recording.operations.iter().enumerate() {
+        let depth = std::iter::successors(call.parent, |outer| recording.operations[*outer].parent).take(4).count();
+        let faults: Vec<String> = call.faults.iter().map(fault_words).collect();
+        let row = Row {
+            call: Some((index + 1, call.site.kind)),
+            outcome: outcome(call, ledger.booking(index)),
+            fault: faults.join(", "),
+            is_marked: marked.contains(&index),
+            ..Row::new(Some(call.actor), format!("{}{}", "  ".repeat(depth), signature(call)))
+        };
+        rows.push((call.began.tick, row));
+    }
+    let mut latest = Duration::ZERO;
+    for delivery in &recording.deliveries {
+        // That a lone message arrives, and is acknowledged in the end, goes without saying.
+        if recording.messages > 1 || delivery.attempt > 1 || !delivery.faults.is_empty() {
+            rows.push((delivery.began.tick, arrival(recording, delivery, delivery.began.elapsed.saturating_sub(latest))));
+        }
+        if let Some((moment, ending)) = &delivery.ended {
+            rows.push((moment.tick, Row::new(Some(delivery.actor), ending_words(ending))));
+        }
+        latest = delivery.ended.as_ref().map_or(delivery.began, |(moment, _)| *moment).elapsed;
+    }
+    rows.sort_by_key(|(tick, _)| *tick);
+    abridge(rows.into_iter().map(|(_, row)| row).collect())
+}
+
+fn signature(call: &Operation) -> String {
+    if matches!(call.site.kind, SiteKind::Event | SiteKind::Choice) {
+        return call.site.name.clone();
+    }
+    let arguments = call.args.iter().map(|(_, value)| if value.is_opaque() { "_".to_owned() } else { clipped(&value.to_string(), ARGUMENT_CHARS) });
+    let skipped = call.site.skips_args.then(|| "..".to_owned());
+    format!("{}({})", call.site.name, arguments.chain(skipped).collect::<Vec<_>>().join(", "))
+}
+
+fn outcome(call: &Operation, booking: Booking) -> String {
+    let booked = match booking {
+        Booking::Effect if call.suffered(FaultKind::LateWrite) => Some("lands last"),
+        Booking::Repeat(_) if call.suffered(FaultKind::LateWrite) => Some("lands last, applied again"),
+        Booking::Effect => Some("applied"),
+        Booking::Repeat(_) => Some("applied again"),
+        Booking::Swallowed(_) => Some("not applied: the key is known"),
+        Booking::Undo => Some("undone"),
+        Booking::Uncertain => Some("cut short"),
+        Booking::Nothing | Booking::Wrapper => None,
+    };
+    let result = call.result.as_ref().filter(|result| !result.is_null()).map(ToString::to_string);
+    let said = call.verdict.as_ref().map(|verdict| format!("{} {}", verdict.decision, verdict.reason.as_deref().unwrap_or_default()));
+    match (booked, &call.error) {
+        (Some(booked), Some(error)) => format!("{booked}, but the caller got: {error}"),
+        (Some(booked), None) if call.body == Body::Abandoned => format!("{booked}, but the caller gave up"),
+        (Some(booked), None) => booked.to_owned(),
+        (None, _) if said.is_some() => said.unwrap_or_default().trim_end().to_owned(),
+        (None, Some(error)) => format!("failed: {error}"),
+        (None, None) if call.answered.is_none() && call.body == Body::NotRun => "never ran".to_owned(),
+        (None, None) if call.answered.is_none() && call.body != Body::Applied => "never returned".to_owned(),
+        (None, None) if call.site.kind == SiteKind::Write && booking == Booking::Nothing => {
+            result.map_or_else(|| "not applied".to_owned(), |result| format!("not applied: {result}"))
+        }
+        (None, None) => result.or_else(|| call.result.as_ref().map(ToString::to_string)).unwrap_or_default(),
+    }
+}
+
+fn fault_words(fault: &Injected) -> String {
+    match fault.kind {
+        FaultKind::Refusal => "refused".to_owned(),
+        FaultKind::Choose => "another choice".to_owned(),
+        kind if kind.has_sides() => format!("{kind} {}", if fault.after { "after" } else { "before" }),
+        kind => kind.name().replace('_', " "),
+    }
+}
+
+fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
+    let message = if recording.messages > 1 { format!("message {}", delivery.message) } else { "the message".to_owned() };
+    let gap = Duration::from_secs(gap.as_secs());
+    let text = match (delivery.attempt, gap.is_zero()) {
+        (1, _) if delivery.actor == Actor::B => format!("gets {message} too"),
+        (1, _) => format!("gets {message}"),
+        (_, true) => format!("gets {message} again"),
+        (_, false) => format!("gets {message} again, {} later", humantime::format_duration(gap)),
+    };
+    let faults: Vec<String> = delivery.faults.iter().map(|kind| fault_words(&Injected { kind: *kind, after: false })).collect();
+    Row { fault: faults.join(", "), ..Row::new(Some(delivery.actor), text) }
+}
+
+fn ending_words(ending: &Ending) -> String {
+    match ending {
+        Ending::Acknowledged => "acknowledges".to_owned(),
+        Ending::Failed(error) => format!("fails: {error}"),
+        Ending::Panicked(message) => format!("panics: {message}"),
+        Ending::Crashed => "crashes".to_owned(),
+        Ending::Cancelled => "is cancelled".to_owned(),
+    }
+}
+
+fn abridge(rows: Vec<Row>) -> Vec<Row> {
+    if rows.len() <= LONG_STORY {
+        return rows;
+    }
+    let those = |test: fn(&Row) -> bool| rows.iter().enumerate().filter(move |(_, row)| test(row)).map(|(position, _)| position).take(6);
+    let anchors: Vec<usize> = those(|row| row.is_marked).chain(those(|row| !row.fault.is_empty())).chain([0, rows.len() - 1]).collect();
+    let (mut told, mut left_out) = (Vec::new(), 0_usize);
+    for (position, row) in rows.into_iter().enumerate() {
+        if anchors.iter().all(|anchor| anchor.abs_diff(position) > CONTEXT_ROWS) {
+            left_out += 1;
+            continue;
+        }
+        if left_out > 0 {
+            told.push(Row::new(None, format!("… {}", counted(std::mem::take(&mut left_out), "more step"))));
+        }
+        told.push(row);
+    }
+    told
+}
