@@ -147,7 +147,12 @@ impl Search {
             return Ok(Plan { root: scenario.clone(), interleaves: false, max_faults: 0, ..plan });
         }
         for text in options.scenarios {
-            let misread = |cause| Error::new(format!("a scenario of `{}` cannot be read: {cause}", target.path), format!("correct it at {}", target.location));
+            let misread = |cause| {
+                Error::new(
+                    format!("a scenario of `{}` cannot be read: {cause}", target.path),
+                    format!("correct it at {}", target.location),
+                )
+            };
             let scenario = text.parse().map_err(misread)?;
             select::check_sites(&scenario)?;
             plan.pinned.push(scenario);
@@ -165,7 +170,10 @@ impl Search {
 fn fault_name(name: &str) -> std::result::Result<FaultKind, String> {
     let faults = || FaultKind::ALL.iter().copied().filter(|kind| *kind != FaultKind::Switch);
     faults().find(|kind| kind.name() == name.trim()).ok_or_else(|| {
-        format!("there is no such fault; the faults are {}", faults().map(FaultKind::name).collect::<Vec<_>>().join(", "))
+        format!(
+            "there is no such fault; the faults are {}",
+            faults().map(FaultKind::name).collect::<Vec<_>>().join(", ")
+        )
     })
 }
 
@@ -176,5 +184,8 @@ fn budget(text: &str) -> std::result::Result<u64, &'static str> {
 
 fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     let is_usable = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
-    humantime::parse_duration(text).ok().filter(is_usable).ok_or("give a length of time with its unit, such as `30s` or `2m`")
+    humantime::parse_duration(text)
+        .ok()
+        .filter(is_usable)
+        .ok_or("give a length of time with its unit, such as `30s` or `2m`")
 }

@@ -41,16 +41,24 @@ pub(crate) fn complain(error: &Error) {
 
 /// A bar on standard error. It draws nothing unless that is a terminal.
 pub(crate) fn progress_bar(label: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} [{bar:30.cyan}] {pos}/{len} scenarios").map(|style| style.progress_chars("=> "));
-    ProgressBar::new(1).with_message(printable(label)).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+    let style = ProgressStyle::with_template("{msg} [{bar:30.cyan}] {pos}/{len} scenarios")
+        .map(|style| style.progress_chars("=> "));
+    ProgressBar::new(1)
+        .with_message(printable(label))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 /// Users' text as one line that can neither steer a terminal nor reorder what stands around it.
 pub(crate) fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        let is_steering = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
-        if character.is_control() || is_steering { line.extend(character.escape_default()) } else { line.push(character) }
+        let is_steering =
+            matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+        if character.is_control() || is_steering {
+            line.extend(character.escape_default())
+        } else {
+            line.push(character)
+        }
     }
     line
 }
@@ -68,5 +76,9 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 
 /// "12 ms" or "3.4 s".
 pub(crate) fn elapsed(time: Duration) -> String {
-    if time < Duration::from_secs(1) { format!("{} ms", time.as_millis()) } else { format!("{:.1} s", time.as_secs_f64()) }
+    if time < Duration::from_secs(1) {
+        format!("{} ms", time.as_millis())
+    } else {
+        format!("{:.1} s", time.as_secs_f64())
+    }
 }

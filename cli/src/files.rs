@@ -19,7 +19,9 @@ pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
         _ => file.take(MAX_TRACE_BYTES + 1).read_to_end(&mut bytes).map(|length| length as u64),
     });
     match read {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(refuse("does not exist: no such file".into(), RECORD_AGAIN)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(refuse("does not exist: no such file".into(), RECORD_AGAIN));
+        }
         Err(error) => return Err(refuse(format!("cannot be read: {error}"), "check the path and its permissions")),
         Ok(length) if length > MAX_TRACE_BYTES => {
             let cause = format!("is too large: the limit for a trace is {} MiB", MAX_TRACE_BYTES >> 20);
@@ -30,14 +32,21 @@ pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
     read_trace(&bytes).map_err(|unreadable| match unreadable {
         Unreadable::Empty => refuse("is empty".into(), RECORD_AGAIN),
         Unreadable::NotText => refuse("is not text in UTF-8 or UTF-16".into(), RECORD_AGAIN),
-        Unreadable::Truncated(line) => refuse(format!("is truncated: its JSON ends early, on line {line}"), "copy or record it again"),
+        Unreadable::Truncated(line) => {
+            refuse(format!("is truncated: its JSON ends early, on line {line}"), "copy or record it again")
+        }
         Unreadable::TooDeep => refuse("is nested too deeply: the limit is 127 levels".into(), RECORD_AGAIN),
         Unreadable::NotJson(why) => refuse(format!("is not valid JSON: {why}"), RECORD_AGAIN),
         Unreadable::Newer(version) => refuse(
-            format!("has a newer format: its format_version is {version}, and this release reads up to {FORMAT_VERSION}"),
+            format!(
+                "has a newer format: its format_version is {version}, and this release reads up to {FORMAT_VERSION}"
+            ),
             "upgrade `retrial` and `retrial-cli`",
         ),
-        Unreadable::Report => refuse("is a report, not a trace".into(), "each of its `results` has a `trace`, which can be saved as a file"),
+        Unreadable::Report => refuse(
+            "is a report, not a trace".into(),
+            "each of its `results` has a `trace`, which can be saved as a file",
+        ),
         Unreadable::NotATrace(why) => refuse(format!("is not a trace: {why}"), RECORD_AGAIN),
     })
 }
@@ -45,7 +54,10 @@ pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
 /// Writes beside `path` and then renames, creating folders as needed.
 pub(crate) fn save(path: &Path, content: &str) -> Result<()> {
     replace(path, content.as_bytes()).map_err(|error| {
-        Error::new(format!("`{}` cannot be written: {error}", path.display()), "choose another path, or make room for it")
+        Error::new(
+            format!("`{}` cannot be written: {error}", path.display()),
+            "choose another path, or make room for it",
+        )
     })
 }
 

@@ -50,7 +50,9 @@ impl Binary {
     fn current() -> Option<Self> {
         let path = env::current_exe().ok()?;
         let (stem, folder) = (path.file_stem()?.to_str()?, path.parent()?);
-        let unhashed = stem.rsplit_once('-').filter(|(_, hash)| hash.len() == 16 && hash.chars().all(|digit| digit.is_ascii_hexdigit()));
+        let unhashed = stem
+            .rsplit_once('-')
+            .filter(|(_, hash)| hash.len() == 16 && hash.chars().all(|digit| digit.is_ascii_hexdigit()));
         let (kind, name) = match unhashed {
             Some((name, _)) => (Kind::Test, name),
             None if folder.ends_with("examples") => (Kind::Example, stem),
@@ -82,7 +84,9 @@ impl Binary {
         match if self.kind == Kind::Test { Reach::ByName } else { reach(&root) } {
             Reach::ByDefault => {}
             Reach::ByName => words.extend(["-p".to_owned(), package]),
-            Reach::ByPath => words.extend(["--manifest-path".to_owned(), root.join("Cargo.toml").display().to_string()]),
+            Reach::ByPath => {
+                words.extend(["--manifest-path".to_owned(), root.join("Cargo.toml").display().to_string()])
+            }
         }
         words.extend([flag.to_owned(), name, "--".to_owned()]);
         Some(words)
@@ -99,10 +103,14 @@ enum Reach {
 fn reach(package: &Path) -> Reach {
     let here = env::current_dir().unwrap_or_default();
     let manifest_in = |folder: &Path| fs::read_to_string(folder.join("Cargo.toml")).ok();
-    let Some((nearest, manifest)) = here.ancestors().find_map(|folder| Some((folder, manifest_in(folder)?))) else { return Reach::ByPath };
+    let Some((nearest, manifest)) = here.ancestors().find_map(|folder| Some((folder, manifest_in(folder)?))) else {
+        return Reach::ByPath;
+    };
     let Ok(member) = package.strip_prefix(nearest) else { return Reach::ByPath };
     let is_default = match manifest.split_once("default-members") {
-        Some((_, list)) => list.split(']').next().is_some_and(|list| list.contains(&format!("\"{}\"", member.display()))),
+        Some((_, list)) => {
+            list.split(']').next().is_some_and(|list| list.contains(&format!("\"{}\"", member.display())))
+        }
         None => !manifest.contains("[package]"),
     };
     match () {
@@ -114,5 +122,9 @@ fn reach(package: &Path) -> Reach {
 
 fn quoted(word: &str) -> String {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

@@ -46,7 +46,12 @@ pub(crate) fn target(pattern: &str) -> Result<&'static Target> {
 
 fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
     let targets = all()?;
-    let name = pattern.split(['.', ':']).filter(|segment| !segment.is_empty()).collect::<Vec<_>>().join("::").replace('-', "_");
+    let name = pattern
+        .split(['.', ':'])
+        .filter(|segment| !segment.is_empty())
+        .collect::<Vec<_>>()
+        .join("::")
+        .replace('-', "_");
     let those = |test: &dyn Fn(&str) -> bool| targets.iter().filter(|target| test(&target.path)).collect::<Vec<_>>();
     let in_module = |path: &str| path.match_indices("::").any(|(end, _)| path_ends_with(&path[..end], &name));
     match (those(&|path| path == name), those(&|path| path_ends_with(path, &name)), those(&in_module)) {
@@ -69,9 +74,13 @@ fn ambiguous(pattern: &str, targets: &[&Target]) -> Error {
 /// Fails if a scenario names a site that does not exist.
 pub(crate) fn check_sites(scenario: &Scenario) -> Result<()> {
     let names = || Registry::get().sites.iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
-    let mut at_sites = scenario.steps.iter().filter(|step| !step.kind.is_about_message() && step.kind != FaultKind::Choose);
+    let mut at_sites =
+        scenario.steps.iter().filter(|step| !step.kind.is_about_message() && step.kind != FaultKind::Choose);
     match at_sites.find(|step| names().all(|name| name != step.place)) {
-        Some(step) => Err(Error::new(format!("`{step}` names no read or write: there is no site `{}`", step.place), near(&step.place, names()))),
+        Some(step) => Err(Error::new(
+            format!("`{step}` names no read or write: there is no site `{}`", step.place),
+            near(&step.place, names()),
+        )),
         None => Ok(()),
     }
 }

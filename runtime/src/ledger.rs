@@ -85,7 +85,9 @@ impl<'a> Ledger<'a> {
             wrappers,
             keys: HashMap::new(),
         };
-        for outer in operations.iter().filter_map(|call| call.parent.filter(|outer| operations[*outer].site == call.site)) {
+        for outer in
+            operations.iter().filter_map(|call| call.parent.filter(|outer| operations[*outer].site == call.site))
+        {
             ledger.bookings[outer] = Booking::Wrapper;
         }
 

@@ -24,7 +24,8 @@ pub(super) fn run(as_json: bool) -> Result<Exit> {
     }
 
     let targets = targets.iter().map(|target| (target.path.clone(), target.location.clone()));
-    let sites = sites.iter().map(|site| (format!("{:5}  {}", site.kind, site.path), site.location.clone().unwrap_or_default()));
+    let sites =
+        sites.iter().map(|site| (format!("{:5}  {}", site.kind, site.path), site.location.clone().unwrap_or_default()));
     let mut text = String::new();
     for (heading, rows) in [("Targets", targets.collect::<Vec<_>>()), ("\nSites", sites.collect())] {
         let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);

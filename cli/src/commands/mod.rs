@@ -12,7 +12,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<Exit> {
     match arguments.command.unwrap_or(Command::Test(arguments.test)) {
         Command::Test(test) => test::run(&test),
         Command::List { json } => list::run(json),
-        Command::Record { target, out, scenario, limit } => traces::record(&target, &out, &scenario.unwrap_or_default(), limit),
+        Command::Record { target, out, scenario, limit } => {
+            traces::record(&target, &out, &scenario.unwrap_or_default(), limit)
+        }
         Command::Replay { file, limit } => traces::replay(&file, limit),
         Command::Check { file } => traces::check(&file),
         Command::Version => console::print(concat!("retrial ", env!("CARGO_PKG_VERSION"), "\n")).map(|_| Exit::Safe),

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use indicatif::ProgressBar;
 use retrial::__engine::{
-    Aspect, Code, Difference, Ending, Outcome, Recording, Request, Runner, Scenario, Stop, Target, Work, blank_recording, check_saved,
-    differences,
+    Aspect, Code, Difference, Ending, Outcome, Recording, Request, Runner, Scenario, Stop, Target, Work,
+    blank_recording, check_saved, differences,
 };
 
 use crate::arguments::Limit;
@@ -22,7 +22,8 @@ pub(super) fn record(pattern: &str, out: &Path, scenario: &Scenario, limit: Limi
     let blank = blank_recording(target, scenario);
     let recording = outcome.recording.as_ref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;
-    let summary = format!("Recorded {} of {} in {}", counted(recording.operations.len(), "call"), target.path, out.display());
+    let summary =
+        format!("Recorded {} of {} in {}", counted(recording.operations.len(), "call"), target.path, out.display());
     console::print(&(printable(&summary) + "\n"))?;
     match failure(&outcome, scenario) {
         Some(cause) => Err(Error::new(format!("`{}` failed: {cause}", target.path), "the trace shows how far it got")),
@@ -33,14 +34,16 @@ pub(super) fn record(pattern: &str, out: &Path, scenario: &Scenario, limit: Limi
 pub(super) fn replay(file: &Path, limit: Limit) -> Result<Exit> {
     let saved = files::load_trace(file)?;
     let target = select::target(&saved.target)?;
-    let unreadable = |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
+    let unreadable =
+        |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
     let scenario: Scenario = saved.scenario.parse().map_err(unreadable)?;
     let mut pool = Pool::start(1)?;
     let mut run = || {
         let outcome = run_once(&mut pool, target, &scenario, limit);
         let cause = failure(&outcome, &scenario).unwrap_or_default();
         let has_run = matches!(outcome.stop, None | Some(Stop::Hang(_)));
-        let not_run = || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
+        let not_run =
+            || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
         outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
     let fresh = run()?;
@@ -50,7 +53,8 @@ pub(super) fn replay(file: &Path, limit: Limit) -> Result<Exit> {
         // A value that is new in every run, such as a timestamp, says nothing about the saved one.
         let volatile = differences(&fresh, &run()?);
         let is_volatile = |found: &Difference| {
-            found.aspect >= Aspect::Arguments && volatile.iter().any(|other| (other.position, other.aspect) == (found.position, found.aspect))
+            found.aspect >= Aspect::Arguments
+                && volatile.iter().any(|other| (other.position, other.aspect) == (found.position, found.aspect))
         };
         let before = found.len();
         found.retain(|difference| !is_volatile(difference));
@@ -70,19 +74,23 @@ pub(super) fn replay(file: &Path, limit: Limit) -> Result<Exit> {
 /// The first delivery that one run acknowledged and the other did not. AgentIdem records none.
 fn delivery_difference(saved: &Recording, fresh: &Recording) -> Option<(String, [String; 2])> {
     let describe = |recording: &Recording, position: usize| match recording.deliveries.get(position) {
-        Some(delivery) if delivery.ending() == Some(&Ending::Acknowledged) => format!("message {} was acknowledged", delivery.message),
+        Some(delivery) if delivery.ending() == Some(&Ending::Acknowledged) => {
+            format!("message {} was acknowledged", delivery.message)
+        }
         Some(delivery) => format!("message {} was not acknowledged", delivery.message),
         None => "no further delivery".to_owned(),
     };
     let count = if saved.deliveries.is_empty() { 0 } else { saved.deliveries.len().max(fresh.deliveries.len()) };
-    let mut both = (0..count).map(|position| (format!("delivery {}", position + 1), [describe(saved, position), describe(fresh, position)]));
+    let mut both = (0..count)
+        .map(|position| (format!("delivery {}", position + 1), [describe(saved, position), describe(fresh, position)]));
     both.find(|(_, sides)| sides[0] != sides[1])
 }
 
 pub(super) fn check(file: &Path) -> Result<Exit> {
     let checked = check_saved(files::load_trace(file)?);
     if let (Some(site), []) = (checked.undecidable.first(), checked.findings.as_slice()) {
-        let cause = format!("`{site}` took effect more than once, and the trace holds nothing that tells those calls apart");
+        let cause =
+            format!("`{site}` took effect more than once, and the trace holds nothing that tells those calls apart");
         return Err(Error::new(cause, "declare `identity = ...` on it, and record again"));
     }
     console::print(&terminal::saved_check(&checked))?;
@@ -96,7 +104,8 @@ fn run_once(pool: &mut Pool, target: &'static Target, scenario: &Scenario, limit
         runner.submit(Request::alone(work));
         runner.collect()
     };
-    let failed_to_prepare = target.options.has_prepare.then(|| run(Work::Prepare)).filter(|outcome| outcome.stop.is_some());
+    let failed_to_prepare =
+        target.options.has_prepare.then(|| run(Work::Prepare)).filter(|outcome| outcome.stop.is_some());
     failed_to_prepare.unwrap_or_else(|| run(Work::Play(scenario.clone())))
 }
 

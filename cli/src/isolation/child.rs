@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
-use retrial::__engine::{self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Stop, Target};
+use retrial::__engine::{
+    self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Stop, Target,
+};
 
 use super::INTERRUPTED;
 use super::wire::{Context, Frame, Order, send};

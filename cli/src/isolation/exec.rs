@@ -30,7 +30,8 @@ const POLL: Duration = Duration::from_millis(20);
 pub(super) fn lanes(count: usize, arguments: &[OsString]) -> io::Result<Vec<Box<dyn Lane>>> {
     let lane = |_| {
         let (program, folder) = (std::env::current_exe()?, tempfile::Builder::new().prefix("retrial-").tempdir()?);
-        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, prepared: Vec::new() }) as _)
+        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, prepared: Vec::new() })
+            as _)
     };
     (0..count).map(lane).collect()
 }
@@ -39,7 +40,10 @@ pub(super) fn lanes(count: usize, arguments: &[OsString]) -> io::Result<Vec<Box<
 pub(crate) fn serve_if_child() {
     let Some(folder) = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from) else { return };
     // Taking the order away keeps a harness that the scenario itself starts from carrying it out too.
-    let Ok(order) = fs::read(folder.join(ORDER)).and_then(|order| fs::remove_file(folder.join(ORDER)).map(|()| order)) else { return };
+    let Ok(order) = fs::read(folder.join(ORDER)).and_then(|order| fs::remove_file(folder.join(ORDER)).map(|()| order))
+    else {
+        return;
+    };
     print!("{OUTPUT_STARTS}");
     if let Err(error) = serve(&folder, &order) {
         eprintln!("the scenario could not be started: {error}");
@@ -55,7 +59,8 @@ fn serve(folder: &Path, order: &[u8]) -> io::Result<()> {
     #[cfg(unix)]
     super::unix::forbid_core_dumps();
     let frames = Arc::new(File::options().append(true).open(folder.join(FRAMES))?);
-    let assignment = Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?).ok_or(io::ErrorKind::NotFound)?;
+    let assignment =
+        Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?).ok_or(io::ErrorKind::NotFound)?;
     assignment.serve(&serde_json::from_slice(order)?, &frames);
     Ok(())
 }
@@ -88,10 +93,16 @@ impl Lane for ExecLane {
         let mut child = command.spawn()?;
         drop(command);
         let gone = watch(&mut child, output, order)?;
-        if order.request.work == Work::Prepare { self.prepared.push(child) } else { kill_all(&mut child) }
+        if order.request.work == Work::Prepare {
+            self.prepared.push(child)
+        } else {
+            kill_all(&mut child)
+        }
 
         if folder.join(ORDER).exists() {
-            return Err(io::Error::other("this binary, started again, did not come to the same call into `retrial_cli`"));
+            return Err(io::Error::other(
+                "this binary, started again, did not come to the same call into `retrial_cli`",
+            ));
         }
         let mut frames = read_frames(&mut BufReader::new(File::open(folder.join(FRAMES))?))?;
         frames.push(gone);

@@ -37,7 +37,12 @@ pub(super) fn lanes(count: usize) -> io::Result<Vec<Box<dyn Lane>>> {
             let _ = Supervisor::new(orders, reports).and_then(Supervisor::serve);
             unix::exit_now();
         };
-        lanes.push(ForkLane { supervisor, instructions: Some(instructions), frames: BufReader::new(frames), context: None });
+        lanes.push(ForkLane {
+            supervisor,
+            instructions: Some(instructions),
+            frames: BufReader::new(frames),
+            context: None,
+        });
     }
     Ok(lanes.into_iter().map(|lane| Box::new(lane) as _).collect())
 }
@@ -105,11 +110,17 @@ impl Supervisor {
                     let assignment = assignment.as_ref().ok_or(io::ErrorKind::NotFound)?;
                     let Some(child) = unix::fork()? else {
                         // A bug of ours must not unwind into the supervisor's loop.
-                        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| assignment.serve(&order, &self.frames)));
+                        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                            assignment.serve(&order, &self.frames)
+                        }));
                         unix::exit_now();
                     };
                     let gone = self.watch(child, &order);
-                    if order.request.work == Work::Prepare { prepared.push(child) } else { unix::kill_group(child) }
+                    if order.request.work == Work::Prepare {
+                        prepared.push(child)
+                    } else {
+                        unix::kill_group(child)
+                    }
                     let _ = send(&*self.frames, &gone);
                 }
                 None => {}
@@ -127,7 +138,8 @@ impl Supervisor {
         let status = loop {
             // While an order runs, the harness says nothing. So if that pipe stirs, the harness is gone.
             let harness = Some(self.instructions.get_ref().as_fd()).filter(|_| !is_asked);
-            let [has_output, is_orphaned, _] = unix::readable([Some(self.output.as_fd()), harness, notice.as_ref().map(AsFd::as_fd)], patience);
+            let [has_output, is_orphaned, _] =
+                unix::readable([Some(self.output.as_fd()), harness, notice.as_ref().map(AsFd::as_fd)], patience);
             if has_output {
                 self.drain(&mut tail);
             }

@@ -45,12 +45,15 @@ pub(super) fn carry_out(lane: &mut dyn Lane, target: &Target, context: &Arc<Cont
 
 fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> io::Result<Outcome> {
     let mut frames = lane.run(context, order)?;
-    let Some(Frame::Gone(death, output)) = frames.pop() else { return Err(io::Error::other("its supervisor has ended")) };
+    let Some(Frame::Gone(death, output)) = frames.pop() else {
+        return Err(io::Error::other("its supervisor has ended"));
+    };
     if let Some(Frame::Done(outcome)) = frames.pop() {
         return Ok(Outcome { output, ..*outcome });
     }
     let (Work::Play(scenario), false) = (&order.request.work, is_interrupted()) else {
-        let stop = if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
+        let stop =
+            if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
         return Ok(Outcome { output, ..Outcome::stopped(stop) });
     };
     let sweep = |lane: &mut dyn Lane| match target.options.has_teardown {
@@ -87,7 +90,8 @@ fn piece_together(target: &Target, scenario: &Scenario, frames: Vec<Frame>) -> R
         match frame {
             Frame::Call(index, mut alone, delivery, parent) => {
                 let Some(call) = alone.operations.pop() else { continue };
-                let site = recording.registered.iter().find(|site| **site == call.site).cloned().unwrap_or(call.site.clone());
+                let site =
+                    recording.registered.iter().find(|site| **site == call.site).cloned().unwrap_or(call.site.clone());
                 put(&mut recording.operations, index, Operation { site, delivery, parent, ..call });
             }
             Frame::Delivery(index, delivery) => {

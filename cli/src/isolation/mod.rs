@@ -50,7 +50,9 @@ impl Pool {
         let may_fork = match std::env::var("RETRIAL_ISOLATION").as_deref() {
             Err(_) | Ok("" | "fork") => true,
             Ok("exec") => false,
-            Ok(other) => return Err(Error::new(format!("RETRIAL_ISOLATION is `{other}`"), "set it to `fork` or `exec`")),
+            Ok(other) => {
+                return Err(Error::new(format!("RETRIAL_ISOLATION is `{other}`"), "set it to `fork` or `exec`"));
+            }
         };
         let arguments: Vec<_> = std::env::args_os().skip(1).collect();
         let lanes = fork_lanes(jobs, may_fork).unwrap_or_else(|| exec::lanes(jobs, &arguments));

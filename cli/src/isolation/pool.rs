@@ -84,15 +84,20 @@ fn work(mut lane: Box<dyn Lane>, position: usize, job: usize, shared: &Shared, o
     loop {
         // A run whose trace will be shown goes to the first lane, so that its `job_index()` is always the same.
         let is_mine = |queue: &Queue| {
-            position < queue.lanes && queue.requests.front().is_some_and(|(_, request)| position == 0 || request.known.is_some())
+            position < queue.lanes
+                && queue.requests.front().is_some_and(|(_, request)| position == 0 || request.known.is_some())
         };
         let waited = shared.changed.wait_while(shared.queue(), |queue| !queue.is_closed && !is_mine(queue));
         let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-        let (Some((number, request)), Some((target, context))) = (queue.requests.pop_front(), queue.subject.clone()) else { return };
+        let (Some((number, request)), Some((target, context))) = (queue.requests.pop_front(), queue.subject.clone())
+        else {
+            return;
+        };
         let time_limit = queue.time_limit;
         drop(queue);
         // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
-        let kill_after = if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
+        let kill_after =
+            if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
         let order = Order { request, job, time_limit, kill_after, keeps_journal: false };
         let _ = outcomes.send((number, carry_out(&mut *lane, target, &context, &order)));
     }
@@ -147,9 +152,15 @@ impl Runner for TargetRunner<'_> {
             }
             match self.pool.outcomes.recv_timeout(INTERRUPT_POLL) {
                 Ok((number, outcome)) => drop(self.early.insert(number, outcome)),
-                Err(RecvTimeoutError::Timeout) if is_interrupted() => self.pool.interrupters.iter().for_each(|interrupt| interrupt()),
-                Err(RecvTimeoutError::Timeout) if !self.pool.threads.iter().any(JoinHandle::is_finished) => self.progress.tick(),
-                Err(_) => return Outcome::stopped(Stop::Failed("one of the harness's own threads has ended".to_owned())),
+                Err(RecvTimeoutError::Timeout) if is_interrupted() => {
+                    self.pool.interrupters.iter().for_each(|interrupt| interrupt())
+                }
+                Err(RecvTimeoutError::Timeout) if !self.pool.threads.iter().any(JoinHandle::is_finished) => {
+                    self.progress.tick()
+                }
+                Err(_) => {
+                    return Outcome::stopped(Stop::Failed("one of the harness's own threads has ended".to_owned()));
+                }
             }
         }
     }

@@ -72,7 +72,11 @@ mod linux {
 
     /// Which of `files` can be read or have been closed, after waiting up to `limit` for one.
     pub fn readable<const N: usize>(files: [Option<BorrowedFd<'_>>; N], limit: Duration) -> [bool; N] {
-        let watch = |file: Option<BorrowedFd<'_>>| libc::pollfd { fd: file.map_or(-1, |file| file.as_raw_fd()), events: libc::POLLIN, revents: 0 };
+        let watch = |file: Option<BorrowedFd<'_>>| libc::pollfd {
+            fd: file.map_or(-1, |file| file.as_raw_fd()),
+            events: libc::POLLIN,
+            revents: 0,
+        };
         let mut watched = files.map(watch);
         // SAFETY: the pointer is to N live entries.
         unsafe { libc::poll(watched.as_mut_ptr(), N as libc::nfds_t, limit.as_millis() as i32) };

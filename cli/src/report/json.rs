@@ -90,7 +90,8 @@ pub(super) fn render(report: &Report) -> String {
         interrupted: report.is_interrupted,
         fault_count: ran().map(|conclusion| conclusion.scenarios.saturating_sub(1)).sum(),
         unsafe_count: results.iter().filter(|result| !result.safe).count(),
-        baseline_succeeded: ran().all(|conclusion| conclusion.baseline_succeeded() || conclusion.safety() == Safety::Skipped),
+        baseline_succeeded: ran()
+            .all(|conclusion| conclusion.baseline_succeeded() || conclusion.safety() == Safety::Skipped),
         results,
         targets: report.entries.iter().map(target).collect(),
         unreached_sites: report.unreached().map(|site| site.path.as_str()).collect(),
@@ -101,11 +102,25 @@ pub(super) fn render(report: &Report) -> String {
 fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
     let mut results: Vec<(JsonResult<'_>, &Witness)> = Vec::new();
     for witness in entry.witnesses() {
-        let is_same_run = |first: &Witness| first.scenario == witness.scenario && first.is_confirmed.unwrap_or(true) == witness.is_confirmed.unwrap_or(true);
+        let is_same_run = |first: &Witness| {
+            first.scenario == witness.scenario
+                && first.is_confirmed.unwrap_or(true) == witness.is_confirmed.unwrap_or(true)
+        };
         let position = results.iter().position(|(_, first)| is_same_run(first)).unwrap_or_else(|| {
             let (trace, output) = (&witness.recording, witness.output.as_str());
             let (scenario, metrics) = (trace.scenario.as_str(), Metrics::of(trace));
-            results.push((JsonResult { target: &entry.target.path, scenario, safe: true, findings: Vec::new(), output, metrics, trace }, witness));
+            results.push((
+                JsonResult {
+                    target: &entry.target.path,
+                    scenario,
+                    safe: true,
+                    findings: Vec::new(),
+                    output,
+                    metrics,
+                    trace,
+                },
+                witness,
+            ));
             results.len() - 1
         });
         let result = &mut results[position].0;
@@ -140,7 +155,11 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
     let invariants = conclusion.invariants.iter().map(|(name, clauses)| JsonInvariant {
         name,
         result: clauses.values().copied().max().unwrap_or(Standing::NotExercised),
-        clauses: clauses.iter().filter(|(clause, _)| !clause.is_empty()).map(|(clause, standing)| (clause.as_str(), *standing)).collect(),
+        clauses: clauses
+            .iter()
+            .filter(|(clause, _)| !clause.is_empty())
+            .map(|(clause, standing)| (clause.as_str(), *standing))
+            .collect(),
     });
     let findings = conclusion.witnesses.iter().map(|witness| &witness.finding);
     let over_budget = findings.filter(|finding| finding.details.get("invariant").is_some_and(|name| name == "budget"));

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use retrial::__engine::{
-    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Registry, Runner, Safety, Site, Target, Witness,
+    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Registry, Runner, Safety, Site, Target,
+    Witness,
 };
 
 use crate::arguments::Outputs;
@@ -44,7 +45,8 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 6] = [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
+    pub const ALL: [Self; 6] =
+        [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
 
     /// The word in front of an entry, and the words for it in a summary.
     pub fn words(self) -> (&'static str, &'static str) {
@@ -76,7 +78,15 @@ impl Entry {
         // That one scenario is safe says nothing against an `xfail`.
         let is_searched = plan.max_faults > 0 || conclusion.safety() == Safety::Unsafe;
         let xfail = target.options.xfail.filter(|_| is_searched).map(str::to_owned);
-        Self { name: target.path.clone(), location: target.location.clone(), xfail, target, plan, conclusion, elapsed: started.elapsed() }
+        Self {
+            name: target.path.clone(),
+            location: target.location.clone(),
+            xfail,
+            target,
+            plan,
+            conclusion,
+            elapsed: started.elapsed(),
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -99,7 +109,8 @@ impl Entry {
 
     /// In how many scenarios each kind of fault fired.
     pub fn faults_fired(&self) -> Vec<(FaultKind, u64)> {
-        let total = |kind| self.conclusion.fired.iter().filter(|((_, fired), _)| *fired == kind).map(|(_, count)| count).sum();
+        let total =
+            |kind| self.conclusion.fired.iter().filter(|((_, fired), _)| *fired == kind).map(|(_, count)| count).sum();
         let kinds = FaultKind::ALL.iter().filter(|kind| **kind != FaultKind::Switch);
         kinds.map(|kind| (*kind, total(*kind))).filter(|(_, count)| *count > 0).collect()
     }
@@ -114,7 +125,10 @@ impl Entry {
         let Self { plan, conclusion, .. } = self;
         let bound = counted(if conclusion.stopped_early { conclusion.depth } else { plan.max_faults }, "fault");
         let races = conclusion.fired.keys().any(|(_, kind)| *kind == FaultKind::Switch);
-        let bound = format!("up to {bound}{}", if races { format!(" and {MAX_PREEMPTIONS} preemptions") } else { String::new() });
+        let bound = format!(
+            "up to {bound}{}",
+            if races { format!(" and {MAX_PREEMPTIONS} preemptions") } else { String::new() }
+        );
         let known = conclusion.scenarios + conclusion.left_out;
         let mut text = match () {
             () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
@@ -158,8 +172,14 @@ impl Report {
 
     /// The registered sites that no scenario called.
     pub fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
-        let is_unreached = |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
-        Registry::get().sites.iter().enumerate().filter(move |(position, _)| is_unreached(position)).map(|(_, site)| site)
+        let is_unreached =
+            |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
+        Registry::get()
+            .sites
+            .iter()
+            .enumerate()
+            .filter(move |(position, _)| is_unreached(position))
+            .map(|(_, site)| site)
     }
 }
 

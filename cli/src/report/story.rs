@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use retrial::__engine::{Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, SiteKind};
+use retrial::__engine::{
+    Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, SiteKind,
+};
 
 use crate::console::{clipped, counted};
 
@@ -53,7 +55,10 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
     for delivery in &recording.deliveries {
         // That a lone message arrives, and is acknowledged in the end, goes without saying.
         if recording.messages > 1 || delivery.attempt > 1 || !delivery.faults.is_empty() {
-            rows.push((delivery.began.tick, arrival(recording, delivery, delivery.began.elapsed.saturating_sub(latest))));
+            rows.push((
+                delivery.began.tick,
+                arrival(recording, delivery, delivery.began.elapsed.saturating_sub(latest)),
+            ));
         }
         if let Some((moment, ending)) = &delivery.ended {
             rows.push((moment.tick, Row::new(Some(delivery.actor), ending_words(ending))));
@@ -68,7 +73,10 @@ fn signature(call: &Operation) -> String {
     if matches!(call.site.kind, SiteKind::Event | SiteKind::Choice) {
         return call.site.name.clone();
     }
-    let arguments = call.args.iter().map(|(_, value)| if value.is_opaque() { "_".to_owned() } else { clipped(&value.to_string(), ARGUMENT_CHARS) });
+    let arguments = call
+        .args
+        .iter()
+        .map(|(_, value)| if value.is_opaque() { "_".to_owned() } else { clipped(&value.to_string(), ARGUMENT_CHARS) });
     let skipped = call.site.skips_args.then(|| "..".to_owned());
     format!("{}({})", call.site.name, arguments.chain(skipped).collect::<Vec<_>>().join(", "))
 }
@@ -85,7 +93,10 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         Booking::Nothing | Booking::Wrapper => None,
     };
     let result = call.result.as_ref().filter(|result| !result.is_null()).map(ToString::to_string);
-    let said = call.verdict.as_ref().map(|verdict| format!("{} {}", verdict.decision, verdict.reason.as_deref().unwrap_or_default()));
+    let said = call
+        .verdict
+        .as_ref()
+        .map(|verdict| format!("{} {}", verdict.decision, verdict.reason.as_deref().unwrap_or_default()));
     match (booked, &call.error) {
         (Some(booked), Some(error)) => format!("{booked}, but the caller got: {error}"),
         (Some(booked), None) if call.body == Body::Abandoned => format!("{booked}, but the caller gave up"),
@@ -111,7 +122,8 @@ fn fault_words(fault: &Injected) -> String {
 }
 
 fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
-    let message = if recording.messages > 1 { format!("message {}", delivery.message) } else { "the message".to_owned() };
+    let message =
+        if recording.messages > 1 { format!("message {}", delivery.message) } else { "the message".to_owned() };
     let gap = Duration::from_secs(gap.as_secs());
     let text = match (delivery.attempt, gap.is_zero()) {
         (1, _) if delivery.actor == Actor::B => format!("gets {message} too"),
@@ -119,7 +131,8 @@ fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
         (_, true) => format!("gets {message} again"),
         (_, false) => format!("gets {message} again, {} later", humantime::format_duration(gap)),
     };
-    let faults: Vec<String> = delivery.faults.iter().map(|kind| fault_words(&Injected { kind: *kind, after: false })).collect();
+    let faults: Vec<String> =
+        delivery.faults.iter().map(|kind| fault_words(&Injected { kind: *kind, after: false })).collect();
     Row { fault: faults.join(", "), ..Row::new(Some(delivery.actor), text) }
 }
 
@@ -137,8 +150,11 @@ fn abridge(rows: Vec<Row>) -> Vec<Row> {
     if rows.len() <= LONG_STORY {
         return rows;
     }
-    let those = |test: fn(&Row) -> bool| rows.iter().enumerate().filter(move |(_, row)| test(row)).map(|(position, _)| position).take(6);
-    let anchors: Vec<usize> = those(|row| row.is_marked).chain(those(|row| !row.fault.is_empty())).chain([0, rows.len() - 1]).collect();
+    let those = |test: fn(&Row) -> bool| {
+        rows.iter().enumerate().filter(move |(_, row)| test(row)).map(|(position, _)| position).take(6)
+    };
+    let anchors: Vec<usize> =
+        those(|row| row.is_marked).chain(those(|row| !row.fault.is_empty())).chain([0, rows.len() - 1]).collect();
     let (mut told, mut left_out) = (Vec::new(), 0_usize);
     for (position, row) in rows.into_iter().enumerate() {
         if anchors.iter().all(|anchor| anchor.abs_diff(position) > CONTEXT_ROWS) {

@@ -51,12 +51,19 @@ impl Baseline {
             findings.extend(extra_identities(recording, account, expected));
         }
         for expected in &self.effects {
-            let units = ledger.accounts.iter().find(|account| account.effect == expected.effect).map_or(&[][..], |account| &account.units);
+            let units = ledger
+                .accounts
+                .iter()
+                .find(|account| account.effect == expected.effect)
+                .map_or(&[][..], |account| &account.units);
             // A site may turn out to be a wrapper only under faults. Its inner write then counts.
             let is_due = |index: &usize| {
                 let call = &self.recording.operations[*index];
-                let is_excused = |(message, from): &(u32, usize)| self.recording.message_of(call) == Some(*message) && index >= from;
-                !call.site.may_skip && !excuses.iter().any(is_excused) && !ledger.wrappers.contains(&call.site.path.as_str())
+                let is_excused =
+                    |(message, from): &(u32, usize)| self.recording.message_of(call) == Some(*message) && index >= from;
+                !call.site.may_skip
+                    && !excuses.iter().any(is_excused)
+                    && !ledger.wrappers.contains(&call.site.path.as_str())
             };
             let present = units.iter().filter(|unit| unit.stands || unit.uncertain).count();
             if present < expected.calls.len() {
@@ -83,7 +90,9 @@ impl Baseline {
             }
             let before = || {
                 let calls = self.recording.operations.iter().enumerate();
-                calls.filter(|(_, call)| call.site.kind == SiteKind::Gate && self.recording.message_of(call) == Some(message))
+                calls.filter(|(_, call)| {
+                    call.site.kind == SiteKind::Gate && self.recording.message_of(call) == Some(message)
+                })
             };
             // A subject may be new in every run, or the gate may be asked only after a fault.
             let same = before().rfind(|(_, call)| is_same_question(call, gate));
@@ -95,7 +104,14 @@ impl Baseline {
         reported.chain(refused).collect()
     }
 
-    fn lost(&self, recording: &Recording, units: &[Unit], due: &[usize], present: usize, expected: usize) -> Option<Finding> {
+    fn lost(
+        &self,
+        recording: &Recording,
+        units: &[Unit],
+        due: &[usize],
+        present: usize,
+        expected: usize,
+    ) -> Option<Finding> {
         let is_present = |unit: &&Unit| unit.stands || unit.uncertain;
         let identities: HashSet<u128> = units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
         let baseline = &self.recording.operations;
@@ -113,10 +129,15 @@ impl Baseline {
         let message = match (identity, present) {
             (Some(identity), _) => format!("`{}` never took effect for {}", site.name, brief(identity)),
             (None, 0) => format!("`{}` never took effect", site.name),
-            (None, _) => format!("`{}` took effect {}, but {} with no fault", site.name, times(present), times(expected)),
+            (None, _) => {
+                format!("`{}` took effect {}, but {} with no fault", site.name, times(present), times(expected))
+            }
         };
-        let is_attempt = |call: &Operation| call.site.effect == site.effect && (identity.is_none() || call.identity.as_ref() == identity);
-        let attempts: Vec<usize> = (0..recording.operations.len()).filter(|index| is_attempt(&recording.operations[*index])).collect();
+        let is_attempt = |call: &Operation| {
+            call.site.effect == site.effect && (identity.is_none() || call.identity.as_ref() == identity)
+        };
+        let attempts: Vec<usize> =
+            (0..recording.operations.len()).filter(|index| is_attempt(&recording.operations[*index])).collect();
         let finding = Finding::new(Code::LostWrite, message)
             .at(site)
             .detail("identity", &identity)
@@ -132,7 +153,11 @@ fn permits(gate: &Operation) -> bool {
 }
 
 /// The calls whose effects stand and must not repeat, among those with or without an identity.
-fn standing<'a>(recording: &'a Recording, account: &'a Account<'_>, identified: bool) -> impl Iterator<Item = usize> + 'a {
+fn standing<'a>(
+    recording: &'a Recording,
+    account: &'a Account<'_>,
+    identified: bool,
+) -> impl Iterator<Item = usize> + 'a {
     let units = account.units.iter().filter(move |unit| unit.stands && unit.identity.is_some() == identified);
     units.map(|unit| unit.call).filter(|call| !recording.operations[*call].site.may_repeat)
 }
@@ -148,13 +173,16 @@ fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expe
         (0, _) => format!("for {allowed} messages"),
         _ => format!("but {} with no fault", times(usual)),
     };
-    let finding = Finding::new(Code::DuplicateWrite, format!("`{}` took effect {}, {limit}", excess.site.name, times(calls.len())))
-        .at(&excess.site)
-        .detail("operation_name", &excess.site.name)
-        .detail("count", &calls.len())
-        .detail("baseline", &usual)
-        .note("it has no `identity = ...`, so only its effects were counted")
-        .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
+    let finding = Finding::new(
+        Code::DuplicateWrite,
+        format!("`{}` took effect {}, {limit}", excess.site.name, times(calls.len())),
+    )
+    .at(&excess.site)
+    .detail("operation_name", &excess.site.name)
+    .detail("count", &calls.len())
+    .detail("baseline", &usual)
+    .note("it has no `identity = ...`, so only its effects were counted")
+    .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
     Some(finding.calls(calls))
 }
 
@@ -162,7 +190,8 @@ fn extra_identities(recording: &Recording, account: &Account<'_>, expected: Opti
     let usual = expected.map(|expected| expected.identified).filter(|usual| *usual > 0)?;
     let excess = &recording.operations[standing(recording, account, true).nth(usual)?];
     let calls: Vec<usize> = standing(recording, account, true).collect();
-    let message = format!("`{}` took effect for {} identities, but for {usual} with no fault", excess.site.name, calls.len());
+    let message =
+        format!("`{}` took effect for {} identities, but for {usual} with no fault", excess.site.name, calls.len());
     let finding = Finding::new(Code::ExtraWrite, message)
         .at(&excess.site)
         .detail("count", &calls.len())

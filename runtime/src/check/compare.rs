@@ -36,7 +36,8 @@ pub fn differences(first: &Recording, second: &Recording) -> Vec<Difference> {
     let mut found = Vec::new();
     for position in 0..first.operations.len().max(second.operations.len()) {
         let calls = [first.operations.get(position), second.operations.get(position)];
-        let sides = calls.map(|call| call.map_or_else(|| "no further call".to_owned(), |call| describe(call, Aspect::Call)));
+        let sides =
+            calls.map(|call| call.map_or_else(|| "no further call".to_owned(), |call| describe(call, Aspect::Call)));
         let ([Some(a), Some(b)], true) = (calls, sides[0] == sides[1]) else {
             found.push(Difference { position, aspect: Aspect::Call, sides });
             break;

@@ -16,7 +16,8 @@ pub(super) fn duplicates(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Find
         }
         let repeats = (index..operations.len()).filter(|later| ledger.booking(*later) == Booking::Repeat(first));
         let calls: Vec<usize> = [first].into_iter().chain(repeats).collect();
-        let name = if operations[first].site.path == repeat.site.path { &repeat.site.name } else { &repeat.site.effect };
+        let name =
+            if operations[first].site.path == repeat.site.path { &repeat.site.name } else { &repeat.site.effect };
         let message = format!("`{name}` took effect {} for {}", times(calls.len()), brief(identity));
         let finding = Finding::new(Code::DuplicateWrite, message)
             .at(&repeat.site)
@@ -34,9 +35,12 @@ pub(super) fn reused_keys(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Fin
     let mut findings: Vec<Finding> = Vec::new();
     for (index, swallowed) in recording.operations.iter().enumerate() {
         let (Booking::Swallowed(first), Some(key)) = (ledger.booking(index), &swallowed.key) else { continue };
-        let Some([earlier, later]) = distinct_purposes(recording, &recording.operations[first], swallowed) else { continue };
+        let Some([earlier, later]) = distinct_purposes(recording, &recording.operations[first], swallowed) else {
+            continue;
+        };
         if findings.iter().all(|finding| finding.group != swallowed.site.path) {
-            let message = format!("`{}` got the key {} for both {earlier} and {later}", swallowed.site.name, brief(key));
+            let message =
+                format!("`{}` got the key {} for both {earlier} and {later}", swallowed.site.name, brief(key));
             let finding = Finding::new(Code::KeyReused, message)
                 .at(&swallowed.site)
                 .calls([first, index])

@@ -14,7 +14,9 @@ pub(super) fn hang(recording: &Recording, hang: &Hang) -> Finding {
             "outran the time limit".to_owned(),
             "if it is only slow, raise `--timeout`, and wait with `retrial::clock::sleep`, which takes no real time",
         ),
-        HangCause::CallLimit => (format!("made {MAX_CALLS} calls and did not end"), "put a limit on the loop's attempts"),
+        HangCause::CallLimit => {
+            (format!("made {MAX_CALLS} calls and did not end"), "put a limit on the loop's attempts")
+        }
     };
     let who = match hang.stuck.as_slice() {
         [] => "the scenario".to_owned(),
@@ -67,9 +69,14 @@ pub(super) fn violations(recording: &Recording, checked: &Checked) -> Vec<Findin
             continue;
         }
         let mut lines = violation.message.lines();
-        let subject = if clause.is_empty() { format!("`{name}` does not hold") } else { format!("`{name}` broke its clause `{clause}`") };
+        let subject = if clause.is_empty() {
+            format!("`{name}` does not hold")
+        } else {
+            format!("`{name}` broke its clause `{clause}`")
+        };
         let message = lines.next().map_or_else(|| subject.clone(), |first| format!("{subject}: {first}"));
-        let mut finding = lines.fold(Finding::new(Code::InvariantViolated, message), Finding::note)
+        let mut finding = lines
+            .fold(Finding::new(Code::InvariantViolated, message), Finding::note)
             .calls(violation.calls.iter().copied())
             .detail("invariant", name)
             .detail("error", &violation.message);
@@ -88,7 +95,11 @@ pub(super) fn warnings(recording: &Recording) -> impl Iterator<Item = Finding> {
         let Some(Ending::Panicked(message)) = delivery.ending() else { return None };
         let first_line = brief(&message.lines().next().unwrap_or_default());
         let finding = Finding::new(Code::Panic, format!("{} panicked: {first_line}", name_of(delivery.actor)));
-        Some(finding.detail("error", message).help("return the error instead, so that one failed call cannot take a worker down"))
+        Some(
+            finding
+                .detail("error", message)
+                .help("return the error instead, so that one failed call cannot take a worker down"),
+        )
     });
     let dropped = recording.unacknowledged().next().map(|message| {
         let deliveries = recording.deliveries.iter().filter(|delivery| delivery.message == message).count();

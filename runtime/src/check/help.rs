@@ -6,7 +6,8 @@ const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and
 
 pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
     let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
-    let is_race = [first.actor, repeat.actor].contains(&Actor::B) && recording.scenario.contains(FaultKind::Switch.name());
+    let is_race =
+        [first.actor, repeat.actor].contains(&Actor::B) && recording.scenario.contains(FaultKind::Switch.name());
     match (&first.key, &repeat.key) {
         _ if first.site.path != repeat.site.path => format!(
             "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \
@@ -17,7 +18,8 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
             "the callee had forgotten the key: look the effect up before a late retry, or keep your own record".into()
         }
         (Some(_), Some(_)) => {
-            "the attempts carry different keys: derive the key from what the effect is, so that they all share it".into()
+            "the attempts carry different keys: derive the key from what the effect is, so that they all share it"
+                .into()
         }
         _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {SEND_A_KEY}"),
         _ if anywhere(FaultKind::LateWrite) => {

@@ -23,7 +23,8 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
         if call.site.kind != SiteKind::Write || call.identity.is_some() || call.site.undoes.is_some() {
             continue;
         }
-        let visible: Vec<&Value> = call.args.iter().map(|(_, value)| value).filter(|value| !value.is_opaque()).collect();
+        let visible: Vec<&Value> =
+            call.args.iter().map(|(_, value)| value).filter(|value| !value.is_opaque()).collect();
         match (&call.key, visible.as_slice()) {
             (None, []) if call.site.skips_args || !call.args.is_empty() => blind.push(index),
             (Some(key), []) => call.identity = Some(key.clone()),
@@ -35,7 +36,8 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
     blind.retain(|index| ledger.booking(*index) == Booking::Effect && !recording.operations[*index].site.may_repeat);
     let mut names: Vec<&str> = blind.iter().map(|index| recording.operations[*index].site.name.as_str()).collect();
     names.sort_unstable();
-    let undecidable = names.chunk_by(|a, b| a == b).filter(|calls| calls.len() > 1).map(|calls| calls[0].to_owned()).collect();
+    let undecidable =
+        names.chunk_by(|a, b| a == b).filter(|calls| calls.len() > 1).map(|calls| calls[0].to_owned()).collect();
     let findings = effects::duplicates(&recording, &ledger).into_iter().chain(reused_keys).collect();
     SavedCheck { recording, findings, undecidable }
 }

@@ -186,11 +186,17 @@ impl TryFrom<SavedTrace> for Recording {
             }
             // Where the fields that AgentIdem knows have been edited, they win over ours.
             let declared = saved.site.and_then(|site| trace.sites.get(site));
-            let site = declared.filter(|site| site.name == saved.name && site.kind == saved.kind).unwrap_or_else(|| {
-                bare_sites.entry((saved.name.clone(), saved.kind)).or_insert_with(|| Arc::new(Site::named(&saved.name, saved.kind)))
-            });
+            let site =
+                declared.filter(|site| site.name == saved.name && site.kind == saved.kind).unwrap_or_else(|| {
+                    bare_sites
+                        .entry((saved.name.clone(), saved.kind))
+                        .or_insert_with(|| Arc::new(Site::named(&saved.name, saved.kind)))
+                });
             let body = saved.body.filter(|body| status_of(*body, saved.error.is_some()) == saved.status);
-            let after_previous = Moment { tick: operations.last().map_or(0, |last| last.began.tick).saturating_add(1), ..Moment::default() };
+            let after_previous = Moment {
+                tick: operations.last().map_or(0, |last| last.began.tick).saturating_add(1),
+                ..Moment::default()
+            };
             let began = saved.began.unwrap_or(after_previous);
             let is_lost = saved.body.is_none() && matches!(saved.observation, Observation::Lost);
             let operation = Operation {
@@ -239,7 +245,9 @@ impl Arguments {
     fn spread(mut self) -> Vec<(Cow<'static, str>, Value)> {
         self.0.sort_by(|a, b| a.0.cmp(&b.0));
         match self.0.as_slice() {
-            [(first, positional), (second, named)] if first == "args" && second == "kwargs" && positional.as_list().is_some() => {
+            [(first, positional), (second, named)]
+                if first == "args" && second == "kwargs" && positional.as_list().is_some() =>
+            {
                 let positional = positional.as_list().into_iter().flatten().enumerate();
                 let named = named.fields().map(|(name, value)| (name.to_owned().into(), value.clone()));
                 positional.map(|(position, value)| (position.to_string().into(), value.clone())).chain(named).collect()

@@ -73,7 +73,9 @@ pub fn read_trace(bytes: &[u8]) -> Result<Recording, Unreadable> {
     }
     match serde_json::from_str(text).map_err(explain)? {
         Header { format_version: Some(version), .. } if version > FORMAT_VERSION => Err(Unreadable::Newer(version)),
-        Header { format_version: None, schema_version: Some(_) } if text.contains("\"results\"") => Err(Unreadable::Report),
+        Header { format_version: None, schema_version: Some(_) } if text.contains("\"results\"") => {
+            Err(Unreadable::Report)
+        }
         _ => serde_json::from_str(text).map_err(explain),
     }
 }

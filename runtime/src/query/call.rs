@@ -190,7 +190,7 @@ impl<'t> Call<'t> {
     #[must_use]
     pub fn ended(self) -> Moment {
         let operation = self.operation();
-        match operation.answered.or(operation.landed) {
+        match operation.answered.or(operation.dropped).or(operation.landed) {
             _ if self.is_instant() => self.began(),
             Some(moment) => Moment::new(moment),
             None => self.trace.end(),

@@ -45,7 +45,8 @@ impl Registry {
     }
 
     fn collect() -> Self {
-        let mut sites: Vec<_> = inventory::iter::<&'static SiteDeclaration>().map(|site| (describe(site), site)).collect();
+        let mut sites: Vec<_> =
+            inventory::iter::<&'static SiteDeclaration>().map(|site| (describe(site), site)).collect();
         sites.sort_by(|(a, _), (b, _)| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
 
         // A site's effect is its own, unless another site joins it by name with `effect = ..`.

@@ -53,7 +53,8 @@ impl Caller {
             origin
         });
         let at_home = home().is_some();
-        let survived = |host: HostId| state.hosts[host].is_dead && !at_home && state.survivors.contains(&os::thread_id());
+        let survived =
+            |host: HostId| state.hosts[host].is_dead && !at_home && state.survivors.contains(&os::thread_id());
         match origin.filter(|host| !survived(*host)).and_then(|host| Some((host, state.hosts[host].worker?))) {
             Some((host, actor)) => Self { actor, host: Some(host), at_home },
             None if state.phase == Phase::Deliveries => Self { actor: holder, host: None, at_home: false },

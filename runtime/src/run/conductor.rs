@@ -61,7 +61,9 @@ impl Conductor {
 
     pub fn drive(&mut self, mut goal: Goal<'_>) -> Result<(), Stop> {
         loop {
-            let Some((mut state, rest)) = self.watch.await_rest(|state| matches!(goal, Goal::Returned(done) if done(state)))? else {
+            let Some((mut state, rest)) =
+                self.watch.await_rest(|state| matches!(goal, Goal::Returned(done) if done(state)))?
+            else {
                 return Ok(());
             };
             self.note_survivors(&mut state, &rest);
@@ -88,7 +90,9 @@ impl Conductor {
             }
             match (next, &mut goal) {
                 (Move::Turn(actor), goal) => {
-                    if let (false, Goal::Delivered(deliveries) | Goal::Drained(deliveries)) = (state.turns.give(actor), goal) {
+                    if let (false, Goal::Delivered(deliveries) | Goal::Drained(deliveries)) =
+                        (state.turns.give(actor), goal)
+                    {
                         deliveries.start(&mut state, actor)?;
                     }
                 }
@@ -110,7 +114,10 @@ impl Conductor {
             return Move::Turn(Actor::B);
         }
 
-        let due = WORKERS.iter().filter_map(|actor| if let Duty::Due(at, _) = turns.worker(*actor).duty { Some(at) } else { None }).min();
+        let due = WORKERS
+            .iter()
+            .filter_map(|actor| if let Duty::Due(at, _) = turns.worker(*actor).duty { Some(at) } else { None })
+            .min();
         let is_over = match goal {
             Goal::Returned(done) | Goal::Rested(done) if done(state) => return Move::Finish,
             Goal::Returned(_) | Goal::Rested(_) => false,
@@ -173,7 +180,9 @@ impl Conductor {
     fn note_survivors(&mut self, state: &mut State, rest: &Rest) {
         let dead = state.hosts.iter().filter(|host| host.is_dead).count();
         if std::mem::replace(&mut self.mourned, dead) != dead {
-            state.survivors.extend(rest.others.iter().filter(|other| other.wait == Wait::Untimed).map(|other| other.thread));
+            state
+                .survivors
+                .extend(rest.others.iter().filter(|other| other.wait == Wait::Untimed).map(|other| other.thread));
         }
     }
 }

@@ -52,7 +52,8 @@ impl Deliveries {
     /// Sends an acknowledged message again, if the scenario says so.
     pub fn send_duplicate(&mut self, state: &mut State, message: u32) -> bool {
         let occurrence = self.counts[message as usize - 1].duplicates + 1;
-        if !state.recording.is_acknowledged(message) || !picks(state, FaultKind::DuplicateDelivery, message, occurrence) {
+        if !state.recording.is_acknowledged(message) || !picks(state, FaultKind::DuplicateDelivery, message, occurrence)
+        {
             return false;
         }
         self.send(state, message);
@@ -76,7 +77,9 @@ impl Deliveries {
 
     /// Decides what follows the deliveries that have ended.
     pub fn review(&mut self, state: &mut State) {
-        for worker in WORKERS.map(|actor| state.turns.worker(actor)).into_iter().filter(|worker| worker.duty == Duty::Ended) {
+        for worker in
+            WORKERS.map(|actor| state.turns.worker(actor)).into_iter().filter(|worker| worker.duty == Duty::Ended)
+        {
             let ending = worker.delivery.and_then(|index| state.recording.deliveries[index].ending());
             self.is_acknowledged |= ending == Some(&Ending::Acknowledged);
         }

@@ -97,7 +97,11 @@ pub(super) fn start(state: &mut State, worker: Option<Actor>, is_async: bool, jo
     let may_crash = worker.is_some() && state.script.may_crash();
     let main = move || {
         let serve = || Local { id, runtime, memory: None }.serve();
-        if may_crash { unwind::shielded(serve) } else { serve() }
+        if may_crash {
+            unwind::shielded(serve)
+        } else {
+            serve()
+        }
         let mut state = lock();
         state.hosts[id].is_gone = true;
         state.changed();

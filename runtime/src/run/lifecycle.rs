@@ -64,7 +64,8 @@ impl Lifecycle {
         // The messages come first, so that a failure there leaves no world to tear down.
         if hooks.messages.is_some() {
             let hooks = hooks.clone();
-            messages = self.build("messages", move |local| call(local, hooks.messages.as_ref(), NOTHING))?.unwrap_or(messages);
+            messages =
+                self.build("messages", move |local| call(local, hooks.messages.as_ref(), NOTHING))?.unwrap_or(messages);
         }
         if hooks.setup.is_some() {
             let hooks = hooks.clone();
@@ -164,7 +165,11 @@ impl Lifecycle {
     }
 
     /// Runs `job` on the world's thread. With `awaits_rest`, what it starts gets to come to rest too.
-    fn on_world<T: Send + 'static>(&mut self, awaits_rest: bool, job: impl FnOnce(&Local) -> T + Send + 'static) -> Result<T, Stop> {
+    fn on_world<T: Send + 'static>(
+        &mut self,
+        awaits_rest: bool,
+        job: impl FnOnce(&Local) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
         let slot = Arc::new(Mutex::new(None));
         let job: Job = Box::new({
             let slot = slot.clone();
@@ -225,7 +230,8 @@ fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace)
             Checked { name: name.to_owned(), judgement }
         }
         Check::Contract(contract) => {
-            let broken = |message| Judgement { invalid: Some(format!("it panicked: {message}")), ..Judgement::default() };
+            let broken =
+                |message| Judgement { invalid: Some(format!("it panicked: {message}")), ..Judgement::default() };
             let judgement = unwind::catch(|| contract.check(trace)).unwrap_or_else(broken);
             Checked { name: contract.name().to_owned(), judgement }
         }
@@ -251,7 +257,8 @@ fn blame(name: &str, stop: Stop) -> Stop {
 
 fn find_stuck(state: &State) -> Vec<Stuck> {
     let operations = &state.recording.operations;
-    let busy = WORKERS.into_iter().filter(|actor| matches!(state.turns.worker(*actor).duty, Duty::Delivering | Duty::Booting));
+    let busy =
+        WORKERS.into_iter().filter(|actor| matches!(state.turns.worker(*actor).duty, Duty::Delivering | Duty::Booting));
     let locate = |actor: Actor| {
         let is_step = |index: &usize| operations[*index].actor == actor && operations[*index].site.kind.touches_world();
         let inside = state.open_bodies.iter().map(|open| open.operation).rfind(is_step);

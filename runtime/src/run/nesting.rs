@@ -16,7 +16,8 @@ pub(super) fn presume_parent(state: &mut State, index: usize) {
     });
     let Some(innermost) = open.next_back() else { return };
     let ancestors = || std::iter::successors(operations[innermost].parent, |outer| operations[*outer].parent);
-    if open.all(|other| operations[other].site == operations[innermost].site || ancestors().any(|outer| outer == other)) {
+    if open.all(|other| operations[other].site == operations[innermost].site || ancestors().any(|outer| outer == other))
+    {
         state.recording.operations[index].parent = Some(innermost);
         state.presumed_nested.push(index);
     }

@@ -10,9 +10,7 @@ use super::outcome::{Change, Hang, HangCause, Obstacle, Stop};
 use super::state::{OpenBody, Phase, State};
 use super::turns::{Duty, Ticket, Until};
 use super::{MAX_CALLS, nesting, unwind};
-use crate::model::{
-    Actor, Body, Ending, Fault, FaultKind, FaultSet, Injected, Operation, Site, SiteKind, Value,
-};
+use crate::model::{Actor, Body, Ending, Fault, FaultKind, FaultSet, Injected, Operation, Site, SiteKind, Value};
 use crate::registry::Registry;
 use crate::scenario::{Pick, Point};
 
@@ -221,7 +219,8 @@ impl Passage {
         let can_crash = host.is_some() && (after || self.caller.host.is_some()) && !unwind::is_panicking();
         let can_cancel = worker.duty == Duty::Delivering && host.is_some_and(|host| host.is_polling && !host.cancel);
         let sided = FaultSet::of(&[FaultKind::Crash, FaultKind::Cancellation, FaultKind::Latency]);
-        let ruled_out = FaultSet::NONE.with_if(!can_crash, FaultKind::Crash).with_if(!can_cancel, FaultKind::Cancellation);
+        let ruled_out =
+            FaultSet::NONE.with_if(!can_crash, FaultKind::Crash).with_if(!can_cancel, FaultKind::Cancellation);
         match state.phase {
             Phase::Deliveries if after => self.possible.intersection(sided).without(ruled_out),
             Phase::Deliveries => self.possible.without(ruled_out),
@@ -271,7 +270,8 @@ impl Passage {
         if can_switch {
             let redundant = state.settings.reduces_schedules && turns.is_switch_redundant();
             let switch = FaultSet::of(&[FaultKind::Switch]);
-            if state.script.pick(&Point { redundant, ..Point::new(&self.site.name, self.occurrence, switch) }).is_some() {
+            if state.script.pick(&Point { redundant, ..Point::new(&self.site.name, self.occurrence, switch) }).is_some()
+            {
                 state.turns.preempt(self.site.kind);
                 self.join_queue(state);
             }

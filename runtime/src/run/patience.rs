@@ -83,7 +83,13 @@ impl Patience {
     }
 
     /// Whether to wait some more before acting on `intent`.
-    pub fn holds_back(&mut self, intent: Intent, state: &State, rest: &Rest, inspector: Option<&mut Inspector>) -> bool {
+    pub fn holds_back(
+        &mut self,
+        intent: Intent,
+        state: &State,
+        rest: &Rest,
+        inspector: Option<&mut Inspector>,
+    ) -> bool {
         let is_blind = inspector.is_none();
         let has_rival = state.turns.is_contended();
         if (rest.is_total && !is_blind) || (matches!(intent, Intent::Turn) && !has_rival) {
@@ -92,7 +98,8 @@ impl Patience {
         }
         let connections = inspector.map(Inspector::connections).unwrap_or_default();
         self.note_sign((state.ticks, connections.traffic));
-        let allowance = if is_blind { blind_allowance(state, rest) } else { self.allowance(intent, state, rest, connections) };
+        let allowance =
+            if is_blind { blind_allowance(state, rest) } else { self.allowance(intent, state, rest, connections) };
 
         let is_anyone_asleep = state.turns.sleepers().next().is_some();
         let rival_blocked = RIVAL_BLOCKED.max(self.slowest_reply * 3);
@@ -134,14 +141,24 @@ impl Patience {
             wait => matches!(wait, Wait::Sleep | Wait::Process),
         };
         let is_serving = connections.owed_within && rest.others.iter().any(could_wake);
-        let is_alive = matches!(intent, Intent::GiveUp) && (is_connected || is_reading || rest.others.iter().any(could_wake));
+        let is_alive =
+            matches!(intent, Intent::GiveUp) && (is_connected || is_reading || rest.others.iter().any(could_wake));
         let awaits_process = own_threads().any(|other| other.wait == Wait::Process);
         let awaits_reply = connections.owed || is_serving || (is_connected && state.is_in_body());
-        if rest.is_forced || is_alive || awaits_process || (awaits_reply && is_awaited) || self.has_napper(rest, is_awaited) {
+        if rest.is_forced
+            || is_alive
+            || awaits_process
+            || (awaits_reply && is_awaited)
+            || self.has_napper(rest, is_awaited)
+        {
             Duration::MAX
         } else if awaits_reply && has_background {
             SIDE_WORK
-        } else if connections.opaque && is_awaited && state.turns.sleepers().next().is_none() && !matches!(intent, Intent::Turn) {
+        } else if connections.opaque
+            && is_awaited
+            && state.turns.sleepers().next().is_none()
+            && !matches!(intent, Intent::Turn)
+        {
             OPAQUE_CONNECTION
         } else if is_connected && (is_awaited || has_background) {
             OPEN_CONNECTION
@@ -154,7 +171,8 @@ impl Patience {
     fn has_napper(&mut self, rest: &Rest, is_awaited: bool) -> bool {
         let mut found = false;
         for napper in rest.others.iter().filter(|other| is_napping(other)) {
-            let naps = napper.blocks - *self.nappers.entry(napper.thread).or_insert(napper.blocks).min(&mut { napper.blocks });
+            let naps =
+                napper.blocks - *self.nappers.entry(napper.thread).or_insert(napper.blocks).min(&mut { napper.blocks });
             let is_ticker = self.tickers.contains(&napper.thread);
             if !is_ticker && naps >= TICKER_NAPS && self.sign_seen.elapsed() >= TICKER_TIME {
                 self.tickers.push(napper.thread);

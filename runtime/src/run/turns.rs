@@ -185,7 +185,9 @@ impl Turns {
 
     /// Ready once the wait is over.
     pub fn poll(&mut self, ticket: Ticket, waker: &Waker) -> Poll<()> {
-        let Some(waiter) = self.waiters.iter_mut().find(|waiter| waiter.ticket == ticket) else { return Poll::Ready(()) };
+        let Some(waiter) = self.waiters.iter_mut().find(|waiter| waiter.ticket == ticket) else {
+            return Poll::Ready(());
+        };
         waiter.waker.clone_from(waker);
         Poll::Pending
     }
@@ -196,7 +198,9 @@ impl Turns {
 
     /// Those who wait for the clock, with the time that they wait for.
     pub fn sleepers(&self) -> impl Iterator<Item = (Duration, &Waiter)> {
-        self.waiters.iter().filter_map(|waiter| if let Until::Time(at) = waiter.until { Some((at, waiter)) } else { None })
+        self.waiters
+            .iter()
+            .filter_map(|waiter| if let Until::Time(at) = waiter.until { Some((at, waiter)) } else { None })
     }
 
     /// Wakes the first sleeper whose time has come. False if there is none.

@@ -116,11 +116,13 @@ impl Watch {
         drop(state);
 
         let count = inspector.thread_count();
-        let mut threads = known.filter(|known| self.bystanders.len() + known.len() == count).unwrap_or_else(|| inspector.threads());
+        let mut threads =
+            known.filter(|known| self.bystanders.len() + known.len() == count).unwrap_or_else(|| inspector.threads());
         let listed = threads.len();
         threads.retain(|thread| !self.bystanders.contains(thread) && !still.contains(thread));
         // A thread that was started after the list was made has not been looked at.
-        let is_complete = || inspector.thread_count() == count && (listed == count || listed + self.bystanders.len() == count);
+        let is_complete =
+            || inspector.thread_count() == count && (listed == count || listed + self.bystanders.len() == count);
         let mut rest = Rest::default();
         let waiting = match inspector.all_waiting(&threads).filter(|_| is_complete()) {
             Some(waiting) => waiting,
@@ -146,7 +148,8 @@ impl Watch {
     }
 
     fn is_restless_too_long(&mut self, ticks: u32, used: Duration) -> bool {
-        let (_, since) = *self.restless_since.insert(self.restless_since.filter(|(at, _)| *at == ticks).unwrap_or((ticks, used)));
+        let (_, since) =
+            *self.restless_since.insert(self.restless_since.filter(|(at, _)| *at == ticks).unwrap_or((ticks, used)));
         used.saturating_sub(since) > SPIN_LIMIT
     }
 }

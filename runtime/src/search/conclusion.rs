@@ -127,7 +127,9 @@ impl Conclusion {
 
     /// Whether the baseline ran to its end and acknowledged every message.
     pub fn baseline_succeeded(&self) -> bool {
-        self.baseline.as_ref().is_some_and(|baseline| !baseline.deliveries.is_empty() && baseline.unacknowledged().next().is_none())
+        self.baseline
+            .as_ref()
+            .is_some_and(|baseline| !baseline.deliveries.is_empty() && baseline.unacknowledged().next().is_none())
     }
 
     pub(super) fn doubt(&mut self, remark: Remark) {
@@ -145,10 +147,14 @@ impl Conclusion {
     pub(super) fn weigh(&mut self, obstacle: Obstacle, plan: &Plan) {
         const BUILD_IT: &str = "add `fault = |fault| ...` to the site, implement `From<retrial::Fault>` for the error, \
                                 or turn on the `reqwest` feature if it is reqwest's";
-        let searches = |kinds: &[FaultKind]| plan.max_faults > 0 && kinds.iter().any(|kind| plan.faults.contains(*kind));
+        let searches =
+            |kinds: &[FaultKind]| plan.max_faults > 0 && kinds.iter().any(|kind| plan.faults.contains(*kind));
         match obstacle {
             Obstacle::UnbuildableError { site, error_type, is_write } => {
-                let remark = Remark::new(format!("no error can be injected at `{site}`: `{error_type}` cannot be built"), BUILD_IT);
+                let remark = Remark::new(
+                    format!("no error can be injected at `{site}`: `{error_type}` cannot be built"),
+                    BUILD_IT,
+                );
                 if is_write && searches(&[FaultKind::Refusal, FaultKind::Timeout, FaultKind::LostAcknowledgement]) {
                     self.doubt(remark);
                 } else if searches(&[FaultKind::Refusal]) {
@@ -171,7 +177,10 @@ impl Conclusion {
     /// Applies the rules that need the whole search.
     pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
         let sites = &Registry::get().sites;
-        let idle = self.invariants.iter().filter(|(_, clauses)| clauses.values().all(|clause| *clause == Standing::NotExercised));
+        let idle = self
+            .invariants
+            .iter()
+            .filter(|(_, clauses)| clauses.values().all(|clause| *clause == Standing::NotExercised));
         let idle: Vec<String> = idle.map(|(name, _)| name.clone()).collect();
         for name in idle.iter().filter(|_| plan.max_faults > 0) {
             let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";

@@ -41,12 +41,23 @@ impl<'a> Evidence<'a> {
 
     /// The fewest faults with which the target is unsafe.
     pub fn first_fatal_level(&self) -> Option<u32> {
-        self.conclusion.witnesses.iter().filter(|witness| witness.is_fatal()).map(|witness| witness.scenario.faults()).min()
+        self.conclusion
+            .witnesses
+            .iter()
+            .filter(|witness| witness.is_fatal())
+            .map(|witness| witness.scenario.faults())
+            .min()
     }
 
     pub fn request(&self, work: Work, wanted: FaultSet) -> Request {
         let known = self.conclusion.witnesses.iter().map(|witness| witness.finding.key()).collect();
-        Request { work, wanted, given: self.plan.root.steps.len(), reduces_schedules: self.plan.reduces_schedules, known: Some(known) }
+        Request {
+            work,
+            wanted,
+            given: self.plan.root.steps.len(),
+            reduces_schedules: self.plan.reduces_schedules,
+            known: Some(known),
+        }
     }
 
     fn run_alone(&mut self, work: Work, wanted: FaultSet) -> Outcome {
@@ -83,8 +94,11 @@ impl<'a> Evidence<'a> {
         self.goes_on_after(&scenario, &second)?;
         let again = second.recording.as_ref()?;
         self.compare_runs(&scenario, &recording, again);
-        if again.unacknowledged().next().is_some() || second.findings.iter().any(|finding| is_relative(finding) && finding.is_error()) {
-            self.conclusion.doubt(Remark::new("a second run with no fault had other effects than the first", RESET_STATE));
+        if again.unacknowledged().next().is_some()
+            || second.findings.iter().any(|finding| is_relative(finding) && finding.is_error())
+        {
+            self.conclusion
+                .doubt(Remark::new("a second run with no fault had other effects than the first", RESET_STATE));
             return None;
         }
         second.findings.retain(|finding| self.witness_of(finding).is_none());
@@ -95,7 +109,10 @@ impl<'a> Evidence<'a> {
     /// Runs a scenario that somebody wrote, all of whose steps must fire.
     pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Vec<Offer>> {
         let mut outcome = self.run_alone(Work::Play(scenario.clone()), wanted);
-        let unfired = std::mem::take(&mut outcome.unfired).first().filter(|_| outcome.stop.is_none()).map(|step| &scenario.steps[*step]);
+        let unfired = std::mem::take(&mut outcome.unfired)
+            .first()
+            .filter(|_| outcome.stop.is_none())
+            .map(|step| &scenario.steps[*step]);
         if let Some(step) = unfired {
             let help = "check the site's name, the number of the call, and that this fault applies to that site";
             self.conclusion.doubt(Remark::new(format!("`{step}` never fired"), help));
@@ -107,7 +124,8 @@ impl<'a> Evidence<'a> {
 
     /// Whether to pass over a scenario, because one that ended the same way hung and took long about it.
     pub fn leaves_out(&mut self, scenario: &Scenario) -> bool {
-        let is_hopeless = self.slow_hangs.len() >= MAX_SLOW_HANGS || last_fault(scenario).is_some_and(|last| self.slow_hangs.contains(&last));
+        let is_hopeless = self.slow_hangs.len() >= MAX_SLOW_HANGS
+            || last_fault(scenario).is_some_and(|last| self.slow_hangs.contains(&last));
         if is_hopeless {
             self.conclusion.left_out += 1;
             self.conclusion.note(Remark::plain("scenarios like one that hung were not waited for"));
@@ -117,7 +135,12 @@ impl<'a> Evidence<'a> {
 
     /// The position of a step that the search added and that did not fire, in a run that ended by itself.
     pub fn misfired(&self, outcome: &Outcome) -> Option<usize> {
-        outcome.unfired.iter().copied().find(|step| *step >= self.plan.root.steps.len()).filter(|_| outcome.stop.is_none())
+        outcome
+            .unfired
+            .iter()
+            .copied()
+            .find(|step| *step >= self.plan.root.steps.len())
+            .filter(|_| outcome.stop.is_none())
     }
 
     /// Takes in one scenario's outcome, and gives what could follow it.
@@ -128,7 +151,11 @@ impl<'a> Evidence<'a> {
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         for (invariant, clause, is_exercised) in &outcome.clauses {
-            self.conclusion.rate(invariant, clause, if *is_exercised { Standing::Pass } else { Standing::NotExercised });
+            self.conclusion.rate(
+                invariant,
+                clause,
+                if *is_exercised { Standing::Pass } else { Standing::NotExercised },
+            );
         }
         for (invariant, why) in &outcome.invalid {
             self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
@@ -138,7 +165,12 @@ impl<'a> Evidence<'a> {
             if scenario.steps.len() == self.plan.root.steps.len() + 1 && step.kind != FaultKind::Switch {
                 self.conclusion.doubt(Remark::new(message, RESET_STATE));
             } else if let Some(recording) = self.conclusion.baseline.clone() {
-                self.add_witness(nondeterministic(message), scenario, &outcome.recording.clone().unwrap_or(recording), "");
+                self.add_witness(
+                    nondeterministic(message),
+                    scenario,
+                    &outcome.recording.clone().unwrap_or(recording),
+                    "",
+                );
             }
             self.conclusion.left_out += 1;
             outcome.findings.retain(|finding| !is_relative(finding));
@@ -173,7 +205,9 @@ impl<'a> Evidence<'a> {
     fn goes_on_after(&mut self, scenario: &Scenario, outcome: &Outcome) -> Option<()> {
         match &outcome.stop {
             None | Some(Stop::Hang(_)) => return Some(()),
-            Some(Stop::Skipped(reason)) if self.conclusion.scenarios == 0 => self.conclusion.skipped = Some(Remark::plain(reason)),
+            Some(Stop::Skipped(reason)) if self.conclusion.scenarios == 0 => {
+                self.conclusion.skipped = Some(Remark::plain(reason))
+            }
             Some(Stop::Interrupted) => self.conclusion.doubt(Remark::plain("the search was interrupted")),
             _ if self.is_abandoned => {}
             Some(Stop::Failed(reason) | Stop::Skipped(reason)) => {
@@ -194,11 +228,15 @@ impl<'a> Evidence<'a> {
                 shown.push(self.add_witness(finding, scenario, recording, &outcome.output));
             }
         }
-        self.conclusion.unsafe_scenarios += u64::from(shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal()));
+        self.conclusion.unsafe_scenarios +=
+            u64::from(shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal()));
     }
 
     fn witness_of(&self, finding: &Finding) -> Option<usize> {
-        self.conclusion.witnesses.iter().position(|known| known.finding.code == finding.code && known.finding.group == finding.group)
+        self.conclusion
+            .witnesses
+            .iter()
+            .position(|known| known.finding.code == finding.code && known.finding.group == finding.group)
     }
 
     fn add_witness(&mut self, finding: Finding, scenario: &Scenario, recording: &Recording, output: &str) -> usize {
@@ -223,11 +261,20 @@ impl<'a> Evidence<'a> {
     }
 
     fn compare_runs(&mut self, scenario: &Scenario, first: &Recording, second: &Recording) {
-        let Some(difference) = differences(first, second).into_iter().find(|difference| difference.aspect <= Aspect::Identity) else { return };
+        let Some(difference) =
+            differences(first, second).into_iter().find(|difference| difference.aspect <= Aspect::Identity)
+        else {
+            return;
+        };
         let [once, again] = difference.sides;
         let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"));
         if self.witness_of(&finding).is_none() {
-            self.add_witness(finding.calls([difference.position].into_iter().filter(|call| *call < first.operations.len())), scenario, first, "");
+            self.add_witness(
+                finding.calls([difference.position].into_iter().filter(|call| *call < first.operations.len())),
+                scenario,
+                first,
+                "",
+            );
         }
     }
 
@@ -240,15 +287,19 @@ impl<'a> Evidence<'a> {
             }
             let scenario = scenario.clone();
             let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
-            let Some(recording) = again.recording.filter(|_| matches!(again.stop, None | Some(Stop::Hang(_)))) else { continue };
+            let Some(recording) = again.recording.filter(|_| matches!(again.stop, None | Some(Stop::Hang(_)))) else {
+                continue;
+            };
             let first = self.conclusion.witnesses[position].recording.clone();
-            let is_concerned = |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
+            let is_concerned =
+                |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
             for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
                 let same = again.findings.iter().find(|finding| finding.key() == witness.finding.key());
                 witness.is_confirmed = Some(same.is_some());
                 // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
                 if let Some(finding) = same {
-                    (witness.finding, witness.recording, witness.output) = (finding.clone(), recording.clone(), again.output.clone());
+                    (witness.finding, witness.recording, witness.output) =
+                        (finding.clone(), recording.clone(), again.output.clone());
                 }
             }
             // A run that was cut off by a limit ends at no particular call.
@@ -282,7 +333,8 @@ fn unacknowledged(baseline: &Recording) -> Remark {
             _ => Remark::plain("the run with no fault did not end"),
         };
     };
-    let last = baseline.deliveries.iter().rfind(|delivery| delivery.message == message).and_then(|delivery| delivery.ending());
+    let last =
+        baseline.deliveries.iter().rfind(|delivery| delivery.message == message).and_then(|delivery| delivery.ending());
     let cause = match last {
         Some(Ending::Failed(error)) => format!(": it failed with `{error}`"),
         Some(Ending::Panicked(panic)) => format!(": it panicked with `{panic}`"),

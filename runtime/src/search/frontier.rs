@@ -100,7 +100,8 @@ impl Frontier {
     }
 
     pub fn scenario(&self, node: Node) -> Scenario {
-        let mut scenario = if node.parent == ROOT { self.root.clone() } else { self.scenario(self.parents[node.parent as usize]) };
+        let mut scenario =
+            if node.parent == ROOT { self.root.clone() } else { self.scenario(self.parents[node.parent as usize]) };
         scenario.steps.push(self.steps[node.step as usize].clone());
         scenario
     }

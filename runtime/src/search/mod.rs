@@ -129,7 +129,8 @@ impl Search<'_> {
 
     /// The kinds of step that may follow a scenario of this stage.
     fn wanted(&self, scenario: &Scenario, stage: Stage) -> FaultSet {
-        let races = self.plan.interleaves && scenario.steps.iter().any(|step| step.kind == FaultKind::ConcurrentDelivery);
+        let races =
+            self.plan.interleaves && scenario.steps.iter().any(|step| step.kind == FaultKind::ConcurrentDelivery);
         let faults = if stage.0 < self.plan.max_faults { self.plan.faults.without(SWITCH) } else { FaultSet::NONE };
         faults.with_if(races && scenario.preemptions() < MAX_PREEMPTIONS, FaultKind::Switch)
     }
@@ -143,7 +144,11 @@ impl Search<'_> {
         loop {
             while in_flight.len() < self.evidence.runner.window() && !self.evidence.is_abandoned() {
                 let first_try = queue.next().map(|node| (node, true));
-                let Some((node, is_first_try)) = first_try.or_else(|| second_tries.pop_front().map(|node| (node, false))) else { break };
+                let Some((node, is_first_try)) =
+                    first_try.or_else(|| second_tries.pop_front().map(|node| (node, false)))
+                else {
+                    break;
+                };
                 let scenario = self.frontier.scenario(node);
                 let wanted = self.wanted(&scenario, stage);
                 // Every shard runs the scenarios that lead to others, so that all know the same ones.
@@ -161,7 +166,10 @@ impl Search<'_> {
                 continue;
             }
             // On a busy machine, real I/O can make a schedule miss once.
-            if is_first_try && outcome.findings.iter().all(|finding| !finding.is_error()) && self.evidence.misfired(&outcome).is_some() {
+            if is_first_try
+                && outcome.findings.iter().all(|finding| !finding.is_error())
+                && self.evidence.misfired(&outcome).is_some()
+            {
                 second_tries.push_back(node);
                 continue;
             }

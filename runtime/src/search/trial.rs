@@ -103,7 +103,9 @@ impl Outcome {
         }
         for checked in run.invariants {
             let name = checked.name;
-            outcome.clauses.extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));
+            outcome
+                .clauses
+                .extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));
             outcome.invalid.extend(checked.judgement.invalid.map(|why| (name, why)));
         }
         if matches!(run.stop, Some(Stop::Hang(_))) {
@@ -154,7 +156,10 @@ fn reached(recording: &Recording) -> Vec<usize> {
 }
 
 fn shorten(recording: &mut Recording, findings: &mut [Finding]) {
-    let Some(dropped) = recording.operations.len().checked_sub(CALLS_KEPT_OF_A_HANG).filter(|dropped| *dropped > 0) else { return };
+    let Some(dropped) = recording.operations.len().checked_sub(CALLS_KEPT_OF_A_HANG).filter(|dropped| *dropped > 0)
+    else {
+        return;
+    };
     recording.operations.truncate(CALLS_KEPT_OF_A_HANG);
     for finding in findings {
         finding.calls.retain(|call| *call < CALLS_KEPT_OF_A_HANG);

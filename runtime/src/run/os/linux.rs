@@ -104,7 +104,8 @@ impl Inspector {
         found.opaque |= !lone_pipes.is_empty();
 
         let is_served_here = |address: Option<SocketAddr>| {
-            let mut listening = sockets.values().filter(|socket| socket.state == LISTEN).filter_map(|socket| socket.local);
+            let mut listening =
+                sockets.values().filter(|socket| socket.state == LISTEN).filter_map(|socket| socket.local);
             listening.any(|own| {
                 address.is_some_and(|to| to.port() == own.port() && (to.ip().is_loopback() || to.ip() == own.ip()))
             })
@@ -133,7 +134,8 @@ const LIVE: [u8; 4] = [1, SYN_SENT, 4, 5];
 fn tcp(socket: RawFd, before: Option<&Tcp>) -> Option<Tcp> {
     // The offsets are those of the kernel's `struct tcp_info`, which only ever grows at its end.
     let info = socket_option::<160>(socket, libc::IPPROTO_TCP, libc::TCP_INFO)?;
-    let field = |offset: usize| u32::from_ne_bytes([info[offset], info[offset + 1], info[offset + 2], info[offset + 3]]);
+    let field =
+        |offset: usize| u32::from_ne_bytes([info[offset], info[offset + 1], info[offset + 2], info[offset + 3]]);
     let (unacknowledged, unsent) = (field(24), field(144));
     let (since_sent, since_received, since_acknowledged) = (field(44), field(52), field(56));
     let (segments_in, segments_out) = (field(152), field(156));
