@@ -7,7 +7,7 @@ pub use std::result::Result::Ok;
 pub use crate::shim::hooks::{Code, apply0, apply1, apply2, discard};
 pub use crate::shim::identity::{identify, identify_tuple};
 pub use crate::shim::invariant::arity;
-pub use crate::shim::types::Type;
+pub use crate::shim::types::{Type, unreachable};
 
 #[cfg(feature = "harness")]
 pub use harness::*;

@@ -44,11 +44,7 @@ pub fn attribute(kind: Kind, arguments: TokenStream, item: TokenStream) -> Resul
         return Ok(function.with_body(&shimmed(&function, &shim, &returns, &parameters)));
     }
     let checks = checks(&shim, &returns);
-    Ok(if checks.is_empty() {
-        item
-    } else {
-        function.with_body(&function.statements_after(&emit!(if false { #checks })))
-    })
+    Ok(if checks.is_empty() { item } else { function.with_body(&function.statements_after(&checks)) })
 }
 
 fn parse_options(kind: Kind, arguments: TokenStream) -> Result<Options> {
@@ -74,10 +70,11 @@ fn checks(shim: &Shim, returns: &Returns) -> TokenStream {
     let mut checks = shim.value_checks();
     let result_checks = shim.result_checks(returns.may_hide_future());
     if !result_checks.is_empty() {
-        checks.extend([returns.declare(private), result_checks]);
-        if returns.is_partial && matches!(returns.delivery, Delivery::Sync | Delivery::Async) {
-            checks.extend(pin_return_type(private));
-        }
+        let ty = returns.declare(private);
+        let is_direct = matches!(returns.delivery, Delivery::Sync | Delivery::Async);
+        let pin = (returns.is_partial && is_direct).then(|| pin_return_type(private));
+        // The branch does not rejoin the body, so `fault` may consume an argument that the body only borrows.
+        checks.extend(emit!(if false { #ty #result_checks #pin #private::unreachable() }));
     }
     checks
 }

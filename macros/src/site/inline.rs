@@ -47,7 +47,7 @@ pub fn inline(input: TokenStream) -> Result<TokenStream> {
             false => emit!(__ty.value(#expr)),
         };
         let (value_checks, result_checks) = (shim.value_checks(), shim.result_checks(true));
-        (emit!(if false { #value_checks }), emit!(let __out = #out; if false { #result_checks } __out))
+        (value_checks, emit!(let __out = #out; if false { #result_checks } __out))
     };
     // The first branch is never taken. It hands the type that the context expects to the second.
     let site = emit!({

@@ -123,7 +123,9 @@ impl Shim<'_> {
     /// The block that runs `__body` as the call `__arriving`.
     pub fn recorded(&self, is_async: bool) -> TokenStream {
         let (outcome, functions) = (self.outcome(), self.functions());
-        if is_async {
+        if is_async && self.options.functions.is_empty() {
+            emit!({ __arriving.call_async(#outcome, __body).await })
+        } else if is_async {
             // Two statements, so that the result is not held across the second await, where it would have to be `Send`.
             emit!({
                 let __leaving = __arriving.run_async(#outcome, __body).await.finish_async(#functions);
@@ -137,7 +139,7 @@ impl Shim<'_> {
     /// Statements that type-check the identity and the key, for a production build.
     pub fn value_checks(&self) -> TokenStream {
         let values = self.options.identity.iter().chain(&self.options.key).map(|expr| self.identify(expr));
-        emit!(#(let _ = #values;)*)
+        emit!(#(if false { let _ = #values; })*)
     }
 
     /// Statements that type-check what depends on `__ty`, for a production build.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::capability::Record;
 use super::outcome::Outcome;
 use super::ran::{Ran, Start};
+use super::types::unreachable;
 use crate::model::Value;
 use crate::registry::SiteDeclaration;
 use crate::run::call::{self, Arrival, Call, Failure};
@@ -44,6 +45,16 @@ impl Arriving {
     /// Announces the call, and runs `body` unless a fault takes its place.
     #[inline(never)]
     pub fn run<R, T, E>(self, outcome: Outcome<R, T, E>, body: impl FnOnce() -> R) -> Ran<R, T, E> {
+        let mut body = Some(body);
+        self.run_shared(outcome, &mut || match body.take() {
+            Some(body) => body(),
+            None => unreachable(),
+        })
+    }
+
+    // The body is `dyn` so that sites with one return type share this code.
+    #[inline(never)]
+    fn run_shared<R, T, E>(self, outcome: Outcome<R, T, E>, body: &mut dyn FnMut() -> R) -> Ran<R, T, E> {
         match self.announce(&outcome, false).map(Start::enter) {
             None => Ran::returned(outcome, None, body()),
             Some(Start::Run(call)) => {

@@ -14,7 +14,11 @@ use super::arriving::Arriving;
 use super::options::Options;
 use super::outcome::Outcome;
 use super::ran::Ran;
+use super::types::Type;
 use crate::run::call::{Call, Entry};
+
+/// It is `dyn` so that sites with one return type share the code that polls it.
+type Body<'a, R> = Pin<&'a mut (dyn Future<Output = R> + 'a)>;
 
 pin_project! {
     /// Takes the call's turn, and polls the body unless a fault takes its place.
@@ -53,9 +57,8 @@ impl<R, T, E> Progress<R, T, E> {
         Self { call: arriving.announce(&outcome, true), outcome: Some(outcome), entered: false }
     }
 
-    // The body is `dyn` so that sites with one return type share this code.
     #[inline(never)]
-    fn poll(&mut self, body: Pin<&mut (dyn Future<Output = R> + '_)>, cx: &mut Context<'_>) -> Poll<Ran<R, T, E>> {
+    fn poll(&mut self, body: Body<'_, R>, cx: &mut Context<'_>) -> Poll<Ran<R, T, E>> {
         if let Some(call) = self.call.as_mut().filter(|_| !self.entered) {
             let entry = ready!(call.poll_enter(cx));
             self.entered = true;
@@ -68,6 +71,15 @@ impl<R, T, E> Progress<R, T, E> {
             None => body.poll(cx),
         });
         Poll::Ready(Ran::returned(self.outcome(), self.call.take(), out))
+    }
+
+    #[inline(never)]
+    fn poll_to_end(&mut self, body: Body<'_, R>, leaving: &mut Option<Leaving<R>>, cx: &mut Context<'_>) -> Poll<R> {
+        let leaving = match leaving {
+            Some(leaving) => leaving,
+            None => leaving.insert(ready!(self.poll(body, cx)).finish_async(Type::NEW.options())),
+        };
+        Pin::new(leaving).poll(cx)
     }
 
     fn outcome(&mut self) -> Outcome<R, T, E> {
@@ -103,5 +115,32 @@ impl<R> Future for Leaving<R> {
         }
         self.call = None;
         Poll::Ready(self.out.take().expect("a site is not polled after it has returned").take())
+    }
+}
+
+pin_project! {
+    /// Both halves in one, for a site with no function to call between them. It saves the site an
+    /// `await`, which is most of what a shim costs to compile.
+    pub struct Calling<F, R, T, E> {
+        #[pin]
+        body: F,
+        progress: Progress<R, T, E>,
+        leaving: Option<Leaving<R>>,
+    }
+}
+
+impl Arriving {
+    /// Announces the call. The result must be awaited at once.
+    pub fn call_async<F, R, T, E>(self, outcome: Outcome<R, T, E>, body: F) -> Calling<F, R, T, E> {
+        Calling { body, progress: Progress::new(self, outcome), leaving: None }
+    }
+}
+
+impl<F: Future<Output = R>, R, T, E> Future for Calling<F, R, T, E> {
+    type Output = R;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
+        let this = self.project();
+        this.progress.poll_to_end(this.body, this.leaving, cx)
     }
 }

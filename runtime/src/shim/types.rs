@@ -77,3 +77,8 @@ impl<T> Type<T> {
         Type::NEW
     }
 }
+
+/// Ends a branch that is never taken.
+pub fn unreachable() -> ! {
+    unreachable!()
+}
