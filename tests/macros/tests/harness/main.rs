@@ -1,0 +1,1 @@
+//! Drives the shapes through the harness.

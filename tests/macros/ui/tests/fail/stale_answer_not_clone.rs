@@ -1,0 +1,10 @@
+use retrial::read;
+
+struct Row;
+
+#[read(eventually_consistent)]
+fn search() -> Result<Row, String> {
+    Ok(Row)
+}
+
+fn main() {}
