@@ -105,12 +105,14 @@ impl Conductor {
 
     fn plan(&mut self, goal: &Goal<'_>, state: &State, rest: &Rest) -> Move {
         let (turns, now) = (&state.turns, state.now());
+        let is_expected = state.phase == Phase::Deliveries && turns.worker(Actor::B).duty == Duty::Expected;
+        let has_been_passed_to = |actor: Actor| is_expected && actor == Actor::B && turns.holder() == actor;
         let mut actors = [turns.holder(), turns.rival(), Actor::Settle].into_iter();
-        if let Some(actor) = actors.find(|actor| turns.is_ready(*actor, now)).filter(|_| state.phase != Phase::Over) {
+        let ready = actors.find(|actor| has_been_passed_to(*actor) || turns.is_ready(*actor, now));
+        if let Some(actor) = ready.filter(|_| state.phase != Phase::Over) {
             return Move::Turn(actor);
         }
-        let is_expected = state.phase == Phase::Deliveries && turns.worker(Actor::B).duty == Duty::Expected;
-        if is_expected && (turns.holder() == Actor::B || turns.worker(Actor::A).duty != Duty::Delivering) {
+        if is_expected && turns.worker(Actor::A).duty != Duty::Delivering {
             return Move::Turn(Actor::B);
         }
 
