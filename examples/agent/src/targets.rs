@@ -1,0 +1,87 @@
+//! Ways to handle a ticket: four that look right, and two that are.
+
+use anyhow::{Result, ensure};
+use retrial::{Trace, agent_target};
+use scripted_model::{Script, scripted_model};
+use serde_json::json;
+
+use crate::assistant::{Assistant, Ticket, confirm_refund};
+use crate::checkpoints::Checkpoints;
+use crate::keys::KeyFrom;
+use crate::payments::Payments;
+
+const TICKET: Ticket = Ticket { id: "ticket-1", order: "order-7" };
+
+/// What outlives a crash of the agent.
+#[derive(Default)]
+struct World {
+    payments: Payments,
+    checkpoints: Checkpoints,
+}
+
+async fn boot(world: &World) -> Result<Assistant> {
+    let model = scripted_model(|prompt| {
+        let order = prompt.split_whitespace().last();
+        Script::answering("Refunded.")
+            .call("track", json!({ "order": order }))
+            .call("refund", json!({ "order": order, "reason": "damaged" }))
+            .or_reworded(json!({ "order": order, "reason": "arrived broken" }))
+    });
+    Assistant::start(model, world.payments.clone()).await
+}
+
+/// Checks retrial's own count against the provider's books.
+fn refunded_once(world: &World, _: &Trace) -> Result<()> {
+    let refunds = world.payments.refunds_of(TICKET.order);
+    ensure!(refunds == 1, "the provider made {refunds} refunds for {}", TICKET.order);
+    Ok(())
+}
+
+#[agent_target(
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    xfail = "the model retries under a new call id",
+)]
+async fn key_from_call_id(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::CallId).await?;
+    confirm_refund(&world.payments, ticket.order)
+}
+
+#[agent_target(
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    xfail = "the model retries in other words",
+)]
+async fn key_from_arguments(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Arguments).await?;
+    confirm_refund(&world.payments, ticket.order)
+}
+
+#[agent_target(
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    xfail = "the model claims a refund that failed",
+)]
+async fn trusts_the_answer(_: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    Ok(())
+}
+
+#[agent_target(setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once])]
+async fn key_from_ticket(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    confirm_refund(&world.payments, ticket.order)
+}
+
+// Crashes only: they are what a checkpoint is for, and it is not enough even for them.
+#[agent_target(
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once], faults = [crash],
+    xfail = "a crash between the refund and the next checkpoint repeats the refund",
+)]
+async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    world.checkpoints.resume(&assistant.agent, ticket)?.await?;
+    confirm_refund(&world.payments, ticket.order)
+}
+
+#[agent_target(setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once])]
+async fn resumes_with_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    world.checkpoints.resume(&assistant.agent, ticket)?.add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    confirm_refund(&world.payments, ticket.order)
+}

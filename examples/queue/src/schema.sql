@@ -1,0 +1,3 @@
+CREATE TABLE entries (deposit TEXT NOT NULL, account TEXT NOT NULL, cents BIGINT NOT NULL);
+CREATE TABLE claims (deposit TEXT PRIMARY KEY);
+CREATE TABLE outbox (deposit TEXT NOT NULL);
