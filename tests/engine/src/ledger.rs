@@ -1,0 +1,105 @@
+//! The corners of the ledger.
+
+use std::io::Result;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use retrial::{agent_target, write};
+
+use crate::sites::{keyed, plain};
+
+mod mail {
+    #[retrial::write(identity = id, key = id)]
+    pub fn create(id: &str) -> std::io::Result<()> {
+        let _ = id;
+        Ok(())
+    }
+}
+
+mod billing {
+    #[retrial::write(identity = id, key = id)]
+    pub fn create(id: &str) -> std::io::Result<()> {
+        let _ = id;
+        Ok(())
+    }
+}
+
+#[agent_target(max_faults = 1)]
+fn namesakes_are_different_effects() -> Result<()> {
+    mail::create("a")?;
+    billing::create("a")
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1)]
+fn namesake_is_lost_by_itself() -> Result<()> {
+    mail::create("a")?;
+    let _ = billing::create("a");
+    Ok(())
+}
+
+#[write]
+fn guarded_tool() -> Result<()> {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if !DONE.load(SeqCst) {
+        keyed("a")?;
+        DONE.store(true, SeqCst);
+    }
+    Ok(())
+}
+
+#[agent_target]
+fn wrapper_that_finds_its_work_done() -> Result<()> {
+    guarded_tool()
+}
+
+#[write(may_repeat, may_skip)]
+fn log() {}
+
+#[write(identity = "a")]
+fn send_and_log() -> Result<()> {
+    log();
+    Ok(())
+}
+
+#[agent_target]
+fn write_that_logs_still_counts() -> Result<()> {
+    send_and_log()
+}
+
+#[write(may_repeat)]
+fn upsert(row: u8) -> Result<()> {
+    let _ = row;
+    Ok(())
+}
+
+#[agent_target]
+fn one_of_several_upserts_is_swallowed() -> Result<()> {
+    upsert(1)?;
+    let _ = upsert(2);
+    Ok(())
+}
+
+#[write(identity = "a")]
+async fn applies_and_then_waits() -> Result<()> {
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    if IS_FIRST.swap(false, SeqCst) {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+    }
+    Ok(())
+}
+
+#[agent_target(max_faults = 0)]
+async fn caller_gives_up_on_a_running_body() {
+    while tokio::time::timeout(Duration::from_secs(1), applies_and_then_waits()).await.is_err() {}
+}
+
+#[agent_target(messages = ["a", "b"], redeliveries = 0, faults = [before_operation_failure, crash])]
+fn reported_failure_is_no_loss(id: &&str) -> Result<()> {
+    plain(id)
+}
+
+/// The failure of message `a` is reported. That must not excuse the one that `b` swallows.
+#[agent_target(messages = ["a", "b"], redeliveries = 0, faults = [], scenarios = ["before_operation_failure@plain#*"])]
+fn only_the_reported_message_is_excused(id: &&str) -> Result<()> {
+    plain(id).or_else(|error| if *id == "a" { Err(error) } else { Ok(()) })
+}

@@ -1,0 +1,17 @@
+//! Targets that strain the engine. The tests beside this crate say what each must come to.
+
+mod clock;
+mod crashes;
+mod ledger;
+mod real_io;
+mod sites;
+mod spawned;
+mod unruly;
+
+fn main() -> std::process::ExitCode {
+    // The other end of a connection, in a process that the engine cannot see into.
+    if std::env::args().nth(1).as_deref() == Some("--slow-server") {
+        real_io::serve_standard_output();
+    }
+    retrial_cli::main()
+}

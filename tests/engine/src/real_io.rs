@@ -1,0 +1,100 @@
+//! Real I/O, which the virtual clock must never time out.
+
+use std::io::{BufRead, BufReader, Read, Result, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use retrial::{agent_target, write};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::sites::keyed_async;
+
+const SLOW: Duration = Duration::from_millis(40);
+const LIMIT: Duration = Duration::from_secs(5);
+
+/// Echoes each byte: at once, or after a while if it is an `s`.
+fn serve(listener: &TcpListener) {
+    for mut stream in listener.incoming().flatten() {
+        std::thread::spawn(move || {
+            let mut byte = [0];
+            while stream.read_exact(&mut byte).is_ok() {
+                std::thread::sleep(if byte == *b"s" { SLOW } else { Duration::ZERO });
+                let _ = stream.write_all(&byte);
+            }
+        });
+    }
+}
+
+pub fn serve_standard_output() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    println!("{}", listener.local_addr().unwrap());
+    serve(&listener);
+}
+
+fn server_in_a_thread() -> Result<SocketAddr> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr();
+    std::thread::spawn(move || serve(&listener));
+    address
+}
+
+/// The harness ends the process with the scenario.
+fn server_in_a_process() -> Result<SocketAddr> {
+    let server = Command::new(std::env::current_exe()?).arg("--slow-server").stdout(Stdio::piped()).spawn()?;
+    BufReader::new(server.stdout.unwrap()).lines().next().unwrap()?.parse().map_err(std::io::Error::other)
+}
+
+async fn converse(server: SocketAddr) -> Result<()> {
+    let mut stream = TcpStream::connect(server).await?;
+    for request in *b"sffsfs" {
+        stream.write_u8(request).await?;
+        timeout(LIMIT, stream.read_u8()).await.expect("real I/O is not timed out")?;
+    }
+    // The connection is open and idle, which must not make this wait a real one.
+    sleep(Duration::from_secs(3600)).await;
+    Ok(())
+}
+
+#[write(identity = "a", key = "a")]
+async fn converse_in_a_site(server: SocketAddr) -> Result<()> {
+    converse(server).await
+}
+
+#[agent_target(setup = server_in_a_thread, faults = [timeout, crash], max_faults = 1)]
+async fn thread_inside_a_site(server: &SocketAddr) -> Result<()> {
+    converse_in_a_site(*server).await
+}
+
+#[agent_target(setup = server_in_a_thread, faults = [timeout, concurrent_delivery], max_faults = 1)]
+async fn thread_outside_a_site(server: &SocketAddr) -> Result<()> {
+    converse(*server).await?;
+    keyed_async("a").await
+}
+
+#[agent_target(setup = server_in_a_process, faults = [timeout, concurrent_delivery], max_faults = 1)]
+async fn process_outside_a_site(server: &SocketAddr) -> Result<()> {
+    converse(*server).await?;
+    keyed_async("a").await
+}
+
+#[agent_target(setup = server_in_a_process, faults = [timeout, crash], max_faults = 1)]
+async fn process_inside_a_site(server: &SocketAddr) -> Result<()> {
+    converse_in_a_site(*server).await
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+async fn child_process() -> Result<()> {
+    let status = tokio::process::Command::new("sleep").arg("0.1").status();
+    timeout(LIMIT, status).await.expect("a child process is not timed out")?;
+    keyed_async("a").await
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+async fn blocking_task() -> Result<()> {
+    let task = tokio::task::spawn_blocking(|| std::thread::sleep(SLOW));
+    timeout(LIMIT, task).await.expect("real work is not timed out")?;
+    keyed_async("a").await
+}

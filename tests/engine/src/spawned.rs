@@ -1,0 +1,115 @@
+//! Work that a delivery leaves to tasks and threads.
+
+use std::io::Result;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use retrial::{agent_target, clock, write};
+
+use crate::sites::{keyed, keyed_async, persist, plain};
+
+#[agent_target]
+fn detached_thread_after_a_real_sleep() {
+    thread::spawn(|| {
+        thread::sleep(Duration::from_millis(30));
+        let _ = keyed("a");
+    });
+}
+
+#[agent_target]
+fn detached_thread_after_a_virtual_sleep() {
+    thread::spawn(|| {
+        clock::sleep(Duration::from_secs(90));
+        let _ = keyed("a");
+    });
+}
+
+#[agent_target]
+async fn detached_blocking_task() {
+    tokio::task::spawn_blocking(|| keyed("a"));
+}
+
+#[agent_target(faults = [latency])]
+async fn stalled_task_is_not_cut_off() {
+    tokio::spawn(async {
+        tokio::time::sleep(Duration::from_secs(100)).await;
+        keyed_async("a").await
+    });
+}
+
+#[agent_target(max_faults = 1)]
+fn joined_threads() {
+    thread::scope(|scope| ["a", "b", "c"].map(|id| scope.spawn(move || persist(|| keyed(id)))).map(|thread| thread.join().unwrap()));
+}
+
+#[agent_target(max_faults = 1)]
+async fn awaited_blocking_tasks() -> Result<()> {
+    let [a, b] = ["a", "b"].map(|id| tokio::task::spawn_blocking(move || keyed(id)));
+    a.await?.and(b.await?)
+}
+
+#[agent_target(max_faults = 1)]
+async fn endless_heartbeat() -> Result<()> {
+    tokio::spawn(async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    });
+    keyed_async("a").await
+}
+
+type Pool = mpsc::Sender<mpsc::Sender<Result<()>>>;
+
+fn pool(job: fn() -> Result<()>) -> Pool {
+    let (pool, jobs): (Pool, _) = mpsc::channel();
+    thread::spawn(move || jobs.into_iter().for_each(|reply| drop(reply.send(job()))));
+    pool
+}
+
+fn ask(pool: &Pool) -> Result<()> {
+    let (reply, answer) = mpsc::channel();
+    pool.send(reply).unwrap();
+    answer.recv().unwrap()
+}
+
+#[agent_target(setup = || pool(|| keyed("a")))]
+fn pool_in_the_world_outlives_a_crash(pool: &Pool) -> Result<()> {
+    ask(pool)
+}
+
+#[agent_target(setup = || pool(|| plain("a")))]
+fn pool_in_the_world_is_recorded(pool: &Pool) -> Result<()> {
+    ask(pool)
+}
+
+#[write]
+async fn tool() -> Result<()> {
+    tokio::task::spawn_blocking(|| keyed("a")).await?
+}
+
+#[agent_target(max_faults = 1)]
+async fn wrapper_around_a_blocking_task() -> Result<()> {
+    tool().await
+}
+
+#[write(identity = "slow")]
+async fn slow_write() -> Result<()> {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    Ok(())
+}
+
+/// The thread's write runs during `slow_write`'s body, but is not what that body waits for.
+#[agent_target(faults = [duplicate_delivery])]
+async fn background_write_is_not_nested() -> Result<()> {
+    thread::spawn(|| keyed("a"));
+    slow_write().await
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn spins_until_its_thread_is_done() {
+    let thread = thread::spawn(|| persist(|| keyed("a")));
+    while !thread.is_finished() {
+        thread::yield_now();
+    }
+}

@@ -1,0 +1,117 @@
+//! Code that the harness has to outlive.
+
+use std::io::{Result, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use retrial::agent_target;
+
+use crate::sites::{keyed, look, plain};
+
+/// Misbehaves if its read fails. Its write is unsafe too, which the search must go on to find.
+fn on_failure(misbehave: fn()) -> Result<()> {
+    if look().is_err() {
+        misbehave();
+    }
+    plain("a")
+}
+
+fn recurse(depth: u64) -> u64 {
+    if std::hint::black_box(true) { recurse(depth + 1) + depth } else { 0 }
+}
+
+fn spin() {
+    loop {
+        std::hint::spin_loop();
+    }
+}
+
+#[agent_target]
+fn aborts() -> Result<()> {
+    on_failure(|| std::process::abort())
+}
+
+#[agent_target]
+fn exits() -> Result<()> {
+    on_failure(|| std::process::exit(0))
+}
+
+#[agent_target]
+fn overflows() -> Result<()> {
+    on_failure(|| _ = recurse(0))
+}
+
+#[agent_target]
+fn spins() -> Result<()> {
+    on_failure(spin)
+}
+
+#[agent_target]
+fn calls_for_ever() -> Result<()> {
+    on_failure(|| while look().is_ok() || std::hint::black_box(true) {})
+}
+
+#[agent_target]
+fn prints_for_ever() -> Result<()> {
+    on_failure(|| while writeln!(std::io::stdout(), "{{\"noise\": \"\u{1b}[2J\"}}").is_ok() {})
+}
+
+#[agent_target(faults = [before_operation_failure])]
+fn spins_at_every_call() {
+    for id in 0..300 {
+        keyed(&id.to_string()).unwrap_or_else(|_| spin());
+    }
+}
+
+#[agent_target(faults = [concurrent_delivery])]
+fn deadlocks() -> Result<()> {
+    static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
+    let first = usize::from(LOCKS[0].try_lock().is_err());
+    let _first = LOCKS[first].lock();
+    if first == 0 { look()? } else { keyed("a")? }
+    let _second = LOCKS[1 - first].lock();
+    keyed("a")
+}
+
+#[agent_target]
+async fn awaits_for_ever() -> Result<()> {
+    if look().is_err() {
+        std::future::pending::<()>().await;
+    }
+    keyed("a")
+}
+
+#[agent_target(setup = || -> u8 { std::process::abort() })]
+fn dies_in_setup(_: &u8) -> Result<()> {
+    keyed("a")
+}
+
+/// A file that stands for outside state, and holds the process ids that must not outlive the harness.
+fn lease() -> Result<PathBuf> {
+    let folder = PathBuf::from(std::env::var_os("LEASES").expect("the test names a folder"));
+    let helper = std::process::Command::new("sleep").arg("600").spawn()?.id();
+    let lease = folder.join(format!("lease-{}", retrial::job_index()));
+    std::fs::write(&lease, "")?;
+    let mut log = std::fs::File::options().create(true).append(true).open(folder.join("processes"))?;
+    log.write_all(format!("{} {helper}\n", std::process::id()).as_bytes())?;
+    Ok(lease)
+}
+
+fn give_back(lease: &PathBuf) -> Result<()> {
+    std::fs::remove_file(lease)
+}
+
+#[agent_target(setup = lease, teardown = give_back, faults = [before_operation_failure])]
+fn leases_and_aborts(_: &PathBuf) -> Result<()> {
+    on_failure(|| std::process::abort())
+}
+
+#[agent_target(setup = lease, teardown = give_back, faults = [before_operation_failure])]
+fn leases_and_sleeps(lease: &PathBuf) -> Result<()> {
+    if look().is_err() {
+        std::fs::write(lease.with_file_name("asleep"), "")?;
+        std::thread::sleep(Duration::from_secs(600));
+    }
+    keyed("a")
+}

@@ -1,0 +1,94 @@
+use crate::{Report, strain};
+
+/// Each target is safe with no finding at all, or has exactly this code with this many faults.
+macro_rules! expect {
+    ($($module:ident { $($target:ident $(=> $code:ident, $faults:literal)?;)+ })+) => {$(
+        mod $module {$(
+            #[test]
+            fn $target() {
+                let target = concat!(stringify!($module), "::", stringify!($target));
+                super::check(target, &[$((stringify!($code), $faults))?]);
+            }
+        )+}
+    )+};
+}
+
+fn check(target: &str, expected: &[(&str, u64)]) {
+    let report = Report::of(&mut strain(&[target]));
+    let found = report.findings().map(|(finding, _)| (finding["code"].as_str().unwrap(), finding["details"]["faults"].as_u64().unwrap()));
+    assert_eq!(found.collect::<Vec<_>>(), expected, "{report}");
+    assert_eq!(report.verdict(), if expected.is_empty() { "safe" } else { "unsafe" }, "{report}");
+    assert!(!expected.is_empty() || report.0["fault_count"].as_u64() > Some(0), "no fault fired");
+}
+
+expect! {
+    clock {
+        both_clocks_agree;
+        sleeps_are_exact;
+        timers_fire_in_order_across_workers;
+        own_timeout_retries_a_stalled_write => duplicate_write, 1;
+        tickers_do_not_hold_up_a_long_wait;
+        real_clock_really_waits;
+        second_worker_comes_after_the_claim_expired => duplicate_write, 2;
+    }
+    crashes {
+        guard_that_unwraps;
+        guard_in_a_future;
+        handler_that_catches_the_unwind;
+        guard_after_a_cancellation => invariant_violated, 1;
+        lock_held_across_a_crash;
+        sync_target_with_its_own_runtime;
+        boot_finishes_what_a_crash_left;
+    }
+    spawned {
+        detached_thread_after_a_real_sleep => lost_write, 1;
+        detached_thread_after_a_virtual_sleep => lost_write, 1;
+        detached_blocking_task => lost_write, 1;
+        stalled_task_is_not_cut_off;
+        joined_threads;
+        awaited_blocking_tasks;
+        endless_heartbeat;
+        pool_in_the_world_outlives_a_crash;
+        pool_in_the_world_is_recorded => duplicate_write, 1;
+        wrapper_around_a_blocking_task;
+        background_write_is_not_nested => duplicate_write, 1;
+        spins_until_its_thread_is_done;
+    }
+    real_io {
+        thread_inside_a_site;
+        thread_outside_a_site;
+        process_inside_a_site;
+        process_outside_a_site;
+        child_process;
+        blocking_task;
+    }
+    ledger {
+        namesakes_are_different_effects;
+        namesake_is_lost_by_itself => lost_write, 1;
+        wrapper_that_finds_its_work_done;
+        write_that_logs_still_counts => duplicate_write, 1;
+        one_of_several_upserts_is_swallowed => lost_write, 1;
+        caller_gives_up_on_a_running_body => duplicate_write, 0;
+        only_the_reported_message_is_excused => lost_write, 1;
+    }
+}
+
+#[test]
+fn a_failure_reported_with_no_redelivery_is_only_a_warning() {
+    let report = Report::of(&mut strain(&["reported_failure_is_no_loss"]));
+    assert_eq!((report.verdict(), report.codes()), ("safe", vec!["never_acknowledged"]));
+}
+
+#[test]
+fn the_fallback_for_platforms_without_proc_tells_simple_targets_apart() {
+    for (target, verdict) in [
+        ("own_timeout_retries_a_stalled_write", "unsafe"),
+        ("second_worker_comes_after_the_claim_expired", "unsafe"),
+        ("guard_in_a_future", "safe"),
+        ("stalled_task_is_not_cut_off", "safe"),
+        ("write_that_logs_still_counts", "unsafe"),
+    ] {
+        let report = Report::of(strain(&[target]).env("RETRIAL_NO_PROC", "1").env("RETRIAL_ISOLATION", "exec"));
+        assert_eq!(report.verdict(), verdict, "{target}: {report}");
+    }
+}
