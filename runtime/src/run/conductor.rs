@@ -17,7 +17,8 @@ const POLL: Duration = Duration::from_micros(500);
 const SPIN_STEP: Duration = Duration::from_millis(20);
 /// Timers that fire this often with nothing to show for it, while the scenario merely waits for a
 /// time of its own, are tickers. From then on the clock moves in growing strides.
-const IDLE_STEPS: u32 = 256;
+const WORLD_IDLE_STEPS: u32 = 256;
+const WORKER_IDLE_STEPS: u32 = 4_096;
 /// Where timers cannot be seen, a worker that has waited this long waits for ever.
 const ETERNITY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -131,19 +132,23 @@ impl Conductor {
             || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
         let sleepers = turns.sleepers().filter(|(_, sleeper)| heeds_world || sleeper.caller.host.is_some());
         let imposed = sleepers.map(|(at, _)| at).chain(due).min();
-        let timers = rest.timers.iter().filter(|(host, _)| heeds_world || state.hosts[*host].worker.is_some());
-        let mut timer = timers.map(|(_, at)| *at).min();
 
         if self.idle.0 != state.ticks {
             self.idle = (state.ticks, now, 0);
         }
         let (_, idle_since, idle_steps) = self.idle;
         let stride = now + Duration::from_millis(((now - idle_since).as_millis() as u64 / 16).max(1));
-        if self.watch.inspector.is_none() && !rest.is_total && now - idle_since < ETERNITY {
-            timer = Some(stride);
-        } else if idle_steps > IDLE_STEPS && (is_over || imposed.is_some()) {
-            timer = timer.map(|at| at.max(stride));
-        }
+        let timers = rest.timers.iter().filter_map(|(host, at)| {
+            let is_worker = state.hosts[*host].worker.is_some();
+            let is_ticker = idle_steps > if is_worker { WORKER_IDLE_STEPS } else { WORLD_IDLE_STEPS };
+            (is_worker || heeds_world).then_some(if is_ticker && (is_over || imposed.is_some()) {
+                stride.max(*at)
+            } else {
+                *at
+            })
+        });
+        let is_guessing = self.watch.inspector.is_none() && !rest.is_total && now - idle_since < ETERNITY;
+        let timer = if is_guessing { Some(stride) } else { timers.min() };
         let spin = (rest.is_forced && !is_over).then_some(now + SPIN_STEP);
         match [imposed, timer, spin].into_iter().flatten().min() {
             Some(at) if !is_over || at <= state.linger_until => Move::Advance(at),

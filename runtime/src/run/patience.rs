@@ -20,9 +20,10 @@ const SIDE_WORK: Duration = Duration::from_secs(2);
 const OPEN_CONNECTION: Duration = Duration::from_millis(2);
 /// For a pipe or Unix socket, which cannot show whether it owes a reply.
 const OPAQUE_CONNECTION: Duration = Duration::from_millis(500);
-/// Where threads and connections cannot be seen: outside any body, and inside one.
+/// For a site's body, which is likely to wait for I/O even if none can be seen, such as a reply's next part.
+const IN_BODY: Duration = Duration::from_secs(1);
+/// Where threads and connections cannot be seen.
 const UNSEEN: Duration = Duration::from_millis(3);
-const UNSEEN_IN_BODY: Duration = Duration::from_secs(1);
 /// A wait with a time limit of up to this is a nap. A longer limit is a safety net.
 const LONGEST_NAP: Duration = Duration::from_secs(2);
 /// A wait with a limit beyond this has none.
@@ -144,7 +145,7 @@ impl Patience {
         let is_alive =
             matches!(intent, Intent::GiveUp) && (is_connected || is_reading || rest.others.iter().any(could_wake));
         let awaits_process = own_threads().any(|other| other.wait == Wait::Process);
-        let awaits_reply = connections.owed || is_serving || (is_connected && state.is_in_body());
+        let awaits_reply = connections.owed || is_serving;
         if rest.is_forced
             || is_alive
             || awaits_process
@@ -154,6 +155,8 @@ impl Patience {
             Duration::MAX
         } else if awaits_reply && has_background {
             SIDE_WORK
+        } else if is_connected && state.is_in_body() {
+            IN_BODY
         } else if connections.opaque
             && is_awaited
             && state.turns.sleepers().next().is_none()
@@ -195,7 +198,7 @@ fn is_napping(thread: &Waiting) -> bool {
 fn blind_allowance(state: &State, rest: &Rest) -> Duration {
     match () {
         () if rest.is_forced => Duration::MAX,
-        () if state.is_in_body() => UNSEEN_IN_BODY,
+        () if state.is_in_body() => IN_BODY,
         () => UNSEEN,
     }
 }

@@ -40,7 +40,9 @@ async fn stalled_task_is_not_cut_off() {
 
 #[agent_target(max_faults = 1)]
 fn joined_threads() {
-    thread::scope(|scope| ["a", "b", "c"].map(|id| scope.spawn(move || persist(|| keyed(id)))).map(|thread| thread.join().unwrap()));
+    thread::scope(|scope| {
+        ["a", "b", "c"].map(|id| scope.spawn(move || persist(|| keyed(id)))).map(|thread| thread.join().unwrap())
+    });
 }
 
 #[agent_target(max_faults = 1)]

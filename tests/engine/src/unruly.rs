@@ -69,7 +69,11 @@ fn deadlocks() -> Result<()> {
     static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
     let first = usize::from(LOCKS[0].try_lock().is_err());
     let _first = LOCKS[first].lock();
-    if first == 0 { look()? } else { keyed("a")? }
+    if first == 0 {
+        look()?
+    } else {
+        keyed("a")?
+    }
     let _second = LOCKS[1 - first].lock();
     keyed("a")
 }

@@ -47,7 +47,8 @@ impl Report {
 
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.findings().try_for_each(|(finding, result)| writeln!(f, "{}: {}", result["scenario"], finding["message"]))?;
+        self.findings()
+            .try_for_each(|(finding, result)| writeln!(f, "{}: {}", result["scenario"], finding["message"]))?;
         write!(f, "{}", self.0["targets"][0]["reasons"])
     }
 }

@@ -87,7 +87,9 @@ fn eventually(what: &str, holds: impl Fn() -> bool) {
 }
 
 fn assert_nothing_is_left(folder: &Path) {
-    let is_running = |process: &str| std::fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z"));
+    let is_running = |process: &str| {
+        std::fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z"))
+    };
     let processes = std::fs::read_to_string(folder.join("processes")).unwrap();
     eventually("every process has ended", || !processes.split_whitespace().any(is_running));
     let is_lease = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("lease");
@@ -108,8 +110,14 @@ fn tear_down_runs_after_a_death_and_after_a_timeout() {
 
 fn signal_while_asleep(signal: &str, isolation: &str) -> std::process::Output {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = strain(&["write_that_logs_still_counts", "leases_and_sleeps", "sleeps_are_exact", "--timeout", "1h"]);
-    let harness = command.env("RETRIAL_ISOLATION", isolation).env("LEASES", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut command =
+        strain(&["write_that_logs_still_counts", "leases_and_sleeps", "sleeps_are_exact", "--timeout", "1h"]);
+    let harness = command
+        .env("RETRIAL_ISOLATION", isolation)
+        .env("LEASES", folder.path())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("a scenario sleeps", || folder.path().join("asleep").exists());
     assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", harness.id())]).status().unwrap().success());
     let output = harness.wait_with_output().unwrap();
@@ -122,7 +130,8 @@ fn an_interrupt_tears_down_reports_what_was_found_and_calls_nothing_safe() {
     for isolation in ISOLATIONS {
         let report = Report::read(&signal_while_asleep("INT", isolation));
         assert_eq!((&report.0["exit_code"], &report.0["interrupted"]), (&2.into(), &true.into()));
-        let verdicts: Vec<_> = report.0["targets"].as_array().unwrap().iter().map(|target| &target["verdict"]).collect();
+        let verdicts: Vec<_> =
+            report.0["targets"].as_array().unwrap().iter().map(|target| &target["verdict"]).collect();
         assert_eq!(verdicts, ["unsafe", "no_verdict", "no_verdict"]);
         report.find("duplicate_write");
     }

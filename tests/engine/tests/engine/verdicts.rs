@@ -15,7 +15,9 @@ macro_rules! expect {
 
 fn check(target: &str, expected: &[(&str, u64)]) {
     let report = Report::of(&mut strain(&[target]));
-    let found = report.findings().map(|(finding, _)| (finding["code"].as_str().unwrap(), finding["details"]["faults"].as_u64().unwrap()));
+    let found = report
+        .findings()
+        .map(|(finding, _)| (finding["code"].as_str().unwrap(), finding["details"]["faults"].as_u64().unwrap()));
     assert_eq!(found.collect::<Vec<_>>(), expected, "{report}");
     assert_eq!(report.verdict(), if expected.is_empty() { "safe" } else { "unsafe" }, "{report}");
     assert!(!expected.is_empty() || report.0["fault_count"].as_u64() > Some(0), "no fault fired");
