@@ -42,16 +42,11 @@ impl Function {
         emit!(#(#attrs)* #visibility #signature #body)
     }
 
-    /// The user's block.
-    pub fn block(&self) -> TokenStream {
-        self.braced(&self.statements)
-    }
-
     /// The user's statements, with `prelude` before them.
     pub fn statements_after(&self, prelude: &TokenStream) -> TokenStream {
         // Items get a block of their own, so that they neither shadow a name in the prelude nor come
         // after statements. Anything else must not, or its braces could be called unnecessary.
-        let statements = if self.declares_items() { self.block() } else { self.statements.clone() };
+        let statements = if self.declares_items() { self.braced(&self.statements) } else { self.statements.clone() };
         emit!(#prelude #statements)
     }
 

@@ -87,28 +87,29 @@ pub fn pin_return_type(private: &TokenStream) -> TokenStream {
 /// The function's body under the `harness` feature.
 fn shimmed(function: &Function, shim: &Shim, returns: &Returns, parameters: &[Parameter]) -> TokenStream {
     let private = &shim.private;
-    let block = function.block();
+    let (capture, mut prelude) = parameters::capture(parameters, shim.options);
+    if returns.delivery == Delivery::Async {
+        prelude.extend(pin_return_type(private));
+    }
+    let block = function.braced(&function.statements_after(&prelude));
     let call = match returns.delivery {
         Delivery::Sync => {
             let dispatch = shim.dispatch(false);
-            emit!(let __body = __ty.function(|| #block); #dispatch)
+            emit!(let __body = __ty.function(#capture || #block); #dispatch)
         }
         Delivery::Async => {
-            let (capture, captures) = parameters::async_capture(parameters, shim.options);
-            let pin = pin_return_type(private);
-            let block = function.braced(&function.statements_after(&emit!(#captures #pin)));
             let dispatch = shim.dispatch(true);
             emit!(let __body = __ty.future(async #capture #block); #dispatch)
         }
         Delivery::ImplFuture => {
             let dispatch = shim.dispatch(true);
-            emit!(let __body = __ty.future_from(|| #block); async move { #dispatch })
+            emit!(let __body = __ty.future_from(#capture || #block); async move { #dispatch })
         }
         Delivery::BoxedFuture => {
             let (boxed, recorded) = (&returns.ty, shim.recorded(true));
             let reboxed = emit!(at returns.span => #private::Box::pin(async move #recorded));
             emit! {
-                let __body = #private::Type::<#boxed>::NEW.function(|| #block)();
+                let __body = #private::Type::<#boxed>::NEW.function(#capture || #block)();
                 match __arriving {
                     #private::None => __body,
                     #private::Some(__arriving) => #reboxed,

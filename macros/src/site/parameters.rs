@@ -40,8 +40,8 @@ pub fn prepare(signature: &mut Signature, options: &Options, is_used: &dyn Fn(&s
                 continue;
             }
         };
-        if is_async && matches!(*typed.pat, Pat::Wild(_)) {
-            // An async body can only drop it at the right time if it has a name.
+        if matches!(*typed.pat, Pat::Wild(_)) {
+            // The body can only drop it at the right time if it has a name.
             let ident = Ident::new(&format!("__arg{position}"), Span::mixed_site());
             *typed.pat =
                 Pat::Ident(PatIdent { attrs: Vec::new(), by_ref: None, mutability: None, ident, subpat: None });
@@ -116,11 +116,11 @@ pub fn unused_warnings(parameters: &[Parameter]) -> TokenStream {
     emit!(#({ let #forgotten = (); })*)
 }
 
-/// The `move`, if any, of the block that stands in for the body of an `async fn`, and its first statements.
+/// The `move`, if any, of the closure or async block that stands in for the body, and its first statements.
 ///
-/// Moving everything in keeps the future `Send` when an argument is not `Sync`. It is given up only if an
-/// option needs an argument after the body.
-pub fn async_capture(parameters: &[Parameter], options: &Options) -> (TokenStream, TokenStream) {
+/// Moving everything in lets the result borrow through a `&mut`, and keeps a future `Send` when an argument
+/// is not `Sync`. It is given up only if an option needs an argument after the body.
+pub fn capture(parameters: &[Parameter], options: &Options) -> (TokenStream, TokenStream) {
     let moves = parameters.iter().all(|it| it.is_shared_reference || !options.needs_after_body(&it.name));
     // Captures are dropped in the order in which they are first mentioned, and arguments last to first.
     let statements = parameters.iter().rev().map(|Parameter { ident, cfgs, rebinds, .. }| match rebinds {

@@ -5,7 +5,7 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprClosure, FnArg, Pat, Signature};
+use syn::{Expr, ExprClosure, FnArg, Pat, Path, ReturnType, Signature, Type};
 
 use super::names::path_text;
 use super::options::{Input, Options};
@@ -80,7 +80,19 @@ fn call_target(target: &Signature, options: &Options) -> TokenStream {
         FnArg::Typed(typed) => lend(input, typed.ty.span()),
         FnArg::Receiver(receiver) => lend(input, receiver.span()),
     });
-    emit!(at name.span() => #name(#(#arguments),*))
+    let call = emit!(at name.span() => #name(#(#arguments),*));
+    let is_never = matches!(&target.output, ReturnType::Type(_, ty) if matches!(tokens::bare_type(ty), Type::Never(_)));
+    if is_never && target.asyncness.is_none() { as_unit(&call) } else { call }
+}
+
+/// A call that never returns leaves its type open, and an open type would be taken for a future.
+fn as_unit(call: &TokenStream) -> TokenStream {
+    emit!(if true { #call })
+}
+
+fn only_panics(closure: &ExprClosure) -> bool {
+    let is_panic = |path: &Path| ["panic", "todo", "unimplemented", "unreachable"].iter().any(|it| path.is_ident(it));
+    closure.asyncness.is_none() && matches!(&*closure.body, Expr::Macro(body) if is_panic(&body.mac.path))
 }
 
 fn call(function: &Expr, inputs: &[Input], private: &TokenStream) -> TokenStream {
@@ -102,7 +114,8 @@ fn call_closure(closure: &ExprClosure, arguments: Vec<TokenStream>, private: &To
         }
         _ => argument.clone(),
     });
-    emit!(at closure.span() => #private::#apply(#(#arguments,)* #closure))
+    let call = emit!(at closure.span() => #private::#apply(#(#arguments,)* #closure));
+    if only_panics(closure) { as_unit(&call) } else { call }
 }
 
 fn invariant(entry: &Expr, has_world: bool, private: &TokenStream) -> TokenStream {
@@ -116,10 +129,17 @@ fn invariant(entry: &Expr, has_world: bool, private: &TokenStream) -> TokenStrea
         }
         other => (emit!(#other), emit!(at span => #private::arity(__entry).call_invariant(__entry, #world, #trace))),
     };
-    let name = match tokens::bare_expr(entry) {
-        Expr::Path(path) => path_text(&path.path),
-        other => other.to_token_stream().to_string().split_whitespace().collect::<Vec<_>>().join(" "),
-    };
+    let name = as_written(entry);
     let reply = reply(&call, &emit!(at span => __result.hook_shape().keep_held()), span, private);
     emit!(at span => __code.invariant(#name, #value, 0, move |__entry, __request| #reply);)
+}
+
+/// The entry on one line, which is its name in reports and in `allow`.
+fn as_written(entry: &Expr) -> String {
+    let text = match tokens::bare_expr(entry) {
+        Expr::Path(path) => path_text(&path.path),
+        Expr::Closure(closure) => format!("|{}| {}", closure.inputs.to_token_stream(), closure.body.to_token_stream()),
+        other => other.to_token_stream().to_string(),
+    };
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

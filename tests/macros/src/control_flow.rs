@@ -70,6 +70,7 @@ async fn coerces_in_return(first: bool) -> &'static dyn Display {
 
 #[write]
 fn lends(pair: &mut (u8, u8)) -> io::Result<&mut u8> {
+    assert_eq!(format!("{pair:?}"), "(0, 0)");
     Ok(&mut pair.1)
 }
 

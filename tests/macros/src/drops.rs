@@ -33,6 +33,9 @@ macro_rules! twins {
                 let _local = Noisy("local", self.1);
                 last.say("body");
                 drop(moved);
+                if self.0.is_empty() {
+                    return drop(used);
+                }
                 used.say("end");
             }
         }

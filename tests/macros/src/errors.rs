@@ -75,7 +75,7 @@ fn prefers_option() -> Result<(), Both> {
 }
 
 #[write]
-fn with_bound<E: From<io::Error>>() -> Result<(), E> {
+fn with_bound<E: From<io::Error> + Debug>() -> Result<(), E> {
     Ok(())
 }
 

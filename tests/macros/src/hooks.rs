@@ -4,7 +4,7 @@ use std::future::Future;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
-use retrial::contracts::{Contract, Judgement};
+use retrial::contracts::budget;
 use retrial::{Trace, agent_target, event, write};
 
 #[derive(Default)]
@@ -105,21 +105,10 @@ async fn errs(_: &Trace) -> anyhow::Result<()> {
 )]
 fn invariants_fail(_: &World) {}
 
-struct Unexercised;
-
-impl Contract for Unexercised {
-    fn name(&self) -> &'static str {
-        "unexercised"
-    }
-
-    fn check(&self, _: &Trace) -> Judgement {
-        Judgement::default()
-    }
-}
-
-#[agent_target(setup = World::default, invariants = [Unexercised], max_faults = 0)]
-fn contract(world: &World) {
+#[agent_target(setup = World::default, invariants = [budget().calls("send", 1)], max_faults = 0)]
+fn contract_fails(world: &World) {
     world.send("a");
+    world.send("b");
 }
 
 #[derive(Debug)]
@@ -133,6 +122,11 @@ fn setup_fails(_: &World) {}
 #[agent_target(redeliveries = 0)]
 fn fails_wordlessly() -> Result<(), Nothing> {
     Err(Nothing)
+}
+
+#[agent_target(redeliveries = 0, invariants = [|_| unreachable!()])]
+fn never_returns() -> ! {
+    panic!("at once")
 }
 
 #[agent_target(messages = 0_u64..)]
@@ -158,6 +152,8 @@ fn endless(_: &u64) {}
     latency = "5ms",
     clock = "real",
     xfail = "it only shows the options",
-    scenarios = ["duplicate_delivery@message#1"]
+    scenarios = ["duplicate_delivery@message1"]
 )]
-fn every_setting() {}
+fn every_setting() {
+    World::default().send("a");
+}
