@@ -19,7 +19,7 @@ pub struct Services {
 /// Wrong: a commit that reports an error may have gone through, and the retry credits the deposit again.
 pub async fn retry_blindly(deposit: Deposit, services: Data<Services>) -> Result<()> {
     with_retries(|| async { credit(services.pool.begin().await?, &deposit).await }).await?;
-    Ok(services.mailer.send_receipt(deposit.id).await?)
+    Ok(with_retries(|| services.mailer.send_receipt(deposit.id)).await?)
 }
 
 /// Wrong: two workers can both pass the check before either commits.
@@ -31,7 +31,7 @@ pub async fn check_then_credit(deposit: Deposit, services: Data<Services>) -> Re
         credit(services.pool.begin().await?, &deposit).await
     })
     .await?;
-    Ok(services.mailer.send_receipt(deposit.id).await?)
+    Ok(with_retries(|| services.mailer.send_receipt(deposit.id)).await?)
 }
 
 /// Wrong: once the claim is committed, no later attempt gets as far as the mail.

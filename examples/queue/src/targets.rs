@@ -72,7 +72,7 @@ async fn check_then_credit(_: &World, services: &Services, deposit: &Deposit) ->
 
 #[agent_target(
     prepare = sweep, setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
-    xfail = "the receipt is lost when the worker stops after the commit",
+    xfail = "an attempt that ends between the commit and the mail loses the receipt",
 )]
 async fn mail_after_commit(_: &World, services: &Services, deposit: &Deposit) -> Result<()> {
     deliver(jobs::mail_after_commit, services, deposit).await

@@ -21,6 +21,7 @@
 //! // Pass it wherever rig takes a model: `AgentBuilder::new(model)`.
 //! ```
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -133,10 +134,19 @@ impl Progress {
     }
 }
 
-#[derive(Debug)]
 enum Reply {
     Call { id: String, tool: String, arguments: Value },
     Answer(String),
+}
+
+/// This is how a reply reads in retrial's reports.
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call { id, tool, .. } => write!(f, "{id}: {tool}"),
+            Self::Answer(text) => f.write_str(text),
+        }
+    }
 }
 
 impl Reply {
