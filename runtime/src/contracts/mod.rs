@@ -19,6 +19,8 @@ mod judgement;
 mod records;
 mod retry;
 mod stream;
+#[cfg(all(test, feature = "harness"))]
+mod tests;
 mod timing;
 
 pub use breaker::{Breaker, breaker};
