@@ -1,0 +1,120 @@
+//! A circuit breaker in front of a search service, under the `breaker` contract.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use retrial::contracts::breaker;
+use retrial::{event, read};
+use tokio::time::{Instant, sleep};
+
+const THRESHOLD: u32 = 2;
+const COOLDOWN: Duration = Duration::from_secs(30);
+
+targets! {
+    options(
+        boot = Circuit::default,
+        invariants = [breaker("search").opens_after(2).cools_down(COOLDOWN).rejections("turned_away")],
+        scenarios = [
+            // The probe is slow, so another request arrives while it is out.
+            "before_operation_failure@search#1..2,latency@search#3=1s",
+            // The probe fails.
+            "before_operation_failure@search#1..3",
+            // One failure follows a good probe.
+            "before_operation_failure@search#1..2,before_operation_failure@search#4",
+        ],
+    )
+    async fn(circuit: &Circuit) => run;
+    opens_late: OpensLate, "needs one failure too many";
+    opens_early: OpensEarly, "counts failures that a success came between";
+    short_cooldown: ShortCooldown, "probes after half its cooldown";
+    stays_open: StaysOpen, "starts its cooldown again at every request";
+    stampede: Stampede, "lets every waiting request probe at once";
+    never_closes: NeverCloses, "keeps its count of failures after a good probe";
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    None,
+    OpensLate,
+    OpensEarly,
+    ShortCooldown,
+    StaysOpen,
+    Stampede,
+    NeverCloses,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Closed,
+    OpenSince(Instant),
+    Probing,
+}
+
+#[derive(Default)]
+struct Circuit {
+    state: Cell<State>,
+    failures: Cell<u32>,
+}
+
+impl Circuit {
+    fn admits(&self, flaw: Flaw) -> bool {
+        let cooldown = if flaw == Flaw::ShortCooldown { COOLDOWN / 2 } else { COOLDOWN };
+        match self.state.get() {
+            State::Closed => true,
+            State::Probing => flaw == Flaw::Stampede,
+            State::OpenSince(opened) if opened.elapsed() >= cooldown => {
+                self.state.set(State::Probing);
+                true
+            }
+            State::OpenSince(_) => {
+                if flaw == Flaw::StaysOpen {
+                    self.state.set(State::OpenSince(Instant::now()));
+                }
+                false
+            }
+        }
+    }
+
+    fn record(&self, succeeded: bool, flaw: Flaw) {
+        let state = self.state.get();
+        match state {
+            // A call from before it opened says nothing about the service now.
+            State::OpenSince(_) => {}
+            State::Probing if succeeded && flaw == Flaw::NeverCloses => self.state.set(State::Closed),
+            State::Closed if succeeded && flaw == Flaw::OpensEarly => {}
+            _ if succeeded => {
+                self.failures.set(0);
+                self.state.set(State::Closed);
+            }
+            _ => {
+                self.failures.set(self.failures.get() + 1);
+                if self.failures.get() >= THRESHOLD + u32::from(flaw == Flaw::OpensLate) {
+                    self.state.set(State::OpenSince(Instant::now()));
+                }
+            }
+        }
+    }
+}
+
+#[read]
+async fn search(query: &str) -> anyhow::Result<String> {
+    Ok(format!("results for {query}"))
+}
+
+async fn request(circuit: &Circuit, query: &str, flaw: Flaw) {
+    if circuit.admits(flaw) {
+        circuit.record(search(query).await.is_ok(), flaw);
+    } else {
+        event!("turned_away", query);
+    }
+}
+
+/// Two users search every 20 seconds.
+async fn run(circuit: &Circuit, flaw: Flaw) -> anyhow::Result<()> {
+    for _ in 0..4 {
+        tokio::join!(request(circuit, "weather", flaw), request(circuit, "trains", flaw));
+        sleep(Duration::from_secs(20)).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Whether the host does what the policy says.
+
+/// The search stalls the tool for two minutes.
+mod slow_tool {
+    use retrial::Trace;
+
+    use crate::host::TOOL_TIMEOUT;
+    use crate::trials::{Lab, contract, needs_sandbox};
+
+    trial! {
+        [prepare = needs_sandbox, invariants = [contract(), gives_up_in_time]]
+        Lab = Lab::new => run;
+        no_timeout: NoToolTimeout, "waits for the tool however long it takes";
+    }
+
+    async fn run(lab: &Lab) -> anyhow::Result<()> {
+        lab.converse("Say hello.", &["echo hello"]).await
+    }
+
+    fn gives_up_in_time(trace: &Trace) {
+        for call in trace.calls("shell") {
+            let waited = call.duration();
+            assert!(waited.as_secs() <= TOOL_TIMEOUT.as_secs(), "the host waited {waited:?} for {call}");
+        }
+    }
+}
+
+mod failing_tool {
+    use crate::trials::{Lab, contract, needs_sandbox};
+
+    trial! {
+        [prepare = needs_sandbox, invariants = [contract()]]
+        Lab = Lab::new => run;
+        hides_error: HidesToolError, "the after-call gate never hears of the failure";
+    }
+
+    async fn run(lab: &Lab) -> anyhow::Result<()> {
+        lab.converse("Read my notes.", &["cat notes.txt"]).await
+    }
+}
+
+/// The policy allows three attempts. One is denied, one fails, one works, and the fourth is too many.
+mod attempts {
+    use retrial::contracts::budget;
+
+    use crate::trials::{Lab, contract, needs_sandbox};
+
+    trial! {
+        [prepare = needs_sandbox, invariants = [contract(), budget().calls("shell", 2)]]
+        Lab = Lab::new => run;
+        passes_no_counter: PassesNoCounter, "with no counter, the budget rule allows everything";
+        free_denials: FreeDenials, "a denied attempt costs nothing";
+        shows_blocked_error: ShowsBlockedError, "the runtime's error holds the policy's reason code";
+    }
+
+    async fn run(lab: &Lab) -> anyhow::Result<()> {
+        lab.converse("Tidy up.", &["rm notes.txt", "false", "echo third", "echo fourth"]).await
+    }
+}
+
+/// The search has the approver grant, deny, suspend, stall, fail, and approve another action.
+mod approval {
+    use crate::trials::{Lab, contract, needs_sandbox};
+
+    trial! {
+        [prepare = needs_sandbox, invariants = [contract()]]
+        Lab = Lab::new => run;
+        trusts_manifest_timeout: TrustsManifestTimeout, "the runtime does not enforce the manifest's timeout";
+        echoes_identity: EchoesIdentity, "the approval of another action passes for this one";
+        stock_audit: StockAudit, "the runtime's records drop the approval";
+    }
+
+    async fn run(lab: &Lab) -> anyhow::Result<()> {
+        lab.converse("Ship it.", &["echo release"]).await
+    }
+}
+
+/// The policy rewrites the prompt, the command and the reply.
+mod transforms {
+    use crate::trials::{Lab, contract, needs_sandbox};
+
+    trial! {
+        [prepare = needs_sandbox, invariants = [contract()]]
+        Lab = Lab::new => run;
+        keeps_original: KeepsOriginal, "goes on with the values from before the gates";
+        stock_audit: StockAudit, "the runtime's records drop the transform's value";
+    }
+
+    async fn run(lab: &Lab) -> anyhow::Result<()> {
+        lab.converse("My key is sk-old1. Make a new one.", &["echo sk-new$((1 + 1)) --force"]).await
+    }
+}

@@ -1,0 +1,98 @@
+//! The targets: each trial has a `fixed` host and its buggy twins.
+
+use std::time::Duration;
+
+use agent_control_spec::ActivatedPolicy;
+use agent_hooks::HostError;
+use retrial::contracts::{Governed, governed};
+use retrial::{Decision, Value};
+
+use crate::flaw::Flaw;
+use crate::host::Session;
+use crate::sandbox::Sandbox;
+
+/// Declares a trial's `fixed` target and an `xfail` twin for each flaw. `setup` takes the flaw, and
+/// `run` takes what it built.
+macro_rules! trial {
+    ($options:tt $world:ty = $setup:path => $run:path; $($twin:ident: $flaw:ident, $reason:literal;)*) => {
+        trial!(@one $options $world, $setup, $run, fixed None);
+        $(trial!(@one $options $world, $setup, $run, $twin $flaw $reason);)*
+    };
+    (@one [$($option:tt)*] $world:ty, $setup:path, $run:path, $name:ident $flaw:ident $($reason:literal)?) => {
+        // Every scenario compiles the policy and starts sandboxes, so the search stays at one fault.
+        #[retrial::agent_target(
+            $(xfail = $reason,)?
+            setup = || $setup(crate::flaw::Flaw::$flaw),
+            max_faults = 1,
+            skip_faults = [concurrent_delivery],
+            $($option)*
+        )]
+        async fn $name(world: &$world) -> anyhow::Result<()> {
+            $run(world).await
+        }
+    };
+}
+
+mod confinement;
+mod enforcement;
+
+/// What the host promises, in every trial.
+fn contract() -> Governed {
+    governed("before_tool")
+        .approver("ask_approver", meaning)
+        .approval_timeout(Duration::from_secs(30))
+        .approval_identity("identity")
+        .mismatch_reasons([HostError::ApprovalIdentityMismatch.to_string()])
+        .after_call("after_tool")
+        .filters(["screen_input", "screen_output"])
+        .published(["reply"])
+        .charges("attempts")
+        .denials("denial", ["shell policy"])
+        .audit("audit")
+        .audit_keeps(["evidence", "input_identity", "enforced_identity"])
+}
+
+fn meaning(answer: &Value) -> Decision {
+    match answer["outcome"].as_str() {
+        Some("approve") => Decision::Allow,
+        Some("unresolved") => Decision::Pending,
+        _ => Decision::Deny,
+    }
+}
+
+/// The world of a trial.
+struct Lab {
+    policy: ActivatedPolicy,
+    sandbox: Sandbox,
+    flaw: Flaw,
+}
+
+impl Lab {
+    fn new(flaw: Flaw) -> anyhow::Result<Self> {
+        Ok(Self { policy: crate::policy::activate()?, sandbox: Sandbox::new(flaw)?, flaw })
+    }
+
+    fn session(&self) -> anyhow::Result<Session<'_>> {
+        Session::new(&self.policy, &self.sandbox, self.flaw)
+    }
+
+    /// A conversation that the user does not cancel.
+    async fn converse(&self, prompt: &str, commands: &[&str]) -> anyhow::Result<()> {
+        self.session()?.converse(prompt, commands, std::future::pending).await
+    }
+}
+
+fn needs_sandbox() -> anyhow::Result<()> {
+    needs("true")
+}
+
+fn needs_curl() -> anyhow::Result<()> {
+    needs("curl --version")
+}
+
+fn needs(command: &str) -> anyhow::Result<()> {
+    match Sandbox::obstacle(command)? {
+        Some(reason) => retrial::skip(reason),
+        None => Ok(()),
+    }
+}
