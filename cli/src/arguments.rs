@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::select;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Holds the flags for a search that has no command line of its own.
+pub(crate) const FLAGS_VARIABLE: &str = "RETRIAL_ARGS";
 const MAX_JOBS: usize = 256;
 
 /// Finds out whether an agent, job handler or webhook is safe to retry.
@@ -82,6 +84,12 @@ pub(crate) struct Outputs {
     /// Save the report as JSON
     #[arg(long, short, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Save the report as JUnit XML, with a test case for each target
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Save the report as one self-contained web page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Args)]

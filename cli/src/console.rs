@@ -35,8 +35,22 @@ fn write_to(mut stdout: impl Write, text: &str) -> Result<bool> {
 }
 
 pub(crate) fn complain(error: &Error) {
+    let _ = writeln!(anstream::stderr(), "{}", styled_error(error));
+}
+
+/// An error as the message of a failed test.
+pub(crate) fn printable_error(error: &Error) -> String {
+    plain(&styled_error(error))
+}
+
+fn styled_error(error: &Error) -> String {
     let (cause, remedy) = (printable(&error.cause), printable(&error.remedy));
-    let _ = writeln!(anstream::stderr(), "{RED}error{RED:#}{BOLD}: {cause}{BOLD:#}\n  {CYAN}help{CYAN:#}: {remedy}");
+    format!("{RED}error{RED:#}{BOLD}: {cause}{BOLD:#}\n  {CYAN}help{CYAN:#}: {remedy}")
+}
+
+/// Styled text without its styles.
+pub(crate) fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 /// A bar on standard error. It draws nothing unless that is a terminal.

@@ -1,6 +1,7 @@
 //! How a command ends.
 
 use std::fmt;
+use std::process::ExitCode;
 
 /// The exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,6 +9,12 @@ pub(crate) enum Exit {
     Safe = 0,
     Unsafe = 1,
     NoVerdict = 2,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
 }
 
 /// Why a command could not do its job, and what to do about it. It ends in [`Exit::NoVerdict`].

@@ -11,6 +11,9 @@
 //!     retrial_cli::main()
 //! }
 //! ```
+//!
+//! The same `main` in a test with `harness = false` lists each target as a test, for cargo test and cargo-nextest.
+//! For private code, call [`assert_safe`] in a plain `#[test]`.
 
 mod arguments;
 mod commands;
@@ -21,22 +24,29 @@ mod isolation;
 mod launch;
 mod report;
 mod select;
+mod testing;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::error::Exit;
+pub use crate::testing::assert_safe;
 
 /// Runs the command line, and gives its exit code: 0 for safe, 1 for unsafe, 2 for no verdict.
+///
+/// In a test with `harness = false` it also takes a test runner's arguments, and then each target is a test.
 ///
 /// Call it first thing in `main`: scenarios run in copies of this process.
 #[must_use]
 pub fn main() -> ExitCode {
     isolation::serve_if_child();
-    let exit = commands::run(arguments::Arguments::parse()).unwrap_or_else(|error| {
+    let ended = match testing::RunnerArguments::detect() {
+        Some(arguments) => arguments.run(),
+        None => commands::run(arguments::Arguments::parse()).map(ExitCode::from),
+    };
+    ended.unwrap_or_else(|error| {
         console::complain(&error);
-        Exit::NoVerdict
-    });
-    ExitCode::from(exit as u8)
+        Exit::NoVerdict.into()
+    })
 }

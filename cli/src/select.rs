@@ -44,7 +44,8 @@ pub(crate) fn target(pattern: &str) -> Result<&'static Target> {
     }
 }
 
-fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
+/// The targets that `pattern` names: at least one.
+pub(crate) fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
     let targets = all()?;
     let name = pattern
         .split(['.', ':'])

@@ -21,19 +21,28 @@ use super::{catch_interrupts, is_interrupted};
 const FOLDER_VARIABLE: &str = "RETRIAL_CHILD";
 const CONTEXT: &str = "context.json";
 const ORDER: &str = "order.json";
+const BRIEFING: &str = "briefing";
 const FRAMES: &str = "frames.json";
 /// Parts a test runner's own output from the scenario's.
 const OUTPUT_STARTS: &str = "\u{1e}retrial\u{1e}\n";
 const POLL: Duration = Duration::from_millis(20);
 
 /// Lanes whose children get these arguments, which must lead them to [`serve_if_child`].
-pub(super) fn lanes(count: usize, arguments: &[OsString]) -> io::Result<Vec<Box<dyn Lane>>> {
+/// On the way there they can read `briefing`.
+pub(super) fn lanes(count: usize, arguments: &[OsString], briefing: &[u8]) -> io::Result<Vec<Box<dyn Lane>>> {
     let lane = |_| {
         let (program, folder) = (std::env::current_exe()?, tempfile::Builder::new().prefix("retrial-").tempdir()?);
+        fs::write(folder.path().join(BRIEFING), briefing)?;
         Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, prepared: Vec::new() })
             as _)
     };
     (0..count).map(lane).collect()
+}
+
+/// What the parent left for this process, if that was started to run a scenario and has not yet begun.
+pub(crate) fn briefing() -> Option<Vec<u8>> {
+    let folder = PathBuf::from(std::env::var_os(FOLDER_VARIABLE)?);
+    folder.join(ORDER).exists().then(|| fs::read(folder.join(BRIEFING)).ok())?
 }
 
 /// If this process was started to run a scenario, runs it and exits.

@@ -10,18 +10,21 @@ mod exec;
 mod fork;
 mod lane;
 mod pool;
+mod slots;
 #[cfg(unix)]
 mod unix;
 mod wire;
 
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-pub(crate) use self::exec::serve_if_child;
+pub(crate) use self::exec::{briefing, serve_if_child};
 use self::lane::Lane;
 pub(crate) use self::pool::Pool;
+pub(crate) use self::slots::Slots;
 use crate::error::{Error, Result};
 
 /// Set by Ctrl-C. Scenarios then skip ahead to their tear-down, and no new one starts.
@@ -46,7 +49,13 @@ fn catch_interrupts() {
 impl Pool {
     /// Starts `jobs` lanes for a harness binary. Call it before starting any thread.
     pub fn start(jobs: usize) -> Result<Self> {
+        Self::start_in(Slots::counted_from_zero(jobs))
+    }
+
+    /// Starts a lane in each of `slots`. Call it before starting any thread.
+    pub fn start_in(slots: Slots) -> Result<Self> {
         catch_interrupts();
+        let jobs = slots.indices.len();
         let may_fork = match std::env::var("RETRIAL_ISOLATION").as_deref() {
             Err(_) | Ok("" | "fork") => true,
             Ok("exec") => false,
@@ -55,8 +64,13 @@ impl Pool {
             }
         };
         let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-        let lanes = fork_lanes(jobs, may_fork).unwrap_or_else(|| exec::lanes(jobs, &arguments));
-        Ok(Self::new(lanes.map_err(cannot_start)?, (0..jobs).collect()))
+        let lanes = fork_lanes(jobs, may_fork).unwrap_or_else(|| exec::lanes(jobs, &arguments, &[]));
+        Ok(Self::new(lanes.map_err(cannot_start)?, slots))
+    }
+
+    /// Starts lanes from inside a test, whose process has threads and keeps its own signal handlers.
+    pub fn start_as_guest(slots: Slots, arguments: &[OsString], briefing: &[u8]) -> Result<Self> {
+        Ok(Self::new(exec::lanes(slots.indices.len(), arguments, briefing).map_err(cannot_start)?, slots))
     }
 }
 

@@ -11,6 +11,7 @@ use retrial::__engine::{Outcome, Recording, Request, Runner, Stop, Target};
 
 use super::is_interrupted;
 use super::lane::{Lane, carry_out};
+use super::slots::Slots;
 use super::wire::{Context, Order};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
@@ -23,6 +24,7 @@ pub(crate) struct Pool {
     outcomes: Receiver<(u64, Outcome)>,
     interrupters: Vec<Box<dyn Fn() + Send>>,
     threads: Vec<JoinHandle<()>>,
+    _slots: Slots,
 }
 
 #[derive(Default)]
@@ -49,16 +51,15 @@ impl Shared {
 }
 
 impl Pool {
-    /// `jobs` is each lane's `job_index()`.
-    pub(super) fn new(lanes: Vec<Box<dyn Lane>>, jobs: Vec<usize>) -> Self {
+    pub(super) fn new(lanes: Vec<Box<dyn Lane>>, slots: Slots) -> Self {
         let (shared, (sender, outcomes)) = (Arc::<Shared>::default(), mpsc::channel());
         let interrupters = lanes.iter().map(|lane| lane.interrupter()).collect();
         let start = |(position, (lane, job))| {
             let (shared, sender) = (shared.clone(), sender.clone());
             std::thread::spawn(move || work(lane, position, job, &shared, &sender))
         };
-        let threads = lanes.into_iter().zip(jobs).enumerate().map(start).collect();
-        Self { shared, outcomes, interrupters, threads }
+        let threads = lanes.into_iter().zip(slots.indices.iter().copied()).enumerate().map(start).collect();
+        Self { shared, outcomes, interrupters, threads, _slots: slots }
     }
 
     /// A runner for `target` that uses up to `jobs` lanes.

@@ -1,15 +1,20 @@
 //! Reports: what the searches found, and its forms for people and for programs.
 
+mod html;
 mod json;
+mod junit;
+mod matrix;
 mod story;
 pub(crate) mod terminal;
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use retrial::__engine::{
-    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Registry, Runner, Safety, Site, Target,
-    Witness,
+    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Registry, Remark, Runner, Safety, Site,
+    Standing, Target, Witness,
 };
 
 use crate::arguments::Outputs;
@@ -17,6 +22,8 @@ use crate::console::{self, counted};
 use crate::error::{Exit, Result};
 use crate::launch::Launch;
 use crate::{files, isolation};
+
+const MAX_NOTES: usize = 20;
 
 /// One search, and what came of it.
 pub(crate) struct Entry {
@@ -152,9 +159,84 @@ impl Entry {
         text
     }
 
+    /// The number of findings and scenarios, and the time taken.
+    fn figures(&self) -> String {
+        let findings = self.conclusion.witnesses.len();
+        let findings = if findings == 0 { String::new() } else { counted(findings, "finding") + ", " };
+        format!("{findings}{}, {}", counted(self.conclusion.scenarios, "scenario"), console::elapsed(self.elapsed))
+    }
+
+    /// What stands in the way of passing, beside the findings.
+    fn obstacles(&self) -> Vec<Remark> {
+        match (self.status(), &self.xfail) {
+            (Status::UnexpectedlySafe, Some(reason)) => vec![Remark::new(
+                format!("nothing went wrong, although it is marked `xfail`: {reason}"),
+                "if the bug is fixed, remove the `xfail`",
+            )],
+            (Status::NoVerdict, _) => self.conclusion.doubts.clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The labelled lines under the verdict.
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let (status, conclusion) = (self.status(), &self.conclusion);
+        let mut facts = Vec::new();
+        let mut remarks: Vec<(&str, &Remark)> = Vec::new();
+        if let (Status::ExpectedUnsafe, Some(reason)) = (status, &self.xfail) {
+            facts.push(("xfail", reason.clone()));
+        }
+        if status == Status::Skipped {
+            remarks.extend(conclusion.skipped.iter().map(|why| ("reason", why)));
+        } else if conclusion.scenarios > 0 {
+            facts.push(("searched", self.coverage()));
+            let fired: Vec<&str> = self.faults_fired().into_iter().map(|(kind, _)| kind.name()).collect();
+            facts.extend((!fired.is_empty()).then(|| ("faults", fired.join(", "))));
+            let invariants = conclusion.invariants.iter();
+            facts.extend(invariants.map(|(name, clauses)| ("invariant", format!("{name}: {}", standings(clauses)))));
+            remarks.extend(conclusion.notes.iter().map(|note| ("note", note)));
+        }
+        if status != Status::NoVerdict {
+            remarks.extend(conclusion.doubts.iter().map(|doubt| ("note", doubt)));
+        }
+        for (label, remark) in remarks {
+            facts.push((label, remark.message.clone()));
+            facts.extend(remark.help.map(|help| ("help", help.to_owned())));
+        }
+        facts
+    }
+
     pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
         launch.rerun(&self.target.path, &witness.scenario, self.plan.time_limit)
     }
+}
+
+/// Such as "fail (cap); pass (backoff, jitter)".
+fn standings(clauses: &BTreeMap<String, Standing>) -> String {
+    let groups = [(Standing::Fail, "fail"), (Standing::Pass, "pass"), (Standing::NotExercised, "not exercised")];
+    let parts = groups.into_iter().filter_map(|(standing, word)| {
+        let names: Vec<&str> =
+            clauses.iter().filter(|(_, rated)| **rated == standing).map(|(clause, _)| clause.as_str()).collect();
+        match names.as_slice() {
+            [] => None,
+            [""] => Some(word.to_owned()),
+            names => Some(format!("{word} ({})", names.join(", "))),
+        }
+    });
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+/// The word in front of a finding.
+fn grade(witness: &Witness) -> &'static str {
+    if witness.is_allowed { "allowed" } else { witness.finding.code.severity().name() }
+}
+
+/// What there is to say under a finding's story.
+fn notes(witness: &Witness) -> impl Iterator<Item = &str> {
+    const UNCONFIRMED: &str =
+        "this did not come back when the scenario was run again, so it is not reproducible at will";
+    let notes = witness.finding.notes.iter().map(String::as_str).take(MAX_NOTES);
+    notes.chain((witness.is_confirmed == Some(false)).then_some(UNCONFIRMED))
 }
 
 /// All the entries of one run of the harness.
@@ -170,6 +252,37 @@ impl Report {
         worst.filter(|_| !self.is_interrupted).unwrap_or(Exit::NoVerdict)
     }
 
+    /// How many entries have each status, for those that any has.
+    fn tally(&self) -> impl Iterator<Item = (Status, usize)> {
+        let count = |status| (status, self.entries.iter().filter(|entry| entry.status() == status).count());
+        Status::ALL.map(count).into_iter().filter(|(_, count)| *count > 0)
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.entries.iter().map(|entry| entry.elapsed).sum()
+    }
+
+    /// Such as "2,000 scenarios in 1.2 s".
+    fn effort(&self) -> String {
+        let scenarios: u64 = self.entries.iter().map(|entry| entry.conclusion.scenarios).sum();
+        format!("{} in {}", counted(scenarios, "scenario"), console::elapsed(self.elapsed()))
+    }
+
+    /// Labelled lines that limit what the whole run says.
+    fn caveats(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let is_all_skipped = self.entries.iter().all(|entry| entry.status() == Status::Skipped);
+        let caveats = [
+            (
+                !engine::sees_threads(),
+                "note",
+                "this platform does not show what threads wait for, so slow background work may be missed",
+            ),
+            (self.is_interrupted, "interrupted", "this is only what was found so far"),
+            (is_all_skipped && !self.is_interrupted, "error", "everything was skipped, so there is no verdict"),
+        ];
+        caveats.into_iter().filter_map(|(applies, label, text)| applies.then_some((label, text)))
+    }
+
     /// The registered sites that no scenario called.
     pub fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
         let is_unreached =
@@ -183,6 +296,8 @@ impl Report {
     }
 }
 
+type Render = fn(&Report) -> String;
+
 /// Prints entries as they come, and writes the files at the end.
 pub(crate) struct Reporter<'a> {
     outputs: &'a Outputs,
@@ -194,8 +309,9 @@ impl<'a> Reporter<'a> {
         Self { outputs, report: Report { entries: Vec::new(), launch: Launch::detect(), is_interrupted: false } }
     }
 
-    fn files(&self) -> impl Iterator<Item = (&std::path::Path, fn(&Report) -> String)> {
-        let formats: [(_, fn(&Report) -> String); 1] = [(&self.outputs.out, json::render)];
+    fn files(&self) -> impl Iterator<Item = (&Path, Render)> {
+        let Outputs { out, junit, html, .. } = self.outputs;
+        let formats: [(_, Render); 3] = [(out, json::render), (junit, junit::render), (html, html::render)];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
 

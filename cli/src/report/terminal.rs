@@ -3,11 +3,11 @@
 use std::fmt::Write as _;
 
 use anstyle::Style;
-use retrial::__engine::{self as engine, Actor, Finding, Location, Recording, Remark, SavedCheck, Standing, Witness};
+use retrial::__engine::{Actor, Finding, Location, Recording, Remark, SavedCheck};
 
 use super::story::{self, Row};
 use super::{Entry, Report, Status};
-use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
+use crate::console::{BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
 use crate::launch::Launch;
 
 const CALL_CHARS: usize = 72;
@@ -18,98 +18,43 @@ const UNREACHED_NAMES: usize = 40;
 
 /// One entry: its verdict, its findings, and what was searched.
 pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
-    let (status, conclusion) = (entry.status(), &entry.conclusion);
+    let status = entry.status();
     let style = match status {
         Status::Safe => GREEN,
         Status::Unsafe | Status::UnexpectedlySafe => RED,
         Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
     };
-    let findings = Some(conclusion.witnesses.len()).filter(|count| *count > 0).map(|count| counted(count, "finding"));
-    let facts: Vec<String> = findings
-        .into_iter()
-        .chain([counted(conclusion.scenarios, "scenario"), console::elapsed(entry.elapsed)])
-        .collect();
-    let mut text = format!(
-        "{style}{}{style:#}  {BOLD}{}{BOLD:#}   {}\n",
-        status.words().0,
-        printable(&entry.name),
-        facts.join(", ")
-    );
-
-    match (status, &entry.xfail) {
-        (Status::ExpectedUnsafe, Some(reason)) => label(&mut text, "xfail", &format!("expected: {reason}")),
-        (Status::UnexpectedlySafe, Some(reason)) => {
-            let remark = Remark::new(
-                format!("nothing went wrong, although it is marked `xfail`: {reason}"),
-                "if the bug is fixed, remove the `xfail`",
-            );
-            doubt(&mut text, &remark, &entry.location);
-        }
-        (Status::Skipped, _) => conclusion.skipped.iter().for_each(|why| remark(&mut text, "reason", why)),
-        _ => {}
-    }
-    if status != Status::Skipped && conclusion.scenarios > 0 {
-        searched(&mut text, entry);
-    }
+    let (word, name) = (status.words().0, printable(&entry.name));
+    let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
+    entry.facts().iter().for_each(|(name, fact)| label(&mut text, name, fact));
     for witness in entry.witnesses() {
-        text.push('\n');
-        shown(&mut text, entry, witness, launch);
+        finding(&mut text, super::grade(witness), &witness.finding, &witness.recording, Some(&entry.location));
+        super::notes(witness).for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
+        output(&mut text, &witness.output);
+        witness.finding.help.iter().for_each(|help| label(&mut text, "help", help));
+        label(&mut text, "rerun", &entry.rerun(witness, launch));
     }
+    entry.obstacles().iter().for_each(|remark| obstacle(&mut text, remark, &entry.location));
     if status == Status::NoVerdict {
-        conclusion.doubts.iter().for_each(|remark| doubt(&mut text, remark, &entry.location));
-        output(&mut text, &conclusion.output);
-    } else {
-        conclusion.doubts.iter().for_each(|doubt| remark(&mut text, "note", doubt));
+        output(&mut text, &entry.conclusion.output);
     }
     text + "\n"
 }
 
-fn searched(text: &mut String, entry: &Entry) {
-    label(text, "searched", &entry.coverage());
-    let fired: Vec<&str> = entry.faults_fired().into_iter().map(|(kind, _)| kind.name()).collect();
-    if !fired.is_empty() {
-        label(text, "faults", &fired.join(", "));
+fn style_of(word: &str) -> Style {
+    match word {
+        "error" => RED,
+        "warning" | "interrupted" => YELLOW,
+        _ => CYAN,
     }
-    for (name, clauses) in &entry.conclusion.invariants {
-        let with =
-            |standing| clauses.iter().filter(move |(_, rated)| **rated == standing).map(|(clause, _)| clause.as_str());
-        let groups = [(Standing::Fail, "fail"), (Standing::Pass, "pass"), (Standing::NotExercised, "not exercised")];
-        let parts =
-            groups.into_iter().filter(|(standing, _)| with(*standing).next().is_some()).map(|(standing, word)| {
-                let named = with(standing).collect::<Vec<_>>().join(", ");
-                if named.is_empty() { word.to_owned() } else { format!("{word} ({named})") }
-            });
-        label(text, "invariant", &format!("{name}: {}", parts.collect::<Vec<_>>().join("; ")));
-    }
-    entry.conclusion.notes.iter().for_each(|note| remark(text, "note", note));
 }
 
-fn shown(text: &mut String, entry: &Entry, witness: &Witness, launch: &Launch) {
-    finding(text, &witness.finding, &witness.recording, Some(&entry.location), witness.is_allowed);
-    if witness.is_confirmed == Some(false) {
-        label(
-            text,
-            "note",
-            "this did not come back when the scenario was run again, so it is not reproducible at will",
-        );
-    }
-    output(text, &witness.output);
-    witness.finding.help.iter().for_each(|help| label(text, "help", help));
-    label(text, "rerun", &entry.rerun(witness, launch));
-}
-
-/// A finding's heading, place, story and notes.
-fn finding(text: &mut String, finding: &Finding, recording: &Recording, fallback: Option<&Location>, is_allowed: bool) {
-    let (word, style) = match (is_allowed, finding.is_error()) {
-        (true, _) => ("allowed", CYAN),
-        (false, true) => ("error", RED),
-        (false, false) => ("warning", YELLOW),
-    };
-    let message = printable(&clipped(&finding.message, 5 * LINE_CHARS));
-    let _ = writeln!(text, "{style}{word}[{}]{style:#}{BOLD}: {message}{BOLD:#}", finding.code);
+/// A finding's heading, place and story.
+fn finding(text: &mut String, grade: &str, finding: &Finding, recording: &Recording, fallback: Option<&Location>) {
+    let (style, message) = (style_of(grade), printable(&clipped(&finding.message, 5 * LINE_CHARS)));
+    let _ = writeln!(text, "\n{style}{grade}[{}]{style:#}{BOLD}: {message}{BOLD:#}", finding.code);
     finding.location.as_ref().or(fallback).into_iter().for_each(|location| place(text, location));
     steps(text, &story::tell(recording, &finding.calls), style);
-    finding.notes.iter().take(OUTPUT_LINES).for_each(|note| label(text, "note", &clipped(note, 2 * LINE_CHARS)));
 }
 
 fn steps(text: &mut String, rows: &[Row], mark: Style) {
@@ -146,16 +91,11 @@ fn steps(text: &mut String, rows: &[Row], mark: Style) {
     }
 }
 
-fn doubt(text: &mut String, doubt: &Remark, location: &Location) {
+fn obstacle(text: &mut String, doubt: &Remark, location: &Location) {
     let _ =
         writeln!(text, "\n{RED}error{RED:#}{BOLD}: {}{BOLD:#}", printable(&clipped(&doubt.message, 5 * LINE_CHARS)));
     place(text, location);
     doubt.help.into_iter().for_each(|help| label(text, "help", help));
-}
-
-fn remark(text: &mut String, name: &str, remark: &Remark) {
-    label(text, name, &remark.message);
-    remark.help.into_iter().for_each(|help| label(text, "help", help));
 }
 
 fn place(text: &mut String, location: &Location) {
@@ -192,27 +132,12 @@ pub(crate) fn summary(report: &Report) -> String {
             if rest.is_empty() { String::new() } else { format!(", and {} more that `--json` names", rest.len()) };
         let _ = writeln!(text, "{CYAN}not reached{CYAN:#}: {}{rest}", printable(&named.join(", ")));
     }
-    if !engine::sees_threads() {
-        let _ = writeln!(
-            text,
-            "{CYAN}note{CYAN:#}: this platform does not show what threads wait for, so slow background work may be missed"
-        );
+    for (word, caveat) in report.caveats() {
+        let style = style_of(word);
+        let _ = writeln!(text, "{style}{word}{style:#}: {caveat}");
     }
-    if report.is_interrupted {
-        let _ = writeln!(text, "{YELLOW}interrupted{YELLOW:#}: this is only what was found so far");
-    } else if report.entries.iter().all(|entry| entry.status() == Status::Skipped) {
-        let _ = writeln!(text, "{RED}error{RED:#}: everything was skipped, so there is no verdict");
-    }
-    let tally =
-        Status::ALL.map(|status| (status, report.entries.iter().filter(|entry| entry.status() == status).count()));
-    let tally: Vec<String> = tally
-        .iter()
-        .filter(|(_, count)| *count > 0)
-        .map(|(status, count)| format!("{count} {}", status.words().1))
-        .collect();
-    let scenarios: u64 = report.entries.iter().map(|entry| entry.conclusion.scenarios).sum();
-    let elapsed = console::elapsed(report.entries.iter().map(|entry| entry.elapsed).sum());
-    let _ = writeln!(text, "{BOLD}{}{BOLD:#}; {} in {elapsed}", tally.join(", "), counted(scenarios, "scenario"));
+    let tally: Vec<String> = report.tally().map(|(status, count)| format!("{count} {}", status.words().1)).collect();
+    let _ = writeln!(text, "{BOLD}{}{BOLD:#}; {}", tally.join(", "), report.effort());
     text
 }
 
@@ -229,8 +154,8 @@ pub(crate) fn saved_check(checked: &SavedCheck) -> String {
         counted(checked.findings.len(), "finding")
     );
     for found in &checked.findings {
-        text.push('\n');
-        finding(&mut text, found, &checked.recording, None, false);
+        finding(&mut text, found.code.severity().name(), found, &checked.recording, None);
+        found.notes.iter().for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
         found.help.iter().for_each(|help| label(&mut text, "help", help));
     }
     text

@@ -1,0 +1,61 @@
+//! Works out how this process was started, so that a rerun command starts it the same way.
+
+mod cargo;
+
+use std::cell::OnceCell;
+use std::env;
+use std::time::Duration;
+
+use retrial::__engine::Scenario;
+
+pub(crate) use self::cargo::is_test_binary;
+use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
+
+/// The way to start the harness again.
+#[derive(Debug, Default)]
+pub(crate) struct Launch {
+    /// The arguments that lead to a call of `assert_safe`, if the search is one.
+    way_to_assertion: Option<Vec<String>>,
+    /// Asking cargo takes a moment, so it waits until there is something to rerun.
+    command: OnceCell<String>,
+}
+
+impl Launch {
+    /// The launch of a command line.
+    pub fn detect() -> Self {
+        Self::default()
+    }
+
+    /// The launch of a test that calls `assert_safe`, and that this binary runs when it gets `arguments`.
+    pub fn of_assertion(arguments: Vec<String>) -> Self {
+        Self { way_to_assertion: Some(arguments), ..Self::default() }
+    }
+
+    /// A command that runs `scenario` of `target`, quoted for a POSIX shell.
+    pub fn rerun(&self, target: &str, scenario: &Scenario, time_limit: Duration) -> String {
+        let command = self.command.get_or_init(|| {
+            let direct = || vec![env::args_os().next().unwrap_or_default().to_string_lossy().into_owned()];
+            let words = cargo::command().unwrap_or_else(direct);
+            let words = words.iter().chain(self.way_to_assertion.iter().flatten());
+            words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+        });
+        let timeout = match time_limit {
+            DEFAULT_TIMEOUT => String::new(),
+            _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
+        };
+        // A scenario's text has neither quotes nor spaces: it escapes them.
+        match self.way_to_assertion {
+            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{timeout}' {command}"),
+            None => format!("{command} test {} --scenario '{scenario}'{timeout}", quoted(target)),
+        }
+    }
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:,".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

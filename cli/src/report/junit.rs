@@ -1,0 +1,50 @@
+//! The report for CI servers: JUnit XML, with a test case for each entry.
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Entry, Report, Status, terminal};
+use crate::console::{self, printable};
+use crate::launch::Launch;
+
+const SUITE: &str = "retrial";
+
+pub(super) fn render(report: &Report) -> String {
+    let mut suite = TestSuite::new(SUITE);
+    suite.set_time(report.elapsed()).add_test_cases(report.entries.iter().map(|entry| case(entry, &report.launch)));
+    suite.set_system_out(console::plain(&terminal::summary(report)));
+    let mut document = quick_junit::Report::new(SUITE);
+    document.set_time(report.elapsed()).add_test_suite(suite);
+    document.to_string().expect("writing to memory cannot fail")
+}
+
+fn case(entry: &Entry, launch: &Launch) -> TestCase {
+    let (witnesses, obstacles) = (entry.witnesses(), entry.obstacles());
+    let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
+    let obstacle = obstacles.first().map(|remark| &remark.message);
+    let problem = match entry.status() {
+        Status::Safe | Status::ExpectedUnsafe => None,
+        Status::Unsafe => {
+            witnesses.first().map(|worst| (failure(), worst.finding.code.name(), Some(&worst.finding.message)))
+        }
+        Status::UnexpectedlySafe => Some((failure(), "xpass", obstacle)),
+        Status::NoVerdict => Some((TestCaseStatus::non_success(NonSuccessKind::Error), "no_verdict", obstacle)),
+        Status::Skipped => {
+            Some((TestCaseStatus::skipped(), "skipped", entry.conclusion.skipped.as_ref().map(|why| &why.message)))
+        }
+    };
+    // The terminal's text has no control characters of the user's, which XML could not hold.
+    let story = console::plain(&terminal::entry(entry, launch));
+    let mut case = TestCase::new(printable(&entry.name), TestCaseStatus::success());
+    match problem {
+        Some((mut status, kind, message)) => {
+            status.set_type(kind).set_message(printable(message.map_or("", String::as_str))).set_description(story);
+            case.status = status;
+        }
+        None => case.system_out = Some(story.into()),
+    }
+    let module = entry.target.path.rsplit_once("::").map_or(SUITE, |(module, _)| module);
+    case.set_classname(module).set_time(entry.elapsed);
+    case.extra.insert("file".into(), printable(&entry.location.file).into());
+    case.extra.insert("line".into(), entry.location.line.to_string().into());
+    case
+}

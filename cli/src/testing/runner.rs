@@ -1,0 +1,117 @@
+//! The `main` of a `harness = false` test: each target is a test, for cargo test and cargo-nextest.
+
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clap::{CommandFactory, Parser};
+use libtest_mimic::{Completion, Failed, Trial};
+use retrial::__engine::Target;
+
+use super::{Case, flags_for};
+use crate::arguments::Arguments;
+use crate::error::Result;
+use crate::isolation::{Pool, Slots};
+use crate::launch::{self, Launch};
+use crate::report::{Entry, Status, terminal};
+use crate::{console, select};
+
+/// What a test runner passes. Beyond libtest-mimic's own, it has what libtest has since gained.
+#[derive(Parser)]
+pub(crate) struct RunnerArguments {
+    #[command(flatten)]
+    libtest: libtest_mimic::Arguments,
+    further_filters: Vec<String>,
+    #[arg(long)]
+    no_capture: bool,
+}
+
+impl RunnerArguments {
+    /// The arguments, if this is a test binary and they are a test runner's rather than ours.
+    pub fn detect() -> Option<Self> {
+        let arguments = launch::is_test_binary().then(Self::try_parse)?.ok()?;
+        // `cargo test check` hands its filter to every test binary, and is no call of `check` with the file missing.
+        let is_command = |word: &str| word == "help" || Arguments::command().find_subcommand(word).is_some();
+        let starts_with_command = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(is_command));
+        let is_ours = starts_with_command && (!arguments.further_filters.is_empty() || Arguments::try_parse().is_ok());
+        (!is_ours).then_some(arguments)
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
+        let is_verbose = self.no_capture || self.libtest.nocapture || self.libtest.show_output;
+        let stage = Arc::new(Mutex::new(Stage { pool: None, jobs: 1, launch: Launch::detect(), is_verbose }));
+        let (mut trials, mut unwanted, mut jobs) = (Vec::new(), Vec::new(), 1);
+        for target in select::all()? {
+            // One shard may well be safe while the target is not, which says nothing against an `xfail`.
+            let shards = if target.options.xfail.is_some() { 1 } else { target.options.shards };
+            for shard in 0..shards {
+                let name = match shards {
+                    1 => target.path.clone(),
+                    _ => format!("{}::shard_{}_of_{shards}", target.path, shard + 1),
+                };
+                let stage = stage.clone();
+                let trial = Trial::ignorable_test(name, move || {
+                    stage.lock().unwrap_or_else(PoisonError::into_inner).play(target, (shard, shards))
+                });
+                match self.wants(&trial) {
+                    true => jobs = flags_for(target)?.jobs(target).max(jobs),
+                    false => unwanted.push(trial.name().to_owned()),
+                }
+                trials.push(trial);
+            }
+        }
+        stage.lock().unwrap_or_else(PoisonError::into_inner).jobs = jobs;
+        // With one thread the tests run on this one, so the process can still fork. Each uses every core itself.
+        let libtest = libtest_mimic::Arguments {
+            test_threads: Some(1),
+            filter: None,
+            exact: true,
+            skip: unwanted,
+            ..self.libtest
+        };
+        Ok(libtest_mimic::run(&libtest, trials).exit_code())
+    }
+
+    fn wants(&self, trial: &Trial) -> bool {
+        let mut filters = self.further_filters.iter().cloned().map(Some).chain([self.libtest.filter.clone()]);
+        filters.any(|filter| !libtest_mimic::Arguments { filter, ..self.libtest.clone() }.is_filtered_out(trial))
+    }
+}
+
+/// What the tests of one process share.
+struct Stage {
+    /// The first test starts it, so that listing starts nothing.
+    pool: Option<Pool>,
+    jobs: usize,
+    launch: Launch,
+    is_verbose: bool,
+}
+
+impl Stage {
+    fn play(&mut self, target: &'static Target, shard: (u32, u32)) -> std::result::Result<Completion, Failed> {
+        let entry = self.search(target, shard).map_err(|error| console::printable_error(&error))?;
+        let report = || console::plain(&terminal::entry(&entry, &self.launch));
+        match entry.status() {
+            Status::Unsafe | Status::UnexpectedlySafe | Status::NoVerdict => Err(report().trim_end().into()),
+            Status::Skipped => {
+                let reason = entry.conclusion.skipped.as_ref().map(|why| console::printable(&why.message));
+                Ok(Completion::Ignored { reason })
+            }
+            Status::Safe | Status::ExpectedUnsafe => {
+                if self.is_verbose {
+                    eprint!("\n{}", report());
+                }
+                Ok(Completion::Completed)
+            }
+        }
+    }
+
+    fn search(&mut self, target: &'static Target, shard: (u32, u32)) -> Result<Entry> {
+        let mut case = Case::new(target)?;
+        case.plan.shard = shard;
+        let pool = match &mut self.pool {
+            Some(pool) => pool,
+            none => none.insert(Pool::start_in(Slots::unused_jobs(self.jobs)?)?),
+        };
+        case.search(pool)
+    }
+}
