@@ -187,9 +187,9 @@ impl Conductor {
     fn note_survivors(&mut self, state: &mut State, rest: &Rest) {
         let dead = state.hosts.iter().filter(|host| host.is_dead).count();
         if std::mem::replace(&mut self.mourned, dead) != dead {
-            state
-                .survivors
-                .extend(rest.others.iter().filter(|other| other.wait == Wait::Untimed).map(|other| other.thread));
+            state.survivors.extend(
+                rest.others.iter().filter(|other| matches!(other.wait, Wait::Lock(_, None))).map(|other| other.thread),
+            );
         }
     }
 }

@@ -22,6 +22,8 @@ const OPEN_CONNECTION: Duration = Duration::from_millis(2);
 const OPAQUE_CONNECTION: Duration = Duration::from_millis(500);
 /// For a site's body, which is likely to wait for I/O even if none can be seen, such as a reply's next part.
 const IN_BODY: Duration = Duration::from_secs(1);
+/// A deadlock is an error, so it has to last this long before it is believed.
+const DEADLOCK: Duration = Duration::from_millis(10);
 /// Where threads and connections cannot be seen.
 const UNSEEN: Duration = Duration::from_millis(3);
 /// A wait with a time limit of up to this is a nap. A longer limit is a safety net.
@@ -137,9 +139,8 @@ impl Patience {
         let has_background = is_reading || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
         let is_connected = connections.open || connections.opaque;
 
-        let could_wake = |other: &Waiting| match other.wait {
-            Wait::Timed(limit) => limit < NEVER,
-            wait => matches!(wait, Wait::Sleep | Wait::Process),
+        let could_wake = |other: &Waiting| {
+            matches!(other.wait, Wait::Sleep | Wait::Process) || other.wait.limit().is_some_and(|limit| limit < NEVER)
         };
         let is_serving = connections.owed_within && rest.others.iter().any(could_wake);
         let is_alive =
@@ -163,6 +164,8 @@ impl Patience {
             && !matches!(intent, Intent::Turn)
         {
             OPAQUE_CONNECTION
+        } else if matches!(intent, Intent::GiveUp) {
+            DEADLOCK
         } else if is_connected && (is_awaited || has_background) {
             OPEN_CONNECTION
         } else {
@@ -192,7 +195,7 @@ impl Patience {
 }
 
 fn is_napping(thread: &Waiting) -> bool {
-    thread.wait == Wait::Sleep || matches!(thread.wait, Wait::Timed(limit) if limit <= LONGEST_NAP)
+    thread.wait == Wait::Sleep || thread.wait.limit().is_some_and(|limit| limit <= LONGEST_NAP)
 }
 
 fn blind_allowance(state: &State, rest: &Rest) -> Duration {

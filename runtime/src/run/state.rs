@@ -200,6 +200,11 @@ pub(super) fn lock() -> Guard {
     Guard(STATE.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
+/// Whether the futex at this address is the one that guards the state.
+pub(super) fn is_state_lock(futex: usize) -> bool {
+    futex.checked_sub((&raw const STATE).addr()).is_some_and(|offset| offset < size_of_val(&STATE))
+}
+
 impl Guard {
     /// For the conductor: waits until something changes, or for `limit`.
     pub fn wait_for_change(self, limit: Duration) -> Self {

@@ -7,6 +7,8 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 
+use super::caller;
+
 /// A dead thread that keeps calling sites is in a retry loop that will never end.
 const MAX_CALLS_WHILE_DEAD: u32 = 1_000;
 
@@ -32,7 +34,14 @@ pub fn freeze() -> ! {
 pub(super) fn die() {
     match DYING.replace(Some(DYING.get().map_or(0, |calls| calls + 1))) {
         _ if cfg!(panic = "abort") => freeze(),
-        None if !is_panicking() => panic::resume_unwind(Box::new(Crash)),
+        None if !is_panicking() => {
+            if caller::home().is_none() && tokio::runtime::Handle::try_current().is_err() {
+                eprintln!(
+                    "retrial: a thread died with its worker. If a static keeps it as a pool, start it in `setup` or `boot`"
+                );
+            }
+            panic::resume_unwind(Box::new(Crash))
+        }
         Some(MAX_CALLS_WHILE_DEAD..) => freeze(),
         _ => {}
     }

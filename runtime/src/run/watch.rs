@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::host::{Host, HostId};
 use super::os::{self, Inspector, ThreadId, Wait, Waiting};
 use super::outcome::{Hang, HangCause, Stop};
-use super::state::{Guard, State, lock};
+use super::state::{Guard, State, is_state_lock, lock};
 
 /// Threads that compute for this long without reaching a site may be spinning until another moves.
 const SPIN_LIMIT: Duration = Duration::from_millis(250);
@@ -123,8 +123,13 @@ impl Watch {
         // A thread that was started after the list was made has not been looked at.
         let is_complete =
             || inspector.thread_count() == count && (listed == count || listed + self.bystanders.len() == count);
+        // Whoever holds the engine's own lock, or a parked runtime's, will let go of it at once.
+        let is_held_up = |waiting: &Waiting| match waiting.wait {
+            Wait::Lock(futex, _) => is_state_lock(futex) || parked.iter().any(|(own, ..)| *own == waiting.thread),
+            _ => false,
+        };
         let mut rest = Rest::default();
-        let waiting = match inspector.all_waiting(&threads).filter(|_| is_complete()) {
+        let waiting = match inspector.all_waiting(&threads).filter(|all| !all.iter().any(is_held_up) && is_complete()) {
             Some(waiting) => waiting,
             None => {
                 let used = inspector.processor_time();
@@ -139,7 +144,7 @@ impl Watch {
         for thread in waiting {
             match (parked.iter().find(|(own, ..)| *own == thread.thread), thread.wait) {
                 // The timeout that a parked runtime gave to epoll is the distance to its next timer.
-                (Some(&(_, host, since)), Wait::Timed(timeout)) => rest.timers.push((host, since + timeout)),
+                (Some(&(_, host, since)), Wait::Events(Some(timeout))) => rest.timers.push((host, since + timeout)),
                 (Some(_), _) => {}
                 (None, _) => rest.others.push(thread),
             }

@@ -175,11 +175,12 @@ fn read_task_file<'a>(thread: ThreadId, name: &str, buffer: &'a mut [u8]) -> Opt
 /// How often a thread has blocked. None if it runs, is about to, waits for the disk, or is gone.
 fn blocks_of(thread: ThreadId) -> Option<u64> {
     let mut buffer = [0; 4096];
-    let status = String::from_utf8_lossy(read_task_file(thread, "status", &mut buffer)?);
-    status.split_once("\nState:\t")?.1.strip_prefix('S')?;
+    // The state is on the third line and the count near the end, with much between that is slow to scan.
+    let mut lines = read_task_file(thread, "status", &mut buffer)?.split(|byte| *byte == b'\n');
+    lines.find_map(|line| line.strip_prefix(b"State:\t"))?.strip_prefix(b"S")?;
     // A long list of groups can push the count past the buffer. The two looks then see only the state.
-    let count = status.rsplit_once("\nvoluntary_ctxt_switches:\t").and_then(|(_, rest)| rest.split_once('\n'));
-    Some(count.and_then(|(count, _)| count.parse().ok()).unwrap_or(0))
+    let count = lines.rev().take(6).find_map(|line| line.strip_prefix(b"voluntary_ctxt_switches:\t"));
+    Some(count.and_then(|count| str::from_utf8(count).ok()?.parse().ok()).unwrap_or(0))
 }
 
 fn wait_of(thread: ThreadId) -> Option<Wait> {
@@ -192,7 +193,10 @@ fn wait_of(thread: ThreadId) -> Option<Wait> {
     }
     let milliseconds = |timeout: u64| u64::try_from(timeout as i32).ok().map(Duration::from_millis);
     let timeout = match number {
-        libc::SYS_futex => timespec_at(arguments[3]).map(|time| futex_timeout(arguments[1] as i32, time)),
+        libc::SYS_futex => {
+            let limit = timespec_at(arguments[3]).map(|time| futex_timeout(arguments[1] as i32, time));
+            return Some(Wait::Lock(arguments[0] as usize, limit));
+        }
         libc::SYS_epoll_pwait => milliseconds(arguments[3]),
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         libc::SYS_epoll_wait => milliseconds(arguments[3]),
@@ -205,7 +209,7 @@ fn wait_of(thread: ThreadId) -> Option<Wait> {
         libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_flock | libc::SYS_fcntl => return Some(Wait::Process),
         _ => return Some(Wait::Input),
     };
-    Some(timeout.map_or(Wait::Untimed, Wait::Timed))
+    Some(Wait::Events(timeout))
 }
 
 fn futex_timeout(operation: i32, time: Duration) -> Duration {

@@ -25,16 +25,23 @@ pub(crate) type ThreadId = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) enum Wait {
-    /// A lock, a channel or an event, with no time limit.
-    Untimed,
-    /// The same, for at most this long.
-    Timed(Duration),
+    /// A lock or a channel: the address of its futex, and the time limit, if there is one.
+    Lock(usize, Option<Duration>),
+    /// Any of several files, with the time limit, if there is one.
+    Events(Option<Duration>),
     /// Real time to pass.
     Sleep,
     /// A blocking read or accept, which may have a time limit that we cannot see.
     Input,
     /// A child process or a file lock.
     Process,
+}
+
+impl Wait {
+    /// The time limit, where one is set and can be seen.
+    pub fn limit(self) -> Option<Duration> {
+        if let Self::Lock(_, limit) | Self::Events(limit) = self { limit } else { None }
+    }
 }
 
 /// A thread that is not running.
