@@ -14,6 +14,8 @@ targets! {
     options(
         boot = Circuit::default,
         invariants = [breaker("search").opens_after(2).cools_down(COOLDOWN).rejections("turned_away")],
+        // Each worker has its own breaker, so a second worker adds nothing.
+        skip_faults = [concurrent_delivery],
         scenarios = [
             // The probe is slow, so another request arrives while it is out.
             "before_operation_failure@search#1..2,latency@search#3=1s",

@@ -3,10 +3,12 @@
 //! The search stalls each model call in turn, so the tasks finish in different orders.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use retrial::contracts::{Delegation, delegation};
 use retrial::{event, read, task};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 const MAX_RUNNING: usize = 2;
 const MAX_WAITING: usize = 2;
@@ -58,6 +60,8 @@ async fn think(topic: &str, sources: usize) -> anyhow::Result<String> {
 
 #[task(id = name)]
 async fn sub_agent(name: &str, inputs: Vec<String>) -> anyhow::Result<String> {
+    // Tasks that take no time never overlap.
+    sleep(Duration::from_secs(name.len() as u64)).await;
     think(name, inputs.len()).await
 }
 

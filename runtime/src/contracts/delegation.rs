@@ -108,7 +108,7 @@ impl Delegation {
         if let Some(limit) = self.concurrency {
             for (_, own) in tasks.group_by(Call::worker) {
                 let peak = own.peak();
-                if peak.len() >= limit && own.len() > limit {
+                if peak.len() > limit || held_back(&own, limit) {
                     let message =
                         format_args!("{} tasks were in flight at once, and the limit is {limit}: {peak:?}", peak.len());
                     judgement.require(CONCURRENCY, peak.len() <= limit, &peak, message);
@@ -258,6 +258,16 @@ impl Delegation {
         }
         Ok(())
     }
+}
+
+/// Whether a task had to wait for a place: time passed with every place taken, and then it started.
+/// Tasks that finish at once never fill the places, however many the program would allow.
+fn held_back(tasks: &Calls<'_>, limit: usize) -> bool {
+    tasks.iter().any(|task| {
+        let running = tasks.in_flight(task.began());
+        let freed = running.iter().map(|other| other.ended()).min().unwrap_or(task.began());
+        running.len() == limit && !(freed - task.began()).is_zero() && !tasks.after(freed).is_empty()
+    })
 }
 
 fn has_output(task: Call<'_>) -> bool {

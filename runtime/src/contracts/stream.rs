@@ -222,7 +222,7 @@ impl Stream {
                 let message = format_args!("{end} ends the stream, and {last} comes after it: {}", last.value());
                 judgement.require(TERMINAL, end == last, [end, last], message);
             }
-            None if delivery.is_some_and(Delivery::interrupted) => {}
+            None if delivery.is_some_and(|delivery| delivery.interrupted() || delivery.panic().is_some()) => {}
             None => match delivery
                 .and_then(|delivery| delivery.calls().filter(|call| !call.succeeded()).last().copied())
             {

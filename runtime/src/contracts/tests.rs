@@ -177,6 +177,21 @@ fn a_budget_per_message_is_not_renewed_by_a_crash() {
 }
 
 #[test]
+fn tasks_that_take_no_time_do_not_test_a_concurrency_limit() {
+    let second_takes = |millis| {
+        judged(&delegation("agent").max_concurrency(2), |sketch| {
+            let slow = sketch.begin(site("agent"));
+            sketch.call(site("agent"), millis);
+            sketch.call(site("agent"), 0);
+            sketch.wait(1_000);
+            sketch.answer(slow);
+        })
+    };
+    assert_eq!(exercised(&second_takes(0)), [""; 0]);
+    assert_eq!(exercised(&second_takes(10)), ["max_concurrency"]);
+}
+
+#[test]
 fn a_permit_covers_only_the_arguments_that_the_gate_saw() {
     let pays = |args: &[(&'static str, serde_json::Value)]| {
         judged(&governed("policy"), |sketch| {

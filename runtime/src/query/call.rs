@@ -122,13 +122,13 @@ impl<'t> Call<'t> {
     /// The text of the error that the caller got, real or injected.
     #[must_use]
     pub fn error(self) -> Option<&'t str> {
-        self.operation().error.as_deref()
+        self.operation().error.as_deref().filter(|_| !self.unanswered())
     }
 
-    /// The class of its failure: that of an injected fault, or what `class = ..` says.
+    /// The class of the failure that the caller got: that of an injected fault, or what `class = ..` says.
     #[must_use]
     pub fn class(self) -> Option<ErrorClass> {
-        self.operation().class
+        self.operation().class.filter(|_| !self.unanswered())
     }
 
     /// A gate's verdict, if it came to one.
@@ -152,7 +152,7 @@ impl<'t> Call<'t> {
     /// Whether the caller got an error, or an answer that has a [class](Self::class).
     #[must_use]
     pub fn failed(self) -> bool {
-        !self.unanswered() && (self.error().is_some() || self.class().is_some())
+        self.error().is_some() || self.class().is_some()
     }
 
     /// Whether the caller got nothing: it stopped waiting, the body panicked, or the worker died.

@@ -80,8 +80,10 @@ fn effects_count_what_landed_and_not_what_the_caller_heard() {
 fn a_classed_answer_is_a_failure_and_a_dropped_call_is_neither() {
     let mut sketch = Sketch::new();
     sketch.call(read("get"), 0).class = Some(ErrorClass::Retryable);
-    sketch.begin(read("get"));
+    let unheard = sketch.call(read("get"), 0);
+    (unheard.error, unheard.class, unheard.answered) = (Some("gone".to_owned()), Some(ErrorClass::Terminal), None);
     let trace = sketch.trace();
+    assert_eq!((trace.all()[1].error(), trace.all()[1].class()), (None, None));
     let outcomes: Vec<_> =
         trace.all().iter().map(|call| [call.succeeded(), call.failed(), call.unanswered()]).collect();
     assert_eq!(outcomes, [[false, true, false], [false, false, true]]);

@@ -146,7 +146,7 @@ mod cancellation {
 
     fn command_is_gone(world: &Online, trace: &Trace) {
         assert!(world.allowed.visits() > 0 || !trace.is_baseline(), "the command never reached the server");
-        assert!(world.allowed.is_deserted(Duration::from_secs(3)), "the command still holds its connection");
+        assert!(world.allowed.is_deserted(Duration::from_secs(2)), "the command still holds its connection");
     }
 }
 

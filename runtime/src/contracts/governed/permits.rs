@@ -113,8 +113,12 @@ fn judge_errors(host: &Host<'_>, after_call: &str, judgement: &mut Judgement) ->
         let reviews = beside(&reviews, tool).after(tool.ended()).filter(|review| concerns(review, tool));
         let told = |review: &Call| match (host.contract.shows_error, tool.error()) {
             (Some(shows_error), _) => shows_error(*review),
-            (None, Some(error)) => review.carries(&Value::of(error)),
-            (None, None) => tool.value().is_null() || review.carries(tool.value()),
+            // A fault that is built as an `Ok` has that value's text for its error.
+            (None, Some(error)) => {
+                review.carries(&Value::of(error))
+                    || review.inputs().flat_map(Value::parts).any(|part| part.to_string() == error)
+            }
+            (None, None) => tool.unanswered() || tool.value().is_null() || review.carries(tool.value()),
         };
         let what = reviews
             .first()
