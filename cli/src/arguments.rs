@@ -30,6 +30,9 @@ pub(crate) struct Arguments {
 pub(crate) enum Command {
     /// Search targets for duplicated and lost side effects (the default)
     Test(Test),
+    /// Run Gherkin feature files
+    #[cfg(feature = "behave")]
+    Behave(Behave),
     /// List the targets and sites, with file and line
     List {
         /// Print JSON
@@ -70,6 +73,22 @@ pub(crate) struct Test {
     /// A target's path, a unique end of it, or a module [default: all]
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
+    #[command(flatten)]
+    pub outputs: Outputs,
+    #[command(flatten)]
+    pub search: Search,
+}
+
+#[cfg(feature = "behave")]
+#[derive(Debug, Args)]
+#[command(mut_arg("scenario", |flag| flag.hide(true)))]
+pub(crate) struct Behave {
+    /// A feature file, a folder of them, or FILE:LINE for one scenario
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Run only the scenarios whose tags fit, such as '@smoke and not @slow'
+    #[arg(long, short, value_name = "EXPRESSION")]
+    pub tags: Option<crate::behave::TagExpression>,
     #[command(flatten)]
     pub outputs: Outputs,
     #[command(flatten)]

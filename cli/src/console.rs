@@ -38,6 +38,11 @@ pub(crate) fn complain(error: &Error) {
     let _ = writeln!(anstream::stderr(), "{}", styled_error(error));
 }
 
+#[cfg(feature = "behave")]
+pub(crate) fn warn(warning: &str) {
+    let _ = writeln!(anstream::stderr(), "{YELLOW}warning{YELLOW:#}{BOLD}: {}{BOLD:#}", printable(warning));
+}
+
 /// An error as the message of a failed test.
 pub(crate) fn printable_error(error: &Error) -> String {
     plain(&styled_error(error))

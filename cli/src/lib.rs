@@ -16,6 +16,8 @@
 //! For private code, call [`assert_safe`] in a plain `#[test]`.
 
 mod arguments;
+#[cfg(feature = "behave")]
+pub mod behave;
 mod commands;
 mod console;
 mod error;

@@ -2,7 +2,7 @@
 //! released together.
 
 pub use crate::check::{Aspect, Baseline, Difference, SavedCheck, check_saved, differences};
-pub use crate::format::{FORMAT_VERSION, Unreadable, read_trace};
+pub use crate::format::{FORMAT_VERSION, Unreadable, decode as decode_text, read_trace};
 pub use crate::ledger::{Booking, Ledger};
 pub use crate::metrics::Metrics;
 pub use crate::model::{

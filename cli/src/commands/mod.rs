@@ -1,5 +1,7 @@
 //! The commands.
 
+#[cfg(feature = "behave")]
+mod behave;
 mod list;
 mod test;
 mod traces;
@@ -11,6 +13,8 @@ use crate::error::{Exit, Result};
 pub(crate) fn run(arguments: Arguments) -> Result<Exit> {
     match arguments.command.unwrap_or(Command::Test(arguments.test)) {
         Command::Test(test) => test::run(&test),
+        #[cfg(feature = "behave")]
+        Command::Behave(arguments) => behave::run(&arguments),
         Command::List { json } => list::run(json),
         Command::Record { target, out, scenario, limit } => {
             traces::record(&target, &out, &scenario.unwrap_or_default(), limit)

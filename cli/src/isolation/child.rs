@@ -18,11 +18,18 @@ const JOURNAL_CALLS: usize = 2_000;
 pub(super) struct Assignment {
     target: &'static Target,
     baseline: Option<Baseline>,
+    #[cfg(feature = "behave")]
+    brief: Option<crate::behave::Brief>,
 }
 
 impl Assignment {
     pub fn new(context: Context) -> Option<Self> {
-        Some(Self { target: Registry::get().target(&context.target)?, baseline: context.baseline.map(Baseline::of) })
+        Some(Self {
+            target: Registry::get().target(&context.target)?,
+            baseline: context.baseline.map(Baseline::of),
+            #[cfg(feature = "behave")]
+            brief: context.brief,
+        })
     }
 
     /// Carries out `order`, and reports to `frames`. The process must exit afterwards.
@@ -37,7 +44,14 @@ impl Assignment {
             interrupted: &INTERRUPTED,
         };
         let journal = order.keeps_journal.then(|| journal(frames.clone()));
-        let run = engine::run(self.target, (self.target.hooks)(), &request.work, settings, journal);
+        let (hooks, play) =
+            ((self.target.hooks)(), |hooks| engine::run(self.target, hooks, &request.work, settings, journal));
+        #[cfg(feature = "behave")]
+        let play = |hooks| match &self.brief {
+            Some(brief) => brief.around(hooks, &request.work, settings, play),
+            None => play(hooks),
+        };
+        let run = play(hooks);
         let outcome = Outcome::judge(self.target, request, run, self.baseline.as_ref());
         // A thread that hangs may hold the lock on standard output.
         if outcome.recording.is_some() && !matches!(outcome.stop, Some(Stop::Hang(_) | Stop::Interrupted)) {

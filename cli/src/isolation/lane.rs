@@ -56,7 +56,7 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
             if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
         return Ok(Outcome { output, ..Outcome::stopped(stop) });
     };
-    let sweep = |lane: &mut dyn Lane| match target.options.has_teardown {
+    let sweep = |lane: &mut dyn Lane| match target.options.has_teardown || context.has_teardown() {
         true => lane.run(context, &Order { request: Request::alone(Work::Sweep), ..order.clone() }).map(drop),
         false => Ok(()),
     };

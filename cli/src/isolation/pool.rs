@@ -65,7 +65,7 @@ impl Pool {
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
         let mut queue = self.shared.queue();
-        queue.subject = Some((target, Arc::new(Context { target: target.path.clone(), baseline: None })));
+        queue.subject = Some((target, Arc::new(Context { target: target.path.clone(), ..Context::default() })));
         queue.lanes = jobs.min(self.threads.len());
         let window = queue.lanes * QUEUED_PER_LANE;
         drop(queue);
@@ -116,6 +116,11 @@ pub(crate) struct TargetRunner<'a> {
 }
 
 impl TargetRunner<'_> {
+    #[cfg(feature = "behave")]
+    pub fn set_brief(&mut self, brief: crate::behave::Brief) {
+        self.change_context(|context| context.brief = Some(brief));
+    }
+
     fn change_context(&mut self, change: impl FnOnce(&mut Context)) {
         if let Some((_, context)) = &mut self.pool.shared.queue().subject {
             // A new allocation is how the lanes tell that it has changed.

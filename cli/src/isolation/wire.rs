@@ -10,10 +10,24 @@ use serde::{Deserialize, Serialize};
 const OUTPUT_BYTES: usize = 16 << 10;
 
 /// What holds for all the requests of one search.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Context {
     pub target: String,
     pub baseline: Option<Recording>,
+    /// The Gherkin scenario that the search is for.
+    #[cfg(feature = "behave")]
+    pub brief: Option<crate::behave::Brief>,
+}
+
+impl Context {
+    /// Whether there is anything to tear down beside what the target has.
+    pub fn has_teardown(&self) -> bool {
+        #[cfg(feature = "behave")]
+        if let Some(brief) = &self.brief {
+            return brief.has_teardown();
+        }
+        false
+    }
 }
 
 /// One process's task.

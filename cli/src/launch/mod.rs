@@ -20,6 +20,12 @@ pub(crate) struct Launch {
     command: OnceCell<String>,
 }
 
+/// The variables and arguments that run a Gherkin scenario again.
+pub(crate) struct Rerun {
+    pub variables: Vec<(String, String)>,
+    pub words: Vec<String>,
+}
+
 impl Launch {
     /// The launch of a command line.
     pub fn detect() -> Self {
@@ -33,12 +39,7 @@ impl Launch {
 
     /// A command that runs `scenario` of `target`, quoted for a POSIX shell.
     pub fn rerun(&self, target: &str, scenario: &Scenario, time_limit: Duration) -> String {
-        let command = self.command.get_or_init(|| {
-            let direct = || vec![env::args_os().next().unwrap_or_default().to_string_lossy().into_owned()];
-            let words = cargo::command().unwrap_or_else(direct);
-            let words = words.iter().chain(self.way_to_assertion.iter().flatten());
-            words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
-        });
+        let command = self.command();
         let timeout = match time_limit {
             DEFAULT_TIMEOUT => String::new(),
             _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
@@ -48,6 +49,22 @@ impl Launch {
             Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{timeout}' {command}"),
             None => format!("{command} test {} --scenario '{scenario}'{timeout}", quoted(target)),
         }
+    }
+
+    /// A command that starts the harness as `rerun` says, quoted for a POSIX shell.
+    pub fn spell(&self, rerun: &Rerun) -> String {
+        let variables = rerun.variables.iter().map(|(name, value)| format!("{name}={}", quoted(value)));
+        let words = variables.chain([self.command().to_owned()]).chain(rerun.words.iter().map(|word| quoted(word)));
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn command(&self) -> &str {
+        self.command.get_or_init(|| {
+            let direct = || vec![env::args_os().next().unwrap_or_default().to_string_lossy().into_owned()];
+            let words = cargo::command().unwrap_or_else(direct);
+            let words = words.iter().chain(self.way_to_assertion.iter().flatten());
+            words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+        })
     }
 }
 

@@ -20,7 +20,7 @@ use retrial::__engine::{
 use crate::arguments::Outputs;
 use crate::console::{self, counted};
 use crate::error::{Exit, Result};
-use crate::launch::Launch;
+use crate::launch::{Launch, Rerun};
 use crate::{files, isolation};
 
 const MAX_NOTES: usize = 20;
@@ -36,6 +36,8 @@ pub(crate) struct Entry {
     pub plan: Plan,
     pub conclusion: Conclusion,
     pub elapsed: Duration,
+    /// For a Gherkin scenario, the way to run it again.
+    pub behaviour: Option<Rerun>,
 }
 
 /// Whether an entry met its expectation.
@@ -56,8 +58,13 @@ impl Status {
         [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
 
     /// The word in front of an entry, and the words for it in a summary.
-    pub fn words(self) -> (&'static str, &'static str) {
+    /// A Gherkin scenario may expect a bug, so its passing is not called safe.
+    pub fn words(self, is_behaviour: bool) -> (&'static str, &'static str) {
         match self {
+            Self::Safe if is_behaviour => ("PASS", "passed"),
+            Self::Unsafe if is_behaviour => ("FAIL", "failed"),
+            Self::ExpectedUnsafe if is_behaviour => ("XFAIL", "failed as expected"),
+            Self::UnexpectedlySafe if is_behaviour => ("XPASS", "passed unexpectedly"),
             Self::Safe => ("SAFE", "safe"),
             Self::Unsafe => ("UNSAFE", "unsafe"),
             Self::ExpectedUnsafe => ("UNSAFE", "unsafe as expected"),
@@ -93,6 +100,7 @@ impl Entry {
             plan,
             conclusion,
             elapsed: started.elapsed(),
+            behaviour: None,
         }
     }
 
@@ -140,6 +148,9 @@ impl Entry {
         let mut text = match () {
             () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
             () if plan.max_faults == 0 && !plan.interleaves => format!("only the baseline and `{}`", plan.root),
+            () if plan.max_faults == 0 && conclusion.left_out == 0 && conclusion.doubts.is_empty() => {
+                format!("the baseline and every schedule of `{}`, up to {MAX_PREEMPTIONS} preemptions", plan.root)
+            }
             () if !conclusion.doubts.is_empty() => format!("incomplete, {bound}"),
             () if conclusion.left_out == 0 => format!("complete, {bound}"),
             () => format!(
@@ -207,7 +218,10 @@ impl Entry {
     }
 
     pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
-        launch.rerun(&self.target.path, &witness.scenario, self.plan.time_limit)
+        match &self.behaviour {
+            Some(rerun) => launch.spell(rerun),
+            None => launch.rerun(&self.target.path, &witness.scenario, self.plan.time_limit),
+        }
     }
 }
 
@@ -250,6 +264,10 @@ impl Report {
     pub fn exit(&self) -> Exit {
         let worst = self.entries.iter().filter_map(|entry| entry.status().exit()).max();
         worst.filter(|_| !self.is_interrupted).unwrap_or(Exit::NoVerdict)
+    }
+
+    fn is_behaviour(&self) -> bool {
+        self.entries.iter().any(|entry| entry.behaviour.is_some())
     }
 
     /// How many entries have each status, for those that any has.

@@ -24,7 +24,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
         Status::Unsafe | Status::UnexpectedlySafe => RED,
         Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
     };
-    let (word, name) = (status.words().0, printable(&entry.name));
+    let (word, name) = (status.words(entry.behaviour.is_some()).0, printable(&entry.name));
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
     entry.facts().iter().for_each(|(name, fact)| label(&mut text, name, fact));
     for witness in entry.witnesses() {
@@ -136,7 +136,8 @@ pub(crate) fn summary(report: &Report) -> String {
         let style = style_of(word);
         let _ = writeln!(text, "{style}{word}{style:#}: {caveat}");
     }
-    let tally: Vec<String> = report.tally().map(|(status, count)| format!("{count} {}", status.words().1)).collect();
+    let tally: Vec<String> =
+        report.tally().map(|(status, count)| format!("{count} {}", status.words(report.is_behaviour()).1)).collect();
     let _ = writeln!(text, "{BOLD}{}{BOLD:#}; {}", tally.join(", "), report.effort());
     text
 }

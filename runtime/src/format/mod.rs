@@ -80,7 +80,8 @@ pub fn read_trace(bytes: &[u8]) -> Result<Recording, Unreadable> {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
+/// Text in UTF-8, or in UTF-16 with a byte-order mark, which is kept.
+pub fn decode(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
     let unit: fn([u8; 2]) -> u16 = match bytes {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,

@@ -58,6 +58,8 @@ fn page(html: &mut String, report: &Report) -> fmt::Result {
     let has_xfail = report.entries.iter().any(|entry| entry.status() == Status::ExpectedUnsafe);
     let has_unsafe = report.entries.iter().any(|entry| entry.status() == Status::Unsafe);
     let (tone, headline) = match report.exit() {
+        Exit::Safe if report.is_behaviour() => ("good", "Every scenario is as expected"),
+        Exit::Unsafe if report.is_behaviour() => ("bad", "Not every scenario is as expected"),
         _ if has_unsafe => ("bad", "Not safe to retry"),
         Exit::Safe if has_xfail => ("good", "Every verdict is as expected"),
         Exit::Safe => ("good", "Safe to retry, as far as was searched"),
@@ -74,7 +76,12 @@ fn page(html: &mut String, report: &Report) -> fmt::Result {
         env!("CARGO_PKG_VERSION")
     )?;
     for (status, count) in report.tally() {
-        writeln!(html, "<span class=\"badge {}\">{count} {}</span>", tone_of(status), status.words().1)?;
+        writeln!(
+            html,
+            "<span class=\"badge {}\">{count} {}</span>",
+            tone_of(status),
+            status.words(report.is_behaviour()).1
+        )?;
     }
     writeln!(html, "<span class=dim>{}</span></p>", report.effort())?;
     for (label, caveat) in report.caveats() {
@@ -102,8 +109,10 @@ fn tone_of(status: Status) -> &'static str {
     }
 }
 
-fn badge(status: Status) -> String {
-    let word = if status == Status::ExpectedUnsafe { "UNSAFE, xfail" } else { status.words().0 };
+fn badge(entry: &Entry) -> String {
+    let (status, is_behaviour) = (entry.status(), entry.behaviour.is_some());
+    let word =
+        if status == Status::ExpectedUnsafe && !is_behaviour { "UNSAFE, xfail" } else { status.words(is_behaviour).0 };
     format!("<span class=\"badge {}\">{word}</span>", tone_of(status))
 }
 
@@ -121,7 +130,7 @@ fn verdicts(html: &mut String, entries: &[(usize, &Entry)]) -> fmt::Result {
         writeln!(
             html,
             "<tr><td>{}<td><a href=#target-{number}>{}</a><td>{}{more}<td class=number>{}{}",
-            badge(entry.status()),
+            badge(entry),
             Text(&entry.name),
             gist.map_or_else(
                 || "<span class=dim>nothing</span>".to_owned(),
@@ -135,13 +144,13 @@ fn verdicts(html: &mut String, entries: &[(usize, &Entry)]) -> fmt::Result {
 }
 
 fn target(html: &mut String, number: usize, entry: &Entry, launch: &Launch) -> fmt::Result {
-    let (status, obstacles) = (entry.status(), entry.obstacles());
+    let obstacles = entry.obstacles();
     let is_open = !entry.conclusion.witnesses.is_empty() || !obstacles.is_empty();
     writeln!(
         html,
         "<details class=\"card target\"{}><summary>{}<h3>{}</h3><span class=dim>{}</span></summary>",
         if is_open { " open" } else { "" },
-        badge(status),
+        badge(entry),
         Text(&entry.name),
         entry.figures()
     )?;

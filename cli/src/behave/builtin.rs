@@ -1,0 +1,224 @@
+//! The steps that every harness knows, and what each of them means.
+
+use std::time::Duration;
+
+use retrial::__engine::{self as engine, Code, Detail, FaultKind, Registry, Scenario, Site, SiteKind, message_place};
+use retrial::ErrorClass;
+use serde::{Deserialize, Serialize};
+
+use super::listed;
+use crate::error::{Error, Result};
+use crate::select;
+
+/// What a built-in pattern stands for. Its arguments are in the step.
+#[derive(Clone, Copy)]
+pub(super) enum Builtin {
+    Target,
+    Fault { kind: FaultKind, after: bool, calls: Calls },
+    Faults,
+    Delivered { is_numbered: bool, times: Times },
+    DeliveredConcurrently { is_numbered: bool },
+    Search,
+    Count(Counted, Times),
+    Safe,
+    Reports,
+}
+
+/// Which calls a fault is pinned to.
+#[derive(Clone, Copy)]
+pub(super) enum Calls {
+    First,
+    Nth,
+    FirstN,
+    Always,
+}
+
+/// A number that the wording gives, or else None for the step's last argument.
+type Times = Option<u32>;
+
+/// What a `Then` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Counted {
+    Effects,
+    Calls,
+}
+
+/// A built-in step, with its arguments read and its names looked up.
+pub(super) enum Meaning {
+    Target(&'static engine::Target),
+    Pins(Vec<engine::Step>),
+    /// A message, and the faults of its delivery.
+    Delivery(u32, Option<engine::Step>),
+    Search,
+    Count(Counted, usize),
+    Safe,
+    Reports(Code),
+}
+
+const FAULTS: [(&str, FaultKind, bool); 14] = [
+    ("{string} is refused", FaultKind::Refusal, false),
+    ("{string} is refused with a {word} error", FaultKind::Refusal, false),
+    ("{string} times out", FaultKind::Timeout, false),
+    ("{string} loses its acknowledg(e)ment", FaultKind::LostAcknowledgement, false),
+    ("{string} lands late", FaultKind::LateWrite, false),
+    ("{string} is stale", FaultKind::StaleRead, false),
+    ("{string} stalls", FaultKind::Latency, false),
+    ("{string} stalls for {word}", FaultKind::Latency, false),
+    ("{string} stalls for {int} {word}", FaultKind::Latency, false),
+    ("{string} chooses {string}", FaultKind::Choose, false),
+    ("the worker crashes before {string}", FaultKind::Crash, false),
+    ("the worker crashes after {string}", FaultKind::Crash, true),
+    ("the delivery is cancelled before {string}", FaultKind::Cancellation, false),
+    ("the delivery is cancelled after {string}", FaultKind::Cancellation, true),
+];
+const CALLS: [(&str, Calls); 4] = [
+    ("", Calls::First),
+    (" on call {int}", Calls::Nth),
+    (" for the first {int} call(s)", Calls::FirstN),
+    (" always", Calls::Always),
+];
+const TIMES: [(&str, Times); 3] = [(" {int} time(s)", None), (" once", Some(1)), (" twice", Some(2))];
+
+/// Every pattern.
+pub(super) fn all() -> Vec<(String, Builtin)> {
+    let mut all = Vec::new();
+    let mut add = |start: &str, end: &str, builtin| all.push((format!("{start}{end}"), builtin));
+    add("the target {string}", "", Builtin::Target);
+    for (fault, kind, after) in FAULTS {
+        for (words, calls) in CALLS {
+            add(fault, words, Builtin::Fault { kind, after, calls });
+        }
+        if let Some(verb) = fault.strip_prefix("{string} ") {
+            let start = if verb.starts_with("is ") { "{string} is always " } else { "{string} always " };
+            add(start, verb.trim_start_matches("is "), Builtin::Fault { kind, after, calls: Calls::Always });
+        }
+    }
+    add("the faults {string}", "", Builtin::Faults);
+    for (start, is_numbered) in [("the message is delivered", false), ("message {int} is delivered", true)] {
+        for (words, times) in [("", Some(1))].into_iter().chain(TIMES) {
+            add(start, words, Builtin::Delivered { is_numbered, times });
+        }
+        add(start, " concurrently", Builtin::DeliveredConcurrently { is_numbered });
+    }
+    add("every fault is tried", "", Builtin::Search);
+    for (start, counted) in [("{string} takes effect", Counted::Effects), ("{string} is called", Counted::Calls)] {
+        for (words, times) in TIMES {
+            add(start, words, Builtin::Count(counted, times));
+        }
+    }
+    add("the run is safe", "", Builtin::Safe);
+    add("the run reports {string}", "", Builtin::Reports);
+    all
+}
+
+impl Builtin {
+    pub fn read(self, args: &[String]) -> Result<Meaning> {
+        let last = |least| number(&args[args.len() - 1], least);
+        let message = |is_numbered| if is_numbered { number(&args[0], 1) } else { Ok(1) };
+        Ok(match self {
+            Self::Target => Meaning::Target(select::target(&args[0])?),
+            Self::Fault { kind, after, calls } => {
+                let (first, last, args) = match calls {
+                    Calls::First => (1, 1, args),
+                    Calls::Nth => (last(1)?, last(1)?, &args[..args.len() - 1]),
+                    Calls::FirstN => (1, last(1)?, &args[..args.len() - 1]),
+                    Calls::Always => (1, engine::Step::ALWAYS, args),
+                };
+                let place = if kind == FaultKind::Choose { args[0].clone() } else { faulted_site(&args[0])? };
+                let detail = detail(kind, &args[1..].join(" "))?;
+                Meaning::Pins(vec![engine::Step { kind, place, first, last, after, detail }])
+            }
+            Self::Faults => {
+                let misread = |cause| Error::new(cause, "write them as for `--scenario`");
+                let scenario: Scenario = args[0].parse().map_err(misread)?;
+                select::check_sites(&scenario)?;
+                Meaning::Pins(scenario.steps)
+            }
+            Self::Delivered { is_numbered, times } => {
+                let (message, again) = (message(is_numbered)?, times.map_or_else(|| last(1), Ok)? - 1);
+                let duplicate = engine::Step::new(FaultKind::DuplicateDelivery, message_place(message), 1);
+                Meaning::Delivery(message, (again > 0).then_some(engine::Step { last: again, ..duplicate }))
+            }
+            Self::DeliveredConcurrently { is_numbered } => {
+                let message = message(is_numbered)?;
+                let race = engine::Step::new(FaultKind::ConcurrentDelivery, message_place(message), 1);
+                Meaning::Delivery(message, Some(race))
+            }
+            Self::Search => Meaning::Search,
+            Self::Count(counted, times) => {
+                counted.sites(&args[0])?;
+                Meaning::Count(counted, times.map_or_else(|| last(0), Ok)? as usize)
+            }
+            Self::Safe => Meaning::Safe,
+            Self::Reports => Meaning::Reports(Code::from_name(&args[0]).ok_or_else(|| {
+                Error::new(format!("`{}` is no finding", args[0]), format!("the codes are {}", listed(Code::ALL)))
+            })?),
+        })
+    }
+}
+
+impl Counted {
+    /// The sites whose calls or effects go by `name`. There is at least one.
+    pub fn sites(self, name: &str) -> Result<Vec<&'static Site>> {
+        match self {
+            Self::Effects => sites_called(name, "write", |site| site.kind == SiteKind::Write),
+            Self::Calls => sites_called(name, "site", |site| site.kind != SiteKind::Event),
+        }
+        .or_else(|unknown| {
+            let makers = sites().filter(|site| self == Self::Effects && site.makes_effect(name));
+            Some(makers.collect::<Vec<_>>()).filter(|makers| !makers.is_empty()).ok_or(unknown)
+        })
+    }
+}
+
+fn sites() -> impl Iterator<Item = &'static Site> {
+    Registry::get().sites.iter().map(|site| &**site)
+}
+
+fn sites_called(name: &str, noun: &str, is_eligible: fn(&Site) -> bool) -> Result<Vec<&'static Site>> {
+    let (found, others): (Vec<_>, Vec<_>) =
+        sites().filter(|site| site.is_called(name)).partition(|site| is_eligible(site));
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let cause = match others.first() {
+        Some(other) => format!("`{name}` is no {noun}: its site is of the kind `{}`", other.kind),
+        None => format!("there is no site `{name}`"),
+    };
+    Err(Error::new(cause, select::near(name, sites().filter(|site| is_eligible(site)).map(|site| site.name.as_str()))))
+}
+
+/// The name that scenarios know a site by, from any end of its path.
+fn faulted_site(name: &str) -> Result<String> {
+    let found = sites_called(name, "read or write", |site| site.kind.touches_world())?;
+    let mut names: Vec<&str> = found.iter().map(|site| site.name.as_str()).collect();
+    names.sort_unstable();
+    names.dedup();
+    match names.as_slice() {
+        _ if names.contains(&name) => Ok(name.to_owned()),
+        [only] => Ok((*only).to_owned()),
+        _ => {
+            Err(Error::new(format!("`{name}` matches {} sites", names.len()), format!("name one of {}", listed(names))))
+        }
+    }
+}
+
+fn detail(kind: FaultKind, text: &str) -> Result<Detail> {
+    let is_usable = |delay: &Duration| delay.as_secs() <= u32::MAX.into();
+    let no_delay = || Error::new(format!("`{text}` is no length of time"), "write it like `30s` or `2 minutes`");
+    let no_class = || Error::new(format!("`{text}` is no class of error"), format!("use {}", listed(ErrorClass::ALL)));
+    match kind {
+        FaultKind::Choose => Ok(Detail::Label(text.to_owned())),
+        _ if text.is_empty() => Ok(Detail::None),
+        FaultKind::Latency => {
+            humantime::parse_duration(text).ok().filter(is_usable).map(Detail::Delay).ok_or_else(no_delay)
+        }
+        _ => ErrorClass::from_name(text).map(Detail::Class).ok_or_else(no_class),
+    }
+}
+
+fn number(text: &str, least: u32) -> Result<u32> {
+    let number = text.parse().ok().filter(|number| (least..u32::MAX).contains(number));
+    number
+        .ok_or_else(|| Error::new(format!("`{text}` is out of range"), format!("give a whole number from {least} on")))
+}

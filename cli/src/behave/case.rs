@@ -1,0 +1,176 @@
+//! Compiles a Gherkin scenario to a target, the faults to pin, and what to expect.
+
+use std::path::Path;
+
+use retrial::__engine::{self as engine, Code, FaultKind, Location, Plan, Scenario, Target};
+
+use super::builtin::{Builtin, Meaning};
+use super::feature::Example;
+use super::stage::{Brief, Check};
+use super::suite::Action;
+use super::tags::Marks;
+use super::{Active, Source, Step, Suite, TagExpression, listed, mistake};
+use crate::error::{Error, Result};
+
+/// One Gherkin scenario, ready to run.
+pub(crate) struct Case {
+    pub name: String,
+    pub location: Location,
+    pub target: &'static Target,
+    pub marks: Marks,
+    pub(super) parts: Parts,
+}
+
+/// What a scenario's steps add up to.
+#[derive(Default)]
+pub(super) struct Parts {
+    target: Option<(&'static Target, bool)>,
+    /// The faults, each with the step that pins it.
+    pub pins: Vec<(engine::Step, Step)>,
+    /// The messages that a step has delivered, with the fault that it did so by.
+    deliveries: Vec<(u32, Option<FaultKind>)>,
+    pub searches: bool,
+    /// The user's steps that arrange the world, each with the position of its definition.
+    givens: Vec<(usize, Step)>,
+    /// What every run must satisfy.
+    pub checks: Vec<(Check, Step)>,
+    /// The step `the run is safe`.
+    pub safe: Option<Step>,
+    /// What some run must show.
+    pub reports: Vec<(Code, Step)>,
+}
+
+impl Case {
+    /// The scenarios of `sources` that `tags` admits, or else every mistake in them.
+    pub fn load(
+        sources: &[Source],
+        tags: Option<&TagExpression>,
+        active: &Active,
+    ) -> std::result::Result<Vec<Self>, Vec<Error>> {
+        let (mut cases, mut mistakes) = (Vec::new(), Vec::<Error>::new());
+        for source in sources {
+            let examples =
+                source.examples().map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
+            let is_admitted = |example: &Example| tags.is_none_or(|tags| tags.admits(&example.tags));
+            for example in examples.into_iter().filter(|example| example.as_ref().map_or(true, is_admitted)) {
+                match example.and_then(|example| Self::compile(example, active)) {
+                    Ok(case) => cases.push(case),
+                    // A background's step is met once for each scenario.
+                    Err(error) if mistakes.iter().any(|known| known.cause == error.cause) => {}
+                    Err(error) => mistakes.push(error),
+                }
+            }
+        }
+        if mistakes.is_empty() && cases.is_empty() {
+            mistakes.push(Error::new("no scenario matches `--tags`", "check the spelling of its tags"));
+        }
+        if mistakes.is_empty() { Ok(cases) } else { Err(mistakes) }
+    }
+
+    fn compile(example: Example, active: &Active) -> Result<Self> {
+        let marks = Marks::read(&example.tags, active)?;
+        let mut parts = Parts::default();
+        for (position, step) in example.steps.into_iter().enumerate() {
+            let location = step.location.clone();
+            let added = parts.add(step, position < example.inherited);
+            added.map_err(|error| mistake(&location, error.cause, error.remedy))?;
+        }
+        let Example { name, location, .. } = example;
+        let Some((target, _)) = parts.target else {
+            return Err(mistake(&location, "this scenario names no target", "add `Given the target \"NAME\"`"));
+        };
+        if parts.expectations() == 0 {
+            let cause = "this scenario has no `Then` step, so it checks nothing";
+            return Err(mistake(&location, cause, "add one, such as `Then the run is safe`"));
+        }
+        Ok(Self { name, location, target, marks, parts })
+    }
+
+    /// What to search: the pinned faults, and on top of them the target's own plan if every fault is tried.
+    pub(super) fn plan(&self, own: Plan) -> Plan {
+        let root = Scenario { steps: self.parts.pins.iter().map(|(pin, _)| pin.clone()).collect() };
+        let races = root.steps.iter().any(|step| step.kind == FaultKind::ConcurrentDelivery);
+        match self.parts.searches {
+            true if root.steps.is_empty() => own,
+            // The target's hand-written scenarios do not have this one's faults, so its expectations are not for them.
+            true => Plan { root, pinned: Vec::new(), ..own },
+            false => Plan { root, pinned: Vec::new(), max_faults: 0, interleaves: races, ..own },
+        }
+    }
+
+    /// What its processes need to know. Leases get their folders in `scratch`.
+    pub fn brief(&self, active: &Active, scratch: &Path) -> Brief {
+        Brief {
+            drivers: active.positions.clone(),
+            scratch: scratch.to_owned(),
+            has_pins: !self.parts.pins.is_empty(),
+            givens: self.parts.givens.clone(),
+            checks: self.parts.checks.clone(),
+        }
+    }
+}
+
+impl Parts {
+    pub fn expectations(&self) -> usize {
+        self.checks.len() + self.reports.len() + usize::from(self.safe.is_some())
+    }
+
+    fn add(&mut self, mut step: Step, is_inherited: bool) -> Result<()> {
+        let (position, args) = definition_of(&step)?;
+        step.args = args;
+        let (written, before) = (step.to_string(), self.expectations());
+        let action = &Suite::get().definitions[position].action;
+        match action {
+            Action::Builtin(builtin) => self.add_builtin(*builtin, step, is_inherited)?,
+            Action::Given(_) => self.givens.push((position, step)),
+            Action::Then(_) => self.checks.push((Check::Own(position), step)),
+        }
+        // All that a scenario arranges happens before all that it checks, so this would not mean what it says.
+        if before > 0 && self.expectations() == before && !matches!(action, Action::Builtin(Builtin::Safe)) {
+            let remedy = "expectations are checked at the end of the run: move it up, or start another scenario";
+            return Err(Error::new(format!("`{written}` comes after an expectation"), remedy));
+        }
+        Ok(())
+    }
+
+    fn add_builtin(&mut self, builtin: Builtin, step: Step, is_inherited: bool) -> Result<()> {
+        if !step.table.is_empty() || step.doc_string.is_some() {
+            return Err(Error::new(format!("`{step}` takes no table or doc string"), "remove it"));
+        }
+        match builtin.read(&step.args)? {
+            Meaning::Target(_) if self.target.is_some_and(|(_, is_inherited)| !is_inherited) => {
+                return Err(Error::new("this scenario has a target already", "give each target a scenario of its own"));
+            }
+            Meaning::Target(target) => self.target = Some((target, is_inherited)),
+            Meaning::Pins(pins) => self.pins.extend(pins.into_iter().map(|pin| (pin, step.clone()))),
+            Meaning::Delivery(message, pin) => {
+                let delivery = (message, pin.as_ref().map(|pin| pin.kind));
+                if self.deliveries.contains(&delivery) {
+                    let remedy = "say it in one step, such as `the message is delivered 2 times`";
+                    return Err(Error::new(format!("an earlier step delivers message {message} already"), remedy));
+                }
+                self.deliveries.push(delivery);
+                self.pins.extend(pin.map(|pin| (pin, step)));
+            }
+            Meaning::Search => self.searches = true,
+            Meaning::Count(counted, count) => self.checks.push((Check::Count(counted, count), step)),
+            Meaning::Safe => self.safe = Some(step),
+            Meaning::Reports(code) => self.reports.push((code, step)),
+        }
+        Ok(())
+    }
+}
+
+/// The position of the one definition that fits `step`, and the arguments that it finds.
+fn definition_of(step: &Step) -> Result<(usize, Vec<String>)> {
+    let suite = Suite::get();
+    let mut found = suite.matching(&step.text);
+    if found.len() > 1 {
+        let patterns = listed(found.iter().map(|(position, _)| &suite.definitions[*position].pattern.text));
+        return Err(Error::new(format!("ambiguous step `{step}`"), format!("it fits {patterns}; reword one of them")));
+    }
+    let undefined = || {
+        Error::new(format!("undefined step `{step}`"), format!("the nearest step is `{}`", suite.nearest(&step.text)))
+    };
+    found.pop().ok_or_else(undefined)
+}
