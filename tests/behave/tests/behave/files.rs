@@ -1,0 +1,130 @@
+//! Gherkin's constructs, and files as people save them.
+
+use crate::feature;
+
+const CLEAN: &str = r#"@all
+Feature: Café
+  Prose that describes it.
+
+  Background:
+    Given the target "fixed"
+
+  @plain
+  Scenario: Déjà vu
+    When the message is delivered 3 times
+    Then "refund" takes effect 1 time
+
+  @ruled
+  Rule: Keys
+    Background:
+      Given the target "steps::shop"
+      And the orders:
+        | é1 |
+
+    Scenario Outline: A <fault>
+      Given the note:
+        """
+        <fault>
+          indented
+        """
+      And "refund" <fault>
+      Then the note is "<fault>\n  indented"
+      And the refunds are "é1"
+      And "refund" is called <calls> times
+
+      Examples:
+        | fault     | calls |
+        | times out | 2     |
+
+      @wrong
+      Examples:
+        | fault      | calls |
+        | is refused | 3     |
+"#;
+const VERDICTS: [&str; 3] = [
+    "Café: Déjà vu 9 safe",
+    "Café: A times out [times out, 2] 33 safe",
+    "Café: A is refused [is refused, 3] 38 unsafe",
+];
+
+#[track_caller]
+fn assert_reads_as_clean(content: impl AsRef<[u8]>) {
+    let run = feature(content).behave(&["a.feature", "--json"]).ends(1, &["\"line\": 29", "was called 2 times"]);
+    assert_eq!(run.verdicts(), VERDICTS);
+}
+
+#[test]
+fn backgrounds_rules_and_outlines_are_spelt_out() {
+    assert_reads_as_clean(CLEAN);
+}
+
+#[test]
+fn encodings_and_line_ends_change_nothing() {
+    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    assert_reads_as_clean(format!("\u{feff}{CLEAN}"));
+    assert_reads_as_clean(format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")));
+    assert_reads_as_clean(CLEAN.replace('\n', "\r"));
+    assert_reads_as_clean(CLEAN.trim_end());
+    assert_reads_as_clean(CLEAN.replace('é', "e\u{301}"));
+    assert_reads_as_clean(utf16(u16::to_le_bytes));
+    assert_reads_as_clean(utf16(u16::to_be_bytes));
+}
+
+#[test]
+fn white_space_and_comments_change_nothing() {
+    assert_reads_as_clean(CLEAN.replace('\n', " \t \n"));
+    assert_reads_as_clean(CLEAN.replace("        ", "\t\t").replace("\n      ", "\n\t").replace("| ", "|\t"));
+    assert_reads_as_clean(CLEAN.replace("Given ", "Given\t").replace("\" takes effect", "\"\u{a0}takes  effect"));
+    assert_reads_as_clean(format!("    {}", CLEAN.replace('\n', "\n    ")));
+    assert_reads_as_clean(CLEAN.replace("\n\n", "\n  # Given a comment | @x\n").replace("@plain", "@plain # why"));
+    assert_reads_as_clean(CLEAN.replace("\"refund\"", "“refund”"));
+}
+
+#[test]
+fn a_language_header_changes_the_keywords() {
+    let words = [
+        ("Feature:", "Fonctionnalité:", "Funktionalität:"),
+        ("Background:", "Contexte:", "Grundlage:"),
+        ("Scenario Outline:", "Plan du scénario:", "Szenariogrundriss:"),
+        ("Scenario:", "Scénario:", "Szenario:"),
+        ("Rule:", "Règle:", "Regel:"),
+        ("Examples:", "Exemples:", "Beispiele:"),
+        ("Given ", "Étant donné que ", "Angenommen "),
+        ("When ", "Quand ", "Wenn "),
+        ("Then ", "Alors ", "Dann "),
+        ("And ", "Et ", "Und "),
+    ];
+    let english = CLEAN.replace("@all", "HEADER");
+    let french = words.iter().fold(english.clone(), |text, (word, french, _)| text.replace(word, french));
+    let german = words.iter().fold(english.clone(), |text, (word, _, german)| text.replace(word, german));
+    assert_reads_as_clean(english.replace("HEADER", "# language: en"));
+    assert_reads_as_clean(french.replace("HEADER", "\u{feff}# language: fr \r"));
+    assert_reads_as_clean(german.replace("HEADER", "  #language:de"));
+    feature(french.replace("HEADER", "")).run().ends(2, &["a.feature:2: syntax error", "# language:"]);
+}
+
+#[test]
+fn tags_are_inherited_and_lines_pick_scenarios() {
+    for (arguments, picked) in [
+        (&["a.feature", "--tags", "@all and not @wrong"][..], &[0, 1][..]),
+        (&["a.feature", "--tags", "@ruled"], &[1, 2]),
+        (&["a.feature", "--tags", "not (@plain or @wrong)"], &[1]),
+        (&["a.feature:10"], &[0]),
+        (&["a.feature:20"], &[1, 2]),
+        (&["a.feature:38", "./a.feature:9"], &[0, 2]),
+        (&["a.feature:38", ".", "a.feature"], &[0, 1, 2]),
+    ] {
+        let verdicts = feature(CLEAN).behave(&[arguments, &["--json"]].concat()).verdicts();
+        assert_eq!(verdicts, picked.iter().map(|at| VERDICTS[*at]).collect::<Vec<_>>(), "{arguments:?}");
+    }
+}
+
+#[test]
+fn folders_are_walked_in_order() {
+    let one = |name| format!("Feature: {name}\nScenario: S\nGiven the target \"fixed\"\nThen the run is safe");
+    let project = feature(one("A")).file("deep/er/c.FEATURE", one("C")).file("b.feature", one("B"));
+    let project = project.file("._a.feature", [0, 5, 22]).file("notes.md", "no feature");
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("..", project.folder.path().join("deep/up")).unwrap();
+    assert_eq!(project.behave(&[".", "--json"]).verdicts(), ["A: S 2 safe", "B: S 2 safe", "C: S 2 safe"]);
+}

@@ -1,0 +1,61 @@
+//! Steps that the user defines, and the playlist.
+
+use crate::scenario;
+
+#[test]
+fn a_then_step_fails_by_a_panic_or_an_error() {
+    scenario("fixed", r#"Then the refunds are "p2""#).run().ends(1, &["--> a.feature:4", "left: ", "refund(\"p1\""]);
+    scenario("steps::shop", r#"Then the note is "x""#).run().ends(1, &["--> a.feature:4", "does not hold: it is \"\""]);
+}
+
+#[test]
+fn a_step_that_cannot_do_its_job_is_no_regression() {
+    for (target, step, cause) in [
+        ("fixed", "And a step that fails", "no luck"),
+        ("fixed", "And a step that panics", "no nerve"),
+        ("steps::shop", "And the orders:", "needs a table"),
+        ("steps::shop", "And the note:", "needs a doc string"),
+        ("fixed", "And the orders:; | p1 |", "steps::Shop`, which is not what"),
+        ("fixed", r#"Then the note is "x""#, "steps::Shop`, which is not what"),
+        ("fixed", r#"Then a step looks up "refnud""#, "no site named `refnud`"),
+    ] {
+        let run = scenario(target, &format!("{step}; Then the run is safe")).run();
+        run.ends(2, &["NO VERDICT", "a.feature:4", cause]);
+    }
+}
+
+#[test]
+fn steps_get_the_world_the_trace_tables_and_doc_strings() {
+    let steps = r#"And the orders:
+        | p1   | a\|b |
+        # A comment, and a backslash that escapes nothing.
+        | C:\x |      |
+        And the note:
+        """text
+        one
+          # two
+
+        @three \"\"\"
+        """
+        And "refund" loses its acknowledgement on call 2
+        Then the refunds are "p1+a|b" "C:\\x+"
+        And the note is "one\n  # two\n\n@three \"\"\"""#;
+    for isolation in ["fork", "exec"] {
+        scenario("steps::shop", steps).env("RETRIAL_ISOLATION", isolation).run().ends(0, &["PASS"]);
+    }
+}
+
+#[test]
+fn a_playlist_that_runs_out_is_an_error() {
+    let steps =
+        "When the message is delivered 3 times; Then the run is safe; And the playlist gave \"first second third\"";
+    scenario("player", steps)
+        .run()
+        .ends(1, &["the playlist `model` has run out: this is invocation 3, and it holds 2"]);
+}
+
+#[test]
+fn a_playlist_keeps_its_place_through_a_crash() {
+    let steps = r#"And the worker crashes after "refund"; Then the playlist gave "first second""#;
+    scenario("player", steps).run().ends(0, &["PASS"]);
+}
