@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rig::DynModel;
-use rig::completion::{CompletionRequest, Message};
+use rig::completion::{CompletionRequest, Cost, Message, Usage};
 use rig::driver::{Exchange, Model, Opening, Transport};
 use rig::error::ProviderError;
 use rig::message::UserContent;
@@ -166,12 +166,11 @@ impl Reply {
             ),
             Self::Answer(text) => (MockTurn::text(&text), MockStreamEvent::text(text)),
         };
+        // Given no cost, rig would parse its whole price list, once in every scenario's process.
+        let free = Usage::default().cost(Cost::default());
         match mode {
-            Mode::Unary => MockCompletionModel::from_turns([whole]),
-            Mode::Streaming => MockCompletionModel::from_stream_turns([[
-                streamed,
-                MockStreamEvent::final_response_with_total_tokens(0),
-            ]]),
+            Mode::Unary => MockCompletionModel::from_turns([whole.with_usage(free)]),
+            Mode::Streaming => MockCompletionModel::from_stream_turns([[streamed, MockStreamEvent::final_response(free)]]),
         }
     }
 }
