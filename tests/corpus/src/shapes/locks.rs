@@ -1,10 +1,11 @@
-use std::sync::{Condvar, Mutex, PoisonError, RwLock};
+//! Workers that keep each other out, or fail to.
+
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use retrial::agent_target;
-use tokio::sync::Semaphore;
 
 use super::{bill, bill_unless_billed};
-use crate::fakes::{Result, World};
+use crate::fakes::{Result, World, fresh_number, won};
 
 /// A lock in one worker's memory keeps no other worker out.
 mod per_worker_mutex {
@@ -29,73 +30,12 @@ mod per_worker_mutex {
     }
 }
 
-/// Readers do not exclude each other.
-mod read_lock {
-    use super::*;
-
-    static LOCK: RwLock<()> = RwLock::new(());
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        let _held = LOCK.read().unwrap();
-        bill_unless_billed(world)
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        let _held = LOCK.write().unwrap();
-        bill_unless_billed(world)
-    }
-}
-
-/// The permit is dropped at once.
-mod semaphore {
-    use super::*;
-
-    static PERMITS: Semaphore = Semaphore::const_new(1);
-
-    #[agent_target(setup = World::default)]
-    async fn buggy(world: &World) -> Result {
-        drop(PERMITS.acquire().await);
-        bill_unless_billed(world)
-    }
-
-    #[agent_target(setup = World::default)]
-    async fn fixed(world: &World) -> Result {
-        let _held = PERMITS.acquire().await;
-        bill_unless_billed(world)
-    }
-}
-
-/// The second worker takes two locks in the other order.
-mod lock_order {
-    use super::*;
-
-    static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
-
-    fn work(world: &World, forwards: bool) -> Result {
-        let _outer = LOCKS[usize::from(!forwards)].lock().unwrap_or_else(PoisonError::into_inner);
-        world.store.get("settings")?;
-        let _inner = LOCKS[usize::from(forwards)].lock().unwrap_or_else(PoisonError::into_inner);
-        bill(world, "order-1", Some("order-1"))
-    }
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        work(world, world.store.claim("first").is_ok())
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        work(world, true)
-    }
-}
-
 /// A turnstile made of a condition variable, which lets two through.
 mod condition {
     use super::*;
 
     static INSIDE: Mutex<u32> = Mutex::new(0);
+
     static LEFT: Condvar = Condvar::new();
 
     struct Inside;
@@ -127,29 +67,73 @@ mod condition {
     }
 }
 
-/// A drop guard releases the lock, but no guard runs in a crash.
-mod unlock_on_drop {
+/// The second worker takes two locks in the other order.
+mod lock_order {
     use super::*;
 
-    struct Unlock<'a>(&'a World);
+    static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
 
-    impl Drop for Unlock<'_> {
-        fn drop(&mut self) {
-            let _ = self.0.store.delete("lock");
-        }
+    fn work(world: &World, forwards: bool) -> Result {
+        let _outer = LOCKS[usize::from(!forwards)].lock().unwrap_or_else(PoisonError::into_inner);
+        world.store.get("settings")?;
+        let _inner = LOCKS[usize::from(forwards)].lock().unwrap_or_else(PoisonError::into_inner);
+        bill(world, "order-1", Some("order-1"))
     }
 
-    #[agent_target(setup = World::default, faults = [crash])]
+    #[agent_target(setup = World::default)]
     fn buggy(world: &World) -> Result {
-        world.store.claim("lock")?;
-        let _guard = Unlock(world);
-        bill(world, "order-1", Some("order-1"))
+        work(world, world.store.claim("first").is_ok())
     }
 
-    #[agent_target(setup = World::default, faults = [crash])]
+    #[agent_target(setup = World::default)]
     fn fixed(world: &World) -> Result {
-        world.store.lease("lock")?;
-        let _guard = Unlock(world);
+        work(world, true)
+    }
+}
+
+/// The worker that finds the lease held acknowledges, and then the holder fails.
+mod conflict_acknowledges {
+    use super::*;
+
+    #[agent_target(setup = World::default)]
+    fn buggy(world: &World) -> Result {
+        if won(world.store.lease("job").map(drop))? { bill(world, "order-1", Some("order-1")) } else { Ok(()) }
+    }
+
+    #[agent_target(setup = World::default)]
+    fn fixed(world: &World) -> Result {
+        world.store.lease("job")?;
         bill(world, "order-1", Some("order-1"))
+    }
+}
+
+/// Each worker writes its own name and reads it back. Fooling that takes both preemptions.
+mod write_then_verify {
+    use super::*;
+
+    fn run(world: &World, atomic: bool) -> Result {
+        let me = fresh_number().to_string();
+        if world.store.get("owner")?.is_some() {
+            return Ok(());
+        }
+        if atomic {
+            world.store.put_if_absent("owner", &me)?;
+        } else {
+            world.store.put("owner", &me)?;
+        }
+        if world.store.get("owner")? == Some(me) {
+            bill(world, "order-1", None)?;
+        }
+        Ok(())
+    }
+
+    #[agent_target(setup = World::default, faults = [concurrent_delivery])]
+    fn buggy(world: &World) -> Result {
+        run(world, false)
+    }
+
+    #[agent_target(setup = World::default, faults = [concurrent_delivery])]
+    fn fixed(world: &World) -> Result {
+        run(world, true)
     }
 }

@@ -1,44 +1,9 @@
-use retrial::{agent_target, choose, read, site, write};
+//! Corners of the rules by which effects are counted.
 
-use super::{bill, is_billed};
-use crate::fakes::{Error, Result, World, fresh_number, won};
+use retrial::{agent_target, choose, read, write};
 
-/// One failure brings the whole batch back.
-mod batch {
-    use super::*;
-
-    const ORDERS: [&str; 3] = ["order-1", "order-2", "order-3"];
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        ORDERS.into_iter().try_for_each(|order| bill(world, order, None))
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        ORDERS.into_iter().try_for_each(|order| bill(world, order, Some(order)))
-    }
-}
-
-/// Seeing the first effect is taken to mean that both happened.
-mod first_of_two {
-    use super::*;
-
-    fn both(world: &World) -> Result {
-        bill(world, "order-1", Some("order-1"))?;
-        bill(world, "order-2", Some("order-2"))
-    }
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        if is_billed(world, "order-1")? { Ok(()) } else { both(world) }
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        if is_billed(world, "order-2")? { Ok(()) } else { both(world) }
-    }
-}
+use super::bill;
+use crate::fakes::{Result, World, won};
 
 /// A model sometimes calls the tool again, and the key is the id of the call.
 mod model_repeats_call {
@@ -56,23 +21,6 @@ mod model_repeats_call {
     #[agent_target(setup = World::default)]
     fn fixed(world: &World) -> Result {
         run(world, |_| "order-1".to_owned())
-    }
-}
-
-/// A failed call panics, and the message comes again.
-mod unwraps {
-    use super::*;
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        bill(world, "order-1", None).unwrap();
-        Ok(())
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        bill(world, "order-1", Some("order-1")).unwrap();
-        Ok(())
     }
 }
 
@@ -96,50 +44,27 @@ mod key_without_identity {
     }
 }
 
-/// The write returns no `Result`.
-mod infallible {
+/// The effect is not in the baseline.
+mod only_on_failure {
     use super::*;
 
     #[write(key = key)]
-    fn log(world: &World, key: Option<&str>) {
-        world.service.apply("line", key).unwrap();
+    fn apologise(world: &World, key: Option<&str>) -> Result {
+        world.backup.apply("sorry", key)
+    }
+
+    fn run(world: &World, key: Option<&str>) -> Result {
+        bill(world, "order-1", Some("order-1")).or_else(|error| apologise(world, key).and(Err(error)))
     }
 
     #[agent_target(setup = World::default)]
     fn buggy(world: &World) -> Result {
-        log(world, None);
-        Ok(())
+        run(world, None)
     }
 
     #[agent_target(setup = World::default)]
     fn fixed(world: &World) -> Result {
-        log(world, Some("line-1"));
-        Ok(())
-    }
-}
-
-/// The site is an expression.
-mod inline {
-    use super::*;
-
-    async fn pay(world: &World, key: &str) -> Result {
-        site!(
-            write,
-            name = "pay_inline",
-            identity = "order-1",
-            key = key,
-            world.service.apply_async("order-1", Some(key)).await
-        )
-    }
-
-    #[agent_target(setup = World::default)]
-    async fn buggy(world: &World) -> Result {
-        pay(world, &fresh_number().to_string()).await
-    }
-
-    #[agent_target(setup = World::default)]
-    async fn fixed(world: &World) -> Result {
-        pay(world, "order-1").await
+        run(world, Some("apology-1"))
     }
 }
 
@@ -206,41 +131,36 @@ mod undone_but_keyed {
     }
 }
 
-/// Keys are per site, so one key on two calls is no collision.
-mod same_key_two_sites {
+/// `boot` sends again what it finds pending.
+mod boot_repeats {
     use super::*;
 
-    #[write(identity = "order-1", key = key)]
-    fn mail(world: &World, key: Option<&str>) -> Result {
-        world.backup.apply("order-1", key)
+    #[write(may_skip)]
+    fn send(world: &World) -> Result {
+        world.service.apply("mail-1", None)
     }
 
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        bill(world, "order-1", Some("order-1"))?;
-        mail(world, None)
+    fn boot(world: &World) -> Result {
+        if world.store.get("pending")?.as_deref() == Some("claimed") {
+            send(world)?;
+        }
+        Ok(())
     }
 
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        bill(world, "order-1", Some("order-1"))?;
-        mail(world, Some("order-1"))
-    }
-}
-
-/// A conflict is retried without end.
-mod retries_for_ever {
-    use super::*;
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        while world.store.claim("lock") == Err(Error::Conflict) {}
-        bill(world, "order-1", Some("order-1"))
+    #[agent_target(setup = World::default, boot = boot)]
+    fn buggy(world: &World, _: &()) -> Result {
+        if won(world.store.claim("pending"))? {
+            send(world)?;
+            world.store.put("pending", "sent")?;
+        }
+        Ok(())
     }
 
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        won(world.store.claim("lock"))?;
-        bill(world, "order-1", Some("order-1"))
+    #[agent_target(setup = World::default, boot = boot)]
+    fn fixed(world: &World, _: &()) -> Result {
+        if won(world.store.claim("attempted"))? {
+            send(world)?;
+        }
+        Ok(())
     }
 }

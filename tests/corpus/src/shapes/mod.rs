@@ -2,6 +2,7 @@
 
 mod locks;
 mod logic;
+mod nesting;
 mod tasks;
 mod threads;
 mod timers;

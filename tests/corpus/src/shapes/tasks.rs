@@ -1,55 +1,13 @@
+//! Writes that are made in tasks, or beside other futures.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use retrial::agent_target;
+use retrial::{agent_target, read, write};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
 
 use super::bill_async;
-use crate::fakes::{Error, Result, World};
-
-/// A set of tasks whose results are dropped.
-mod join_set {
-    use super::*;
-
-    fn start(world: &Arc<World>) -> JoinSet<Result> {
-        let bill = |order| {
-            let world = Arc::clone(world);
-            async move { bill_async(&world, order, Some(order)).await }
-        };
-        ["order-1", "order-2"].map(bill).into_iter().collect()
-    }
-
-    #[agent_target(setup = Arc::<World>::default)]
-    async fn buggy(world: &Arc<World>) -> Result {
-        start(world).join_all().await;
-        Ok(())
-    }
-
-    #[agent_target(setup = Arc::<World>::default)]
-    async fn fixed(world: &Arc<World>) -> Result {
-        start(world).join_all().await.into_iter().collect()
-    }
-}
-
-/// The first error drops the other write while it is in flight.
-mod try_joined {
-    use super::*;
-
-    async fn both(world: &World, key: Option<&str>) -> Result {
-        tokio::try_join!(bill_async(world, "order-1", key), bill_async(world, "order-2", Some("order-2"))).map(drop)
-    }
-
-    #[agent_target(setup = World::default)]
-    async fn buggy(world: &World) -> Result {
-        both(world, None).await
-    }
-
-    #[agent_target(setup = World::default)]
-    async fn fixed(world: &World) -> Result {
-        both(world, Some("order-1")).await
-    }
-}
+use crate::fakes::{Error, Result, World, won};
 
 /// A task that `boot` started does the write, and the delivery only posts to it.
 mod actor {
@@ -131,5 +89,68 @@ mod heartbeat {
     #[agent_target(setup = Arc::<World>::default, boot = boot)]
     async fn fixed(world: &Arc<World>, _: &Heart) -> Result {
         bill_async(world, "order-1", Some("order-1")).await
+    }
+}
+
+/// A task panics on an error, and the delivery starts another.
+mod supervised {
+    use super::*;
+
+    async fn run(world: &Arc<World>, key: Option<&'static str>) -> Result {
+        for _ in 0..3 {
+            let world = Arc::clone(world);
+            if tokio::spawn(async move { bill_async(&world, "order-1", key).await.unwrap() }).await.is_ok() {
+                return Ok(());
+            }
+        }
+        Err(Error::TimedOut)
+    }
+
+    #[agent_target(setup = Arc::<World>::default)]
+    async fn buggy(world: &Arc<World>) -> Result {
+        run(world, None).await
+    }
+
+    #[agent_target(setup = Arc::<World>::default)]
+    async fn fixed(world: &Arc<World>) -> Result {
+        run(world, Some("order-1")).await
+    }
+}
+
+/// `try_join!` drops a write that has already been sent, and the handler sends it again.
+mod dropped_in_flight {
+    use super::*;
+
+    #[write(identity = "mail-1", key = key, may_skip)]
+    async fn send(world: &World, key: Option<&str>) -> Result {
+        world.service.apply("mail-1", key)?;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Ok(())
+    }
+
+    #[read]
+    async fn lookup() -> Result {
+        Ok(())
+    }
+
+    async fn run(world: &World, key: Option<&str>) -> Result {
+        if !won(world.store.claim("mail-1"))? {
+            return Ok(());
+        }
+        let sent = async { Ok(send(world, key).await) };
+        match tokio::try_join!(biased; sent, lookup()) {
+            Ok((sent, ())) => sent,
+            Err(_) => send(world, key).await,
+        }
+    }
+
+    #[agent_target(setup = World::default)]
+    async fn buggy(world: &World) -> Result {
+        run(world, None).await
+    }
+
+    #[agent_target(setup = World::default)]
+    async fn fixed(world: &World) -> Result {
+        run(world, Some("mail-1")).await
     }
 }

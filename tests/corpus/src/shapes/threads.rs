@@ -1,3 +1,5 @@
+//! Writes that are made on other threads.
+
 use std::sync::{Arc, LazyLock, mpsc};
 use std::thread;
 
@@ -88,40 +90,25 @@ mod worker_pool {
     }
 }
 
-/// The pool is a static, like rayon's: the first delivery starts it, and it serves every worker.
+/// The pool is a static, like rayon's: `setup` starts it, and it serves every worker.
 mod global_pool {
     use super::*;
 
     static POOL: LazyLock<Pool> = LazyLock::new(Pool::start);
 
-    #[agent_target(setup = Arc::<World>::default)]
+    fn setup() -> Arc<World> {
+        LazyLock::force(&POOL);
+        Arc::default()
+    }
+
+    #[agent_target(setup = setup)]
     fn buggy(world: &Arc<World>) -> Result {
         POOL.bill(world, None)
     }
 
-    #[agent_target(setup = Arc::<World>::default)]
+    #[agent_target(setup = setup)]
     fn fixed(world: &Arc<World>) -> Result {
         POOL.bill(world, Some("order-1"))
-    }
-}
-
-/// The write runs on tokio's blocking pool.
-mod blocking_pool {
-    use super::*;
-
-    async fn offload(world: &Arc<World>, key: Option<&'static str>) -> Result {
-        let world = Arc::clone(world);
-        tokio::task::spawn_blocking(move || bill(&world, "order-1", key)).await.unwrap()
-    }
-
-    #[agent_target(setup = Arc::<World>::default)]
-    async fn buggy(world: &Arc<World>) -> Result {
-        offload(world, None).await
-    }
-
-    #[agent_target(setup = Arc::<World>::default)]
-    async fn fixed(world: &Arc<World>) -> Result {
-        offload(world, Some("order-1")).await
     }
 }
 

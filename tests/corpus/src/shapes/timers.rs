@@ -1,9 +1,11 @@
+//! Deadlines, and code that reads the clock.
+
 use std::time::{Duration, UNIX_EPOCH};
 
-use retrial::{agent_target, clock, write};
+use retrial::{agent_target, choose, clock, write};
 use tokio::time::{sleep, timeout};
 
-use super::{bill, bill_async};
+use super::bill;
 use crate::fakes::{Error, Result, World, won};
 
 #[write(identity = user, key = key, may_skip)]
@@ -65,20 +67,34 @@ mod hedged {
     }
 }
 
-/// Giving up on a slow call counts as success.
-mod deadline_acknowledges {
+/// The caller's deadline passes inside the body, after the effect.
+mod slow_body {
     use super::*;
 
-    const LIMIT: Duration = Duration::from_secs(5);
+    #[write(identity = "mail-1", key = key, may_skip)]
+    async fn send(world: &World, key: Option<&str>) -> Result {
+        world.service.apply("mail-1", key)?;
+        tokio::time::sleep(Duration::from_secs(choose("speed", [1, 10]))).await;
+        Ok(())
+    }
+
+    async fn run(world: &World, key: Option<&str>) -> Result {
+        if won(world.store.claim("mail-1"))?
+            && tokio::time::timeout(Duration::from_secs(5), send(world, key)).await.is_err()
+        {
+            send(world, key).await?;
+        }
+        Ok(())
+    }
 
     #[agent_target(setup = World::default)]
     async fn buggy(world: &World) -> Result {
-        timeout(LIMIT, bill_async(world, "order-1", Some("order-1"))).await.unwrap_or(Ok(()))
+        run(world, None).await
     }
 
     #[agent_target(setup = World::default)]
     async fn fixed(world: &World) -> Result {
-        timeout(LIMIT, bill_async(world, "order-1", Some("order-1"))).await.unwrap_or(Err(Error::TimedOut))
+        run(world, Some("mail-1")).await
     }
 }
 
@@ -128,29 +144,5 @@ mod polls_for_lease {
     #[agent_target(setup = World::default)]
     fn fixed(world: &World) -> Result {
         work(world, true)
-    }
-}
-
-/// A request can be late by minutes, but it does not outlast a key that is kept for a day.
-mod late_write_and_key_ttl {
-    use super::*;
-
-    #[write(identity = "trade-1", key = key, key_ttl = "24h", may_skip, may_land_late)]
-    fn trade(world: &World, key: Option<&str>) -> Result {
-        world.service.apply("trade-1", key)
-    }
-
-    fn trade_once(world: &World, key: Option<&str>) -> Result {
-        if won(world.store.claim("trade-1"))? { trade(world, key).or_else(|_| trade(world, key)) } else { Ok(()) }
-    }
-
-    #[agent_target(setup = World::default)]
-    fn buggy(world: &World) -> Result {
-        trade_once(world, None)
-    }
-
-    #[agent_target(setup = World::default)]
-    fn fixed(world: &World) -> Result {
-        trade_once(world, Some("trade-1"))
     }
 }

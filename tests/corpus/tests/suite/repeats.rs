@@ -27,7 +27,7 @@ fn remove_ids_and_times(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(remove_ids_and_times),
         Value::Object(fields) => {
-            fields.retain(|name, _| !["id", "run_id", "started_at"].contains(&name.as_str()));
+            fields.retain(|name, _| !["run_id", "duration_s"].contains(&name.as_str()));
             fields.values_mut().for_each(remove_ids_and_times);
         }
         _ => {}

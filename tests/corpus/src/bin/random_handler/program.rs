@@ -57,7 +57,8 @@ impl Program {
 
 impl Step {
     fn effect(rng: &mut Rng) -> Self {
-        let (item, key) = (rng.u32(ITEMS), pick(rng, &[Key::None, Key::Item, Key::Item, Key::Message, Key::Fresh]));
+        let (item, key) =
+            (rng.u32(ITEMS), pick(rng, &[Key::None, Key::Item, Key::Item, Key::Message, Key::Message, Key::Fresh]));
         pick(rng, &[Self::Charge(item, key), Self::Charge(item, key), Self::Insert(item)])
     }
 
