@@ -82,7 +82,7 @@ impl Shim<'_> {
         let count = recorded.len();
         let mut steps: Vec<_> = recorded
             .iter()
-            .map(|Parameter { ident, name, cfgs, .. }| emit!(#(#cfgs)* __arriving.arg(#name, &#ident, (0, 0));))
+            .map(|Parameter { ident, name, cfgs, .. }| emit!(#(#cfgs)* __arriving.arg(#name, & &#ident, (0, 0));))
             .collect();
         if options.eventually_consistent().is_some() {
             let ask = |Parameter { ident, cfgs, .. }: &Parameter| emit!(#(#cfgs)* __arriving.asks(&#ident, (0, 0)););
@@ -123,16 +123,15 @@ impl Shim<'_> {
     /// The block that runs `__body` as the call `__arriving`.
     pub fn recorded(&self, is_async: bool) -> TokenStream {
         let (outcome, functions) = (self.outcome(), self.functions());
-        if is_async && self.options.functions.is_empty() {
-            emit!({ __arriving.call_async(#outcome, __body).await })
-        } else if is_async {
-            // Two statements, so that the result is not held across the second await, where it would have to be `Send`.
-            emit!({
+        match (is_async, self.options.functions.is_empty()) {
+            (false, true) => emit!({ __arriving.call(#outcome, __body) }),
+            (false, false) => emit!({ __arriving.run(#outcome, __body).finish(#functions) }),
+            (true, true) => emit!({ __arriving.call_async(#outcome, __body).await }),
+            // Two statements, so that the result is not held across the second await and need not be `Send`.
+            (true, false) => emit!({
                 let __leaving = __arriving.run_async(#outcome, __body).await.finish_async(#functions);
                 __leaving.await
-            })
-        } else {
-            emit!({ __arriving.run(#outcome, __body).finish(#functions) })
+            }),
         }
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::capability::Record;
 use super::outcome::Outcome;
 use super::ran::{Ran, Start};
-use super::types::unreachable;
+use super::types::{Type, unreachable};
 use crate::model::Value;
 use crate::registry::SiteDeclaration;
 use crate::run::call::{self, Arrival, Call, Failure};
@@ -21,9 +21,11 @@ impl Arriving {
         Self(Box::new(Arrival { site, is_async: false, failure, args, identity: None, key: None, question: None }))
     }
 
+    /// Through two references the optimiser cannot tell that the argument is unchanged. So it reads it again
+    /// afterwards, and the fast path is spared the registers that would have kept it.
     #[inline(never)]
-    pub fn arg<T: Record<Picks> + ?Sized, Picks>(&mut self, name: &'static str, value: &T, _picks: Picks) {
-        self.push(name, value.record());
+    pub fn arg<T: Record<Picks>, Picks>(&mut self, name: &'static str, value: &&T, _picks: Picks) {
+        self.push(name, T::record(value));
     }
 
     /// Makes `value` part of what an `eventually_consistent` read is asked.
@@ -43,13 +45,21 @@ impl Arriving {
     }
 
     /// Announces the call, and runs `body` unless a fault takes its place.
+    #[cold]
     #[inline(never)]
     pub fn run<R, T, E>(self, outcome: Outcome<R, T, E>, body: impl FnOnce() -> R) -> Ran<R, T, E> {
-        let mut body = Some(body);
-        self.run_shared(outcome, &mut || match body.take() {
-            Some(body) => body(),
-            None => unreachable(),
-        })
+        self.run_shared(outcome, &mut once(Some(body)))
+    }
+
+    /// The whole call, for a site with no function to call after the body.
+    #[cold]
+    #[inline(never)]
+    pub fn call<R, T, E>(self, outcome: Outcome<R, T, E>, body: impl FnOnce() -> R) -> R {
+        self.call_shared(outcome, &mut once(Some(body)))
+    }
+
+    fn call_shared<R, T, E>(self, outcome: Outcome<R, T, E>, body: &mut dyn FnMut() -> R) -> R {
+        self.run_shared(outcome, body).finish(Type::NEW.options())
     }
 
     // The body is `dyn` so that sites with one return type share this code.
@@ -79,6 +89,13 @@ impl Arriving {
     fn extend_question(&mut self, value: &Value) {
         let so_far = Value::text(format!("{:x}", self.0.question.unwrap_or_default()));
         self.0.question = Some(Value::fingerprint_all([&so_far, value]));
+    }
+}
+
+fn once<R>(mut body: Option<impl FnOnce() -> R>) -> impl FnMut() -> R {
+    move || match body.take() {
+        Some(body) => body(),
+        None => unreachable(),
     }
 }
 

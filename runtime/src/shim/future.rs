@@ -26,14 +26,16 @@ pin_project! {
         // First, so that the calls inside the body are closed before this one.
         #[pin]
         body: F,
-        progress: Progress<R, T, E>,
+        progress: Box<Progress<R, T, E>>,
     }
 }
 
+/// It is boxed so that the futures of a program that runs no scenario stay small.
 struct Progress<R, T, E> {
     outcome: Option<Outcome<R, T, E>>,
     call: Option<Call>,
     entered: bool,
+    leaving: Option<Leaving<R>>,
 }
 
 impl Arriving {
@@ -53,8 +55,11 @@ impl<F: Future<Output = R>, R, T, E> Future for Running<F, R, T, E> {
 }
 
 impl<R, T, E> Progress<R, T, E> {
-    fn new(arriving: Arriving, outcome: Outcome<R, T, E>) -> Self {
-        Self { call: arriving.announce(&outcome, true), outcome: Some(outcome), entered: false }
+    #[cold]
+    #[inline(never)]
+    fn new(arriving: Arriving, outcome: Outcome<R, T, E>) -> Box<Self> {
+        let call = arriving.announce(&outcome, true);
+        Box::new(Self { outcome: Some(outcome), call, entered: false, leaving: None })
     }
 
     #[inline(never)]
@@ -74,10 +79,13 @@ impl<R, T, E> Progress<R, T, E> {
     }
 
     #[inline(never)]
-    fn poll_to_end(&mut self, body: Body<'_, R>, leaving: &mut Option<Leaving<R>>, cx: &mut Context<'_>) -> Poll<R> {
-        let leaving = match leaving {
+    fn poll_to_end(&mut self, body: Body<'_, R>, cx: &mut Context<'_>) -> Poll<R> {
+        let leaving = match &mut self.leaving {
             Some(leaving) => leaving,
-            None => leaving.insert(ready!(self.poll(body, cx)).finish_async(Type::NEW.options())),
+            None => {
+                let ran = ready!(self.poll(body, cx));
+                self.leaving.insert(ran.finish_async(Type::NEW.options()))
+            }
         };
         Pin::new(leaving).poll(cx)
     }
@@ -124,15 +132,14 @@ pin_project! {
     pub struct Calling<F, R, T, E> {
         #[pin]
         body: F,
-        progress: Progress<R, T, E>,
-        leaving: Option<Leaving<R>>,
+        progress: Box<Progress<R, T, E>>,
     }
 }
 
 impl Arriving {
     /// Announces the call. The result must be awaited at once.
     pub fn call_async<F, R, T, E>(self, outcome: Outcome<R, T, E>, body: F) -> Calling<F, R, T, E> {
-        Calling { body, progress: Progress::new(self, outcome), leaving: None }
+        Calling { body, progress: Progress::new(self, outcome) }
     }
 }
 
@@ -141,6 +148,6 @@ impl<F: Future<Output = R>, R, T, E> Future for Calling<F, R, T, E> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
         let this = self.project();
-        this.progress.poll_to_end(this.body, this.leaving, cx)
+        this.progress.poll_to_end(this.body, cx)
     }
 }

@@ -98,6 +98,11 @@ async fn stays_send(cell: Cell<u8>) -> Result<u8, Box<dyn Error>> {
     Ok(cell.get())
 }
 
+#[write(applied = Result::is_ok)]
+async fn stays_send_with_option() -> Result<u8, Box<dyn Error>> {
+    Ok(6)
+}
+
 #[write]
 async fn not_send(shared: Rc<u8>) -> io::Result<u8> {
     yield_now().await;
@@ -152,6 +157,7 @@ pub(crate) async fn run() -> Checked {
     assert_eq!(opaque_inside_future().await?.to_string(), "5");
     assert_eq!((boxed_future(true, "").await?, boxed_future(false, " late ").await?), ("early", "late"));
     assert_eq!(sendable(stays_send(Cell::new(6))).await.map_err(text)?, 6);
+    assert_eq!(sendable(stays_send_with_option()).await.map_err(text)?, 6);
     assert_eq!(not_send(Rc::new(7)).await?, 7);
     drop((never_polled(), never_polled_boxed()));
 

@@ -64,9 +64,13 @@ fn asynchronous() {
 
 #[test]
 fn a_result_that_is_not_send_waits_out_a_fault_after_the_body() {
-    let trace = record("asynchronous::run", "latency@stays_send#1:after");
-    assert_eq!(trace.first("stays_send")["faults"], json!([{"kind": "latency", "after": true}]));
-    assert_eq!(trace.ending()["how"], "acknowledged");
+    for site in ["stays_send", "stays_send_with_option"] {
+        for (fault, ending) in [("latency", "acknowledged"), ("cancellation", "cancelled"), ("crash", "crashed")] {
+            let trace = record("asynchronous::run", &format!("{fault}@{site}#1:after"));
+            assert_eq!(trace.first(site)["faults"], json!([{"kind": fault, "after": true}]));
+            assert_eq!(trace.ending()["how"], ending);
+        }
+    }
 }
 
 #[test]
