@@ -184,15 +184,30 @@ impl Entry {
                 format!("nothing went wrong, although it is marked `xfail`: {reason}"),
                 "if the bug is fixed, remove the `xfail`",
             )],
-            (Status::NoVerdict, _) => self.conclusion.doubts.clone(),
+            (Status::NoVerdict, _) => self.doubts(),
             _ => Vec::new(),
         }
+    }
+
+    /// The doubts, with those that have one remedy told as one: a single leak keeps every fault from firing.
+    fn doubts(&self) -> Vec<Remark> {
+        let alike = self.conclusion.doubts.chunk_by(|a, b| a.help.is_some() && a.help == b.help);
+        let told = alike.flat_map(|doubts| match doubts {
+            [first, rest @ ..] if rest.len() > 2 => {
+                vec![Remark {
+                    message: format!("{} (and {} more like it)", first.message, rest.len()),
+                    ..first.clone()
+                }]
+            }
+            few => few.to_vec(),
+        });
+        told.collect()
     }
 
     /// The labelled lines under the verdict.
     fn facts(&self) -> Vec<(&'static str, String)> {
         let (status, conclusion) = (self.status(), &self.conclusion);
-        let mut facts = Vec::new();
+        let (mut facts, doubts) = (Vec::new(), self.doubts());
         let mut remarks: Vec<(&str, &Remark)> = Vec::new();
         if let (Status::ExpectedUnsafe, Some(reason)) = (status, &self.xfail) {
             facts.push(("xfail", reason.clone()));
@@ -208,7 +223,7 @@ impl Entry {
             remarks.extend(conclusion.notes.iter().map(|note| ("note", note)));
         }
         if status != Status::NoVerdict {
-            remarks.extend(conclusion.doubts.iter().map(|doubt| ("note", doubt)));
+            remarks.extend(doubts.iter().map(|doubt| ("note", doubt)));
         }
         for (label, remark) in remarks {
             facts.push((label, remark.message.clone()));

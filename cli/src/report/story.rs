@@ -98,6 +98,9 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         .as_ref()
         .map(|verdict| format!("{} {}", verdict.decision, verdict.reason.as_deref().unwrap_or_default()));
     match (booked, &call.error) {
+        (Some(booked), Some(error)) if matches!(booking, Booking::Swallowed(_)) => {
+            format!("{booked}; the caller got: {error}")
+        }
         (Some(booked), Some(error)) => format!("{booked}, but the caller got: {error}"),
         (Some(booked), None) if call.body == Body::Abandoned => format!("{booked}, but the caller gave up"),
         (Some(booked), None) => booked.to_owned(),

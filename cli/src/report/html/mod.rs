@@ -172,7 +172,7 @@ fn target(html: &mut String, number: usize, entry: &Entry, launch: &Launch) -> f
 
 /// Opens a section.
 fn heading(html: &mut String, grade: &str, label: &str, message: &str, location: &Location) -> fmt::Result {
-    writeln!(html, "<section class=\"finding {grade}\"><h4><span class=grade>{label}</span> {}</h4>", Prose(message))?;
+    writeln!(html, "<section class=\"finding {grade}\"><h4><span class=grade>{label}:</span> {}</h4>", Prose(message))?;
     writeln!(html, "<p class=place>{}</p>", Text(&location.to_string()))
 }
 

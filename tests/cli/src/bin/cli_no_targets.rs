@@ -1,0 +1,5 @@
+//! A harness that forgets `use cases as _;`.
+
+fn main() -> std::process::ExitCode {
+    retrial_cli::main()
+}

@@ -1,0 +1,14 @@
+//! The command line as users meet it: real processes, files, shells and test runners.
+#![cfg(unix)]
+
+mod agentidem;
+mod flags;
+mod formats;
+mod launches;
+mod output;
+mod reader;
+mod reports;
+mod selection;
+mod support;
+mod traces;
+mod verdicts;

@@ -1,0 +1,115 @@
+//! Terminals, pipes and files, and what of the user's gets into them.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use crate::support::{CASES, Folder, Ran, run};
+
+const ALL_FILES: &str = "--out report.json --junit report.xml --html report.html";
+
+fn on_a_terminal(arguments: &str, variables: &[(&str, &str)]) -> Ran {
+    let folder = Folder::new();
+    let mut python = folder.command("python3");
+    python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", CASES]).args(arguments.split_whitespace());
+    Ran::of(python.env("TERM", "xterm").envs(variables.iter().copied()))
+}
+
+#[test]
+fn a_terminal_gets_colour_and_a_progress_bar() {
+    on_a_terminal("test racy", &[]).says("\u{1b}[31mUNSAFE").says("racy::run [");
+    on_a_terminal("test racy", &[("NO_COLOR", "1")]).says("UNSAFE  cases").never_says("\u{1b}[31m");
+    on_a_terminal("test racy --json", &[]).says("\"schema_version\"").never_says("\u{1b}[31m");
+}
+
+#[test]
+fn a_pipe_gets_plain_text_and_nothing_on_standard_error() {
+    assert_eq!(run("test racy").exits(1).never_says("\u{1b}").stderr, "");
+    run("test nothing").refuses("error: no target").never_says("\u{1b}");
+}
+
+#[test]
+fn users_text_cannot_steer_a_terminal_or_forge_a_line() {
+    let folder = Folder::new();
+    folder.run("record awkward --scenario duplicate_delivery").exits(0);
+    for arguments in ["test awkward", "check trace.json", "list"] {
+        let shown = folder.run(arguments).says("$(touch pasted)").never_says("\nSAFE").never_says("\u{202e}").stdout;
+        assert!(!shown.contains(|character: char| character.is_control() && character != '\n'), "{shown:?}");
+    }
+    on_a_terminal("test awkward", &[]).says(r"\u{1b}[2J").never_says("\u{1b}[2J").never_says("\u{7}");
+}
+
+#[test]
+fn what_a_target_prints_is_kept_out_of_the_json_and_in_its_result() {
+    let report = run("test awkward --json").exits(0).json();
+    assert!(report["results"][0]["output"].as_str().unwrap().contains("\u{1b}[2J"));
+}
+
+#[test]
+fn a_skipped_argument_appears_nowhere() {
+    let folder = Folder::new();
+    folder.run(&format!("test secretive --keep-going --max-faults 1 {ALL_FILES}")).exits(1).never_says("SECRET");
+    for arguments in ["record secretive", "replay trace.json", "check trace.json"] {
+        folder.run(arguments).never_says("SECRET");
+    }
+    for file in ["report.json", "report.xml", "report.html", "trace.json"] {
+        let content = folder.read(file);
+        assert!(content.contains("account-7") && !content.contains("SECRET"), "{file}: {content}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_never_makes_unsafe_safe() {
+    for (arguments, codes) in [
+        ("test known racy", &[1, 2][..]),
+        ("test racy --json", &[1]),
+        ("test known racy --out report.json", &[1]),
+        ("list", &[0]),
+        ("version", &[0]),
+    ] {
+        let (folder, (reader, writer)) = (Folder::new(), std::io::pipe().unwrap());
+        drop(reader);
+        let ran = Ran::of(folder.harness(arguments).stdout(writer));
+        assert!(
+            ran.stderr.is_empty() && codes.contains(&ran.code.unwrap()),
+            "{arguments}: {:?} {}",
+            ran.code,
+            ran.stderr
+        );
+        assert_eq!(folder.path("report.json").exists(), arguments.contains("--out"));
+    }
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file_and_no_other() {
+    for arguments in ["test racy --out", "test racy --junit", "test racy --html", "record racy --out"] {
+        let folder = Folder::new();
+        folder.write("kept", "old");
+        // No file may grow past one block, as on a disk that is full.
+        let line = format!("trap '' XFSZ; ulimit -f 1; exec \"$HARNESS\" {arguments} kept");
+        Ran::of(folder.shell(&line).env_remove("RETRIAL_ISOLATION")).refuses("`kept` cannot be written");
+        assert_eq!(folder.read("kept"), "old");
+        assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn one_file_that_cannot_be_written_loses_nothing_else() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("report.json")).unwrap();
+    folder.run(&format!("test racy {ALL_FILES}")).refuses("`report.json` cannot be written").says("UNSAFE");
+    assert!(folder.read("report.xml").contains("<failure") && folder.read("report.html").contains("</html>"));
+}
+
+#[test]
+fn saving_makes_folders_and_keeps_links_and_permissions() {
+    let folder = Folder::new();
+    let printed = folder.run("test racy --json --out new/folder/report.json").exits(1).stdout;
+    assert_eq!(printed, folder.read("new/folder/report.json"));
+
+    folder.write("private", "old");
+    fs::set_permissions(folder.path("private"), PermissionsExt::from_mode(0o600)).unwrap();
+    symlink("private", folder.path("link")).unwrap();
+    folder.run("record racy --out link").exits(0);
+    assert_eq!(folder.read_json("private")["target"], "cases::shop::racy::run");
+    assert_eq!(fs::metadata(folder.path("private")).unwrap().permissions().mode() & 0o777, 0o600);
+}

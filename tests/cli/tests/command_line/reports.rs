@@ -1,0 +1,96 @@
+//! `--junit` and `--html`.
+
+use roxmltree::Document;
+
+use crate::support::Folder;
+
+const EVERY_STATUS: &str = "safe::run racy known mended setup_fails skips_itself --max-faults 1";
+
+fn saved(flag: &str, arguments: &str) -> String {
+    let folder = Folder::new();
+    folder.run(&format!("test {arguments} {flag} saved"));
+    folder.read("saved")
+}
+
+/// What a browser shows of some HTML.
+fn shown(html: &str) -> String {
+    let text: String = html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect();
+    text.replace("&quot;", "\"").replace("&#39;", "'").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+/// The cells of the last table row that holds `text`.
+fn row(html: &str, text: &str) -> Vec<String> {
+    let row = html.lines().rfind(|line| line.starts_with("<tr>") && line.contains(text)).unwrap();
+    row.split("<td").skip(1).map(|cell| shown(cell).trim().to_owned()).collect()
+}
+
+#[test]
+fn junit_has_a_case_for_each_target() {
+    let xml = saved("--junit", EVERY_STATUS);
+    let document = Document::parse(&xml).unwrap();
+    let totals =
+        ["tests", "failures", "errors", "skipped"].map(|name| document.root_element().attribute(name).unwrap());
+    assert_eq!(totals, ["6", "2", "1", "1"]);
+    let cases = document.descendants().filter(|node| node.has_tag_name("testcase"));
+    let cases: Vec<_> =
+        cases.map(|case| (case.attribute("name").unwrap(), case.first_element_child().unwrap())).collect();
+    let kinds: Vec<_> =
+        cases.iter().map(|(name, child)| (*name, child.tag_name().name(), child.attribute("type"))).collect();
+    let expected = [
+        ("cases::shop::safe::run", "system-out", None),
+        ("cases::shop::racy::run", "failure", Some("duplicate_write")),
+        ("cases::shop::marked::known", "system-out", None),
+        ("cases::shop::marked::mended", "failure", Some("xpass")),
+        ("cases::doubts::setup_fails", "error", Some("no_verdict")),
+        ("cases::doubts::skips_itself", "skipped", Some("skipped")),
+    ];
+    assert_eq!(kinds, expected);
+    assert!(cases[1].1.text().unwrap().contains("applied again"));
+    assert_eq!(cases[5].1.attribute("message"), Some("there is no printer"));
+}
+
+#[test]
+fn junit_keeps_users_text_as_text() {
+    let xml = saved("--junit", "awkward");
+    let document = Document::parse(&xml).unwrap();
+    let text = document.descendants().find(|node| node.has_tag_name("system-out")).unwrap().text().unwrap();
+    assert!(text.contains(r"\u{1b}[2J") && text.contains("<script>alert(1)</script>]]>&amp;"), "{text}");
+}
+
+#[test]
+fn the_page_lists_the_verdicts_worst_first() {
+    let html = saved("--html", EVERY_STATUS);
+    let rows = html.lines().filter(|line| line.contains("href=#target-"));
+    let verdicts: Vec<String> = rows.map(|line| row(line, "")[0].clone()).collect();
+    assert_eq!(verdicts, ["UNSAFE", "XPASS", "NO VERDICT", "UNSAFE, xfail", "SAFE", "SKIPPED"]);
+    assert!(html.contains("<h1>Not safe to retry</h1>"));
+    assert!(saved("--html", "setup_fails").contains("<h1>No verdict</h1>"));
+}
+
+#[test]
+fn the_timeline_has_a_lane_for_each_worker() {
+    let html = saved("--html", "racy");
+    assert_eq!(row(&html, "step>3"), ["3", "", r#"write refund("pay-1", null) applied"#]);
+    assert_eq!(row(&html, "step>4"), ["4", r#"write refund("pay-1", null) applied again"#, ""]);
+}
+
+#[test]
+fn the_table_tells_what_fired_from_what_did_not_and_why() {
+    let html = saved("--html", "racy --faults before_operation_failure,timeout,cancellation --max-faults 1");
+    // Refusal, timeout, lost acknowledgement, crash, cancellation, latency.
+    assert_eq!(row(&html, "cases::shop::refund")[1..], ["1", "1", "off", "off", "–", "off"]);
+    assert_eq!(row(&html, "cases::shop::is_paid")[1..], ["1", "–", "–", "–", "–", "off"]);
+    let unreached = row(&html, "cases::shop::close_account");
+    assert!(unreached[0].contains("never reached") && unreached[1..] == ["0"; 6], "{unreached:?}");
+    // `settle` is never faulted, although faults would apply to what it calls.
+    assert_eq!(row(&saved("--html", "agent --faults latency --max-faults 1"), "recorded::balance")[6], "0");
+}
+
+#[test]
+fn the_page_fetches_nothing_and_keeps_users_text_as_text() {
+    let html = saved("--html", "awkward");
+    for markup in ["<script", "<i>", "<b>`", "</td>", "src=", "url(", "http:", "https:", "\u{1b}", "\u{202e}"] {
+        assert!(!html.contains(markup), "{markup:?} in {html}");
+    }
+    assert!(shown(&html).contains("</td><script>alert(1)</script>]]>&amp;"));
+}
