@@ -10,7 +10,7 @@ pub use crate::model::{
     Recording, Severity, Site, SiteKind, path_ends_with,
 };
 pub use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant, Registry, Shared, Target, TargetOptions};
-pub use crate::run::{Change, Journal, Settings, Stop, Work, blank_recording, run, sees_threads, warm_up};
+pub use crate::run::{Change, Journal, Obstacle, Settings, Stop, Work, blank_recording, run, sees_threads, warm_up};
 pub use crate::scenario::{Detail, Scenario, Step, message_place};
 pub use crate::search::{
     Conclusion, MAX_PREEMPTIONS, Outcome, Plan, Remark, Request, Runner, Safety, Standing, Witness, search,

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use retrial::__engine::{
-    self as engine, Code, Conclusion, Detail, FaultKind, Finding, Outcome, Plan, Recording, Remark, Request, Runner,
-    Safety, Scenario, Stop, Witness, Work,
+    self as engine, Code, Conclusion, Detail, FaultKind, Finding, Obstacle, Outcome, Plan, Recording, Remark, Request,
+    Runner, Safety, Scenario, Stop, Witness, Work,
 };
 
 use super::builtin::Counted;
@@ -66,10 +66,14 @@ impl Case {
         let is_final = |witness: &Witness| witness.is_fatal() && detail(&witness.finding, "clause") != Some(FEWER);
         let has_failed = conclusion.witnesses.iter().any(is_final) || !plain.unfired.is_empty();
 
-        // A run with no fault that does not succeed leaves no verdict, unless that is the very thing expected.
+        // What has been shown stands, however little else was searched. And a run with no fault that does not
+        // succeed may be the very thing that is expected.
+        let reports = || self.parts.reports.iter().map(|(code, _)| *code);
+        let is_all_shown = self.parts.expectations() == reports().len()
+            && reports().all(|code| is_reported(code, &conclusion.witnesses));
         let is_ending = |code| matches!(code, Code::Hang | Code::Aborted | Code::NeverAcknowledged | Code::Panic);
-        let expects_ending = self.parts.reports.iter().any(|(code, _)| is_ending(*code));
-        if expects_ending && !self.parts.searches && !conclusion.baseline_succeeded() && !seen.has_trouble {
+        let fails_as_expected = reports().any(is_ending) && !self.parts.searches && !conclusion.baseline_succeeded();
+        if (is_all_shown || fails_as_expected) && !seen.has_trouble {
             conclusion.doubts.clear();
         }
 
@@ -96,7 +100,6 @@ impl Case {
         let is_unsafe = conclusion.safety() == Safety::Unsafe;
         conclusion.unsafe_scenarios = if is_unsafe { conclusion.unsafe_scenarios.max(1) } else { 0 };
 
-        let is_all_shown = self.parts.expectations() == self.parts.reports.len() && conclusion.safety() == Safety::Safe;
         !is_cut_short || has_failed || is_all_shown
     }
 
@@ -170,7 +173,7 @@ struct Seen {
     codes: BTreeSet<Code>,
     /// Whether any run came to its end, where steps are checked.
     has_ended: bool,
-    /// Whether something other than the target itself went wrong.
+    /// Whether a driver, a step or one of the world's functions went wrong, in any run.
     has_trouble: bool,
     /// The counts that a run met by a duplicate, by the name of their invariant.
     duplicates: BTreeSet<String>,
@@ -210,7 +213,6 @@ impl Observer<'_> {
     fn observe(&mut self, scenario: Scenario, known: &[(Code, String)], outcome: &Outcome) {
         let (case, seen) = (self.case, &mut self.seen);
         let has_run = matches!(outcome.stop, None | Some(Stop::Hang(_)));
-        seen.has_trouble |= !has_run || !outcome.obstacles.is_empty() || !outcome.invalid.is_empty();
         let is_a_steps =
             |group: &str| case.check_named(group.rsplit_once(": ").map_or(group, |(name, _)| name)).is_some();
         let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
@@ -261,6 +263,9 @@ impl Runner for Observer<'_> {
 
     fn collect(&mut self) -> Outcome {
         let mut outcome = self.runner.collect();
+        self.seen.has_trouble |= !outcome.invalid.is_empty()
+            || !matches!(outcome.stop, None | Some(Stop::Hang(_)))
+            || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
         let Some(Request { work: Work::Play(scenario), known, .. }) = self.in_flight.pop_front() else {
             return outcome;
         };

@@ -61,7 +61,11 @@ impl Brief {
         let mut brief = self.clone();
         match work {
             Work::Prepare => return run(hooks),
-            Work::Sweep => (brief.givens, brief.checks) = (Vec::new(), Vec::new()),
+            Work::Sweep => {
+                (brief.givens, brief.checks) = (Vec::new(), Vec::new());
+                // It may be `setup` that ends the process, so it runs again only for the sake of `teardown`.
+                hooks.setup.take_if(|_| hooks.teardown.is_none());
+            }
             Work::Play(scenario) if self.has_pins && scenario.steps.is_empty() => brief.checks.clear(),
             Work::Play(_) => {}
         }

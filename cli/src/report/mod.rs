@@ -148,7 +148,7 @@ impl Entry {
         let mut text = match () {
             () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
             () if plan.max_faults == 0 && !plan.interleaves => format!("only the baseline and `{}`", plan.root),
-            () if plan.max_faults == 0 && conclusion.left_out == 0 && conclusion.doubts.is_empty() => {
+            () if plan.max_faults == 0 && !plan.root.steps.is_empty() && self.is_complete() => {
                 format!("the baseline and every schedule of `{}`, up to {MAX_PREEMPTIONS} preemptions", plan.root)
             }
             () if !conclusion.doubts.is_empty() => format!("incomplete, {bound}"),

@@ -69,3 +69,7 @@ fn leasing(_store: &String) -> behave::Result {
 fn bare() -> behave::Result {
     pass("delivery")
 }
+
+/// Has no `teardown`.
+#[agent_target(setup = setup)]
+fn untidy(_store: &String) {}

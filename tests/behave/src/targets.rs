@@ -107,6 +107,20 @@ fn heeds_class() -> Result<()> {
     fixed().or_else(|error| if error.to_string().contains("terminal") { Ok(()) } else { Err(error) })
 }
 
+#[derive(Debug)]
+struct Jammed;
+
+/// No fault can build its error.
+#[write(identity = id)]
+fn print(id: &str) -> std::result::Result<(), Jammed> {
+    Ok(())
+}
+
+#[agent_target]
+fn opaque() -> std::result::Result<(), Jammed> {
+    print("p1")
+}
+
 #[write(identity = id, key = id, may_land_late)]
 async fn ship(id: &str) -> Result<()> {
     Ok(())

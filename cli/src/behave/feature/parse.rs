@@ -8,9 +8,21 @@ use crate::behave::tags::Tag;
 use crate::behave::{Step, Suite, mistake};
 use crate::error::{Error, Result};
 
+const START_WITH_FEATURE: &str =
+    "start the file with `Feature:`. For keywords in another language, put `# language: CODE` above it";
+const START_WITH_KEYWORD: &str =
+    "a line starts with a keyword such as `Scenario:`, `Given` or `Examples:`, or with `|`, `@` or `#`";
+/// Put in front of a line, it hides the keyword that the line seems to start with.
+const PROSE: char = '\u{2060}';
+
 pub(super) fn examples(file: &str, text: &str) -> Result<Vec<Example>> {
-    let lines = Lines::read(file, text)?;
-    let feature = parse(&lines, lines.text.len()).ok_or_else(|| syntax_error(&lines))?;
+    let mut lines = Lines::read(file, text)?;
+    let feature = loop {
+        match parse(&lines, lines.text.len()) {
+            Some(feature) => break feature,
+            None => excuse_prose(&mut lines)?,
+        }
+    };
     let starts = lines.text.iter().scan(0, |next, line| Some(std::mem::replace(next, *next + line.len() + 1)));
     let reader = Reader { lines: &lines, starts: starts.collect() };
 
@@ -34,23 +46,29 @@ fn parse(lines: &Lines, count: usize) -> Option<Feature> {
     Feature::parse(lines.text[..count].join("\n") + "\n", language.ok()?).ok()
 }
 
-/// The parser looks ahead, and so tends to blame a later line. This blames the first with which the file fails.
-fn syntax_error(lines: &Lines) -> Error {
+/// The parser refuses a description that starts like a keyword, such as "Rules apply". Anything else is an error.
+fn excuse_prose(lines: &mut Lines) -> Result<()> {
+    // The parser looks ahead, and so tends to blame a later line. This finds the first with which the file fails.
     let candidates: Vec<_> = lines.from(1).filter(|(_, line)| !line.starts_with('@')).collect();
     let first = candidates.partition_point(|(number, _)| parse(lines, *number as usize).is_some());
-    let remedy = match first {
-        0 => "start the file with `Feature:`. For keywords in another language, put `# language: CODE` above it",
-        _ => "a line starts with a keyword such as `Scenario:`, `Given` or `Examples:`, or with `|`, `@` or `#`",
+    let remedy = if first == 0 { START_WITH_FEATURE } else { START_WITH_KEYWORD };
+    let Some(&(number, _)) = candidates.get(first) else {
+        return Err(match lines.tags.last() {
+            Some(tag) => mistake(&tag.location, "syntax error: nothing follows this tag", "put it above a scenario"),
+            None => mistake(&lines.at(1), "the file is empty: it has no feature", remedy),
+        });
     };
-    match (candidates.get(first), lines.tags.last()) {
-        (Some((number, line)), _) => {
-            mistake(&lines.at(*number), format!("syntax error: `{line}` is not expected here"), remedy)
-        }
-        (None, Some(tag)) => {
-            mistake(&tag.location, "syntax error: nothing follows this tag", "put it above a scenario")
-        }
-        (None, None) => mistake(&lines.at(1), "the file is empty: it has no feature", remedy),
+    let (error, line) = (unexpected(lines, number, remedy), &mut lines.text[number as usize - 1]);
+    if line.starts_with(PROSE) || line.split_once(':').is_some_and(|(start, _)| start.split(' ').count() <= 2) {
+        return Err(error);
     }
+    line.insert(0, PROSE);
+    parse(lines, number as usize).map(drop).ok_or(error)
+}
+
+fn unexpected(lines: &Lines, number: u32, remedy: &str) -> Error {
+    let line = lines.text[number as usize - 1].trim_start_matches(PROSE);
+    mistake(&lines.at(number), format!("syntax error: `{line}` is not expected here"), remedy)
 }
 
 /// What the scenarios under a heading inherit.
@@ -85,15 +103,17 @@ impl Reader<'_> {
     fn check_description(&self, heading: Span, description: &Option<String>) -> Result<()> {
         let count = description.iter().flat_map(|text| text.lines()).count();
         let is_step = |text: &str| !Suite::get().matching(text).is_empty();
-        for (number, line) in self.lines.from(self.line(heading) + 1).take(count) {
-            if is_step(line) || line.split_once(' ').is_some_and(|(_, rest)| is_step(rest)) {
-                let cause = format!("syntax error: `{line}` looks like a step, but would be read as a description");
-                let remedy =
-                    "check the spelling of its keyword, and that a `Scenario:` or `Background:` stands above it";
-                return Err(mistake(&self.lines.at(number), cause, remedy));
-            }
+        let described = || self.lines.from(self.line(heading) + 1).take(count);
+        let looks_like_step = |line: &str| is_step(line) || line.split_once(' ').is_some_and(|(_, rest)| is_step(rest));
+        let Some((number, line)) = described().find(|(_, line)| looks_like_step(line)) else { return Ok(()) };
+        // A heading that lacks its colon.
+        if let Some((above, _)) = described().filter(|(above, line)| *above < number && line.starts_with(PROSE)).last()
+        {
+            return Err(unexpected(self.lines, above, START_WITH_KEYWORD));
         }
-        Ok(())
+        let cause = format!("syntax error: `{line}` looks like a step, but would be read as a description");
+        let remedy = "check the spelling of its keyword, and that a `Scenario:` or `Background:` stands above it";
+        Err(mistake(&self.lines.at(number), cause, remedy))
     }
 
     fn with_background(&self, heading: &Heading, background: Option<&Background>) -> Result<Heading> {
@@ -143,7 +163,8 @@ impl Reader<'_> {
         let fill = |text: &str| filled(text, columns, row);
         let own: Vec<Step> = scenario.steps.iter().map(|step| self.step(step, &fill)).collect();
         let title = if scenario.name.is_empty() { format!("line {line}") } else { fill(&scenario.name) };
-        let values = if row.is_empty() { String::new() } else { format!(" [{}]", row.join(", ")) };
+        let is_told_apart = row.is_empty() || title != scenario.name;
+        let values = if is_told_apart { String::new() } else { format!(" [{}]", row.join(", ")) };
         let feature = if heading.name.is_empty() { &self.lines.file } else { &heading.name };
         Example {
             name: format!("{feature}: {title}{values}"),

@@ -43,6 +43,7 @@ fn leases_are_returned_however_a_scenario_ends() {
         ("leasing", "delivery hangs", 1, "error[hang]"),
         ("leasing", "delivery aborts", 1, "error[aborted]"),
         ("bare", "delivery aborts", 1, "error[aborted]"),
+        ("untidy", "setup aborts", 2, "during `setup`"),
         ("leasing", "setup fails", 2, "`setup` failed: it broke"),
         ("leasing", "setup panics", 2, "`setup` panicked: it broke"),
         ("leasing", "setup hangs", 2, "`setup` outran the time limit"),

@@ -4,7 +4,7 @@ use crate::feature;
 
 const CLEAN: &str = r#"@all
 Feature: Café
-  Prose that describes it.
+  Rules apply, and this is only prose.
 
   Background:
     Given the target "fixed"
@@ -29,7 +29,7 @@ Feature: Café
         """
       And "refund" <fault>
       Then the note is "<fault>\n  indented"
-      And the refunds are "é1"
+      * the refunds are "é1"
       And "refund" is called <calls> times
 
       Examples:
@@ -41,11 +41,7 @@ Feature: Café
         | fault      | calls |
         | is refused | 3     |
 "#;
-const VERDICTS: [&str; 3] = [
-    "Café: Déjà vu 9 safe",
-    "Café: A times out [times out, 2] 33 safe",
-    "Café: A is refused [is refused, 3] 38 unsafe",
-];
+const VERDICTS: [&str; 3] = ["Café: Déjà vu 9 safe", "Café: A times out 33 safe", "Café: A is refused 38 unsafe"];
 
 #[track_caller]
 fn assert_reads_as_clean(content: impl AsRef<[u8]>) {
@@ -117,6 +113,12 @@ fn tags_are_inherited_and_lines_pick_scenarios() {
         let verdicts = feature(CLEAN).behave(&[arguments, &["--json"]].concat()).verdicts();
         assert_eq!(verdicts, picked.iter().map(|at| VERDICTS[*at]).collect::<Vec<_>>(), "{arguments:?}");
     }
+}
+
+#[test]
+fn rows_are_told_apart_by_their_cells_if_the_title_has_none() {
+    let run = feature(CLEAN.replace("A <fault>", "Faults")).behave(&["a.feature:33", "--json"]);
+    assert_eq!(run.verdicts(), ["Café: Faults [times out, 2] 33 safe"]);
 }
 
 #[test]

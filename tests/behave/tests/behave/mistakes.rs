@@ -67,6 +67,8 @@ fn a_syntax_error_is_named_with_its_line() {
         (format!("{start}Examples:\n| a |\n| 1 | 2 |\n"), "a.feature:7: syntax error: this row has 2"),
         (format!("{start}Examples:\n| a |\n| 1\n"), "a.feature:7: syntax error: this row does not end"),
         (format!("{start}Examples:\n| a |\n"), "a.feature:5: these examples have no rows"),
+        (format!("Feature: F\nScenario S\n{SAFE}"), "a.feature:2: syntax error: `Scenario S`"),
+        (format!("Feature: F\nExamples:\nScenario: S\n{SAFE}"), "a.feature:2: syntax error"),
         (format!("@xfail\n{start}"), "a.feature:1: `@xfail` needs a reason"),
     ] {
         feature(&text).run().ends(2, &[place]);

@@ -77,6 +77,14 @@ fn a_baseline_that_fails_leaves_no_verdict_unless_that_is_expected() {
 }
 
 #[test]
+fn a_search_that_is_incomplete_proves_no_absence() {
+    for then in [r#"the run reports "lost_write""#, r#""refund" takes effect 0 times"#] {
+        let run = scenario("opaque", &format!("When every fault is tried; Then {then}")).run();
+        run.ends(2, &["no error can be injected at `print`"]);
+    }
+}
+
+#[test]
 fn a_run_that_does_not_end_satisfies_only_the_step_that_expects_it() {
     let aborting = |steps| scenario("bare", steps).env("MISHAP", "delivery aborts").run();
     aborting(r#"Then "refund" takes effect 0 times"#).ends(1, &["error[aborted]", "--> a.feature:2"]);
@@ -142,6 +150,7 @@ fn an_expected_bug_passes_and_is_still_shown() {
         ),
         ("buggy", r#"When every fault is tried; Then the run reports "duplicate_write""#, "duplicate_write"),
         ("layered", r#"When every fault is tried; Then the run reports "lost_write""#, "lost_write"),
+        ("opaque", r#"When every fault is tried; Then the run reports "duplicate_write""#, "duplicate_write"),
         ("lenient", r#"Then the run reports "invariant_violated"; And the run is safe"#, "invariant_violated"),
     ] {
         scenario(target, steps).run().ends(0, &["PASS", &format!("allowed[{code}]")]).lacks("SAFE");
@@ -186,14 +195,14 @@ const OUTLINE: &str = r#"Feature: F
 fn the_reports_are_those_of_test() {
     let project = feature(OUTLINE);
     let run = project.behave(&[".", "--json", "--out", "r.json", "--junit", "r.xml", "--html", "r.html"]).ends(1, &[]);
-    assert_eq!(run.verdicts(), ["F: fixed refunds [fixed] 8 safe", "F: buggy refunds [buggy] 9 unsafe"]);
+    assert_eq!(run.verdicts(), ["F: fixed refunds 8 safe", "F: buggy refunds 9 unsafe"]);
     assert_eq!(project.read("r.json"), run.stdout);
     let report: Value = serde_json::from_str(&run.stdout).unwrap();
     let finding = &report["results"][0]["findings"][0];
     assert_eq!((&report["safe"], &finding["code"]), (&false.into(), &"duplicate_write".into()));
     assert_eq!((&finding["details"]["file"], &finding["details"]["line"]), (&"./a.feature".into(), &5.into()));
     assert!(project.read("r.xml").contains(r#"tests="2""#) && project.read("r.xml").contains(r#"failures="1""#));
-    assert!(project.read("r.html").contains("F: buggy refunds [buggy]"));
+    assert!(project.read("r.html").contains("F: buggy refunds"));
 }
 
 #[test]
