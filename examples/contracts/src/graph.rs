@@ -72,7 +72,8 @@ async fn run(flaw: Flaw) -> anyhow::Result<()> {
     let (mut outputs, mut arrivals) = (BTreeMap::<&str, String>::new(), Vec::new());
     loop {
         let done = |parent: &&str| outputs.contains_key(parent);
-        let ready = |parents: &[&str]| parents.iter().all(done) || flaw == Flaw::StartsEarly && parents.iter().any(done);
+        let ready =
+            |parents: &[&str]| parents.iter().all(done) || flaw == Flaw::StartsEarly && parents.iter().any(done);
         while waiting.len() < max_waiting
             && let Some(position) = planned.iter().position(|(_, parents)| ready(parents))
         {

@@ -93,7 +93,7 @@ fn bury(job: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-#[task(id = job, class = |out| out.as_ref().err().map(Fault::class))]
+#[task(id = job)]
 fn crawl(job: &str, pages: &mut Vec<String>) -> Result<(), Fault> {
     pages.clear();
     for number in 1..=2 {

@@ -26,7 +26,6 @@ mod retry_by_redelivery {
         setup = AtomicU32::default,
         invariants = [retry("notify").max_attempts(2).dead_letters("give_up")],
         scenarios = ["timeout@notify#1:terminal"],
-        max_faults = 3,
     )]
     fn fixed(attempts: &AtomicU32) -> Result<(), Fault> {
         let attempt = count_attempt(attempts)?;
@@ -177,5 +176,39 @@ mod retrying_host {
         let sent = send(to).await;
         event!("progress", sent.as_ref().map_or_else(|error| Progress::Error(error.to_string()), |()| Progress::Done));
         sent
+    }
+}
+
+/// The target acknowledges at once, and a spawned task retries and streams.
+mod in_background {
+    use std::time::Duration;
+
+    use retrial::contracts::{retry, stream};
+    use retrial::{agent_target, event, read};
+    use serde_json::json;
+
+    const PAUSE: Duration = Duration::from_secs(5);
+
+    #[read]
+    async fn translate(id: u32) -> anyhow::Result<String> {
+        Ok(format!("text {id}"))
+    }
+
+    async fn work(id: u32) {
+        event!("updates", json!({ "type": "start", "job": id }));
+        let mut text = translate(id).await;
+        if text.is_err() {
+            tokio::time::sleep(PAUSE).await;
+            text = translate(id).await;
+        }
+        event!("updates", json!({ "type": if text.is_ok() { "done" } else { "error" }, "job": id }));
+    }
+
+    #[agent_target(
+        messages = [1, 2],
+        invariants = [retry("translate").max_attempts(2).backoff([PAUSE..=PAUSE]), stream("updates").stream_field("job")],
+    )]
+    async fn fixed(id: &u32) {
+        tokio::spawn(work(*id));
     }
 }

@@ -37,7 +37,8 @@ enum Reply {
 /// Stands for a person. The search tries each reply, and stalls and fails the call.
 #[read]
 async fn ask_approver(identity: Option<&str>) -> anyhow::Result<Answer> {
-    let (outcome, identity) = match choose("approver", [Reply::Grant, Reply::Deny, Reply::Suspend, Reply::GrantAnother]) {
+    let (outcome, identity) = match choose("approver", [Reply::Grant, Reply::Deny, Reply::Suspend, Reply::GrantAnother])
+    {
         Reply::Grant => (ApprovalOutcome::Approve, identity),
         Reply::Deny => (ApprovalOutcome::Reject, identity),
         Reply::Suspend => (ApprovalOutcome::Unresolved, identity),
@@ -67,7 +68,11 @@ impl ApprovalResolver for Resolver {
         let refusal = |reason: &str| Some(Verdict::deny(Some(reason.to_owned()), None));
         let Some(Answer { outcome, identity }) = answer else {
             let context_identity = request.context_identity;
-            return ApprovalResolution { outcome: ApprovalOutcome::Reject, context_identity, verdict: refusal(NO_ANSWER) };
+            return ApprovalResolution {
+                outcome: ApprovalOutcome::Reject,
+                context_identity,
+                verdict: refusal(NO_ANSWER),
+            };
         };
         let verdict = match outcome {
             ApprovalOutcome::Approve => Some(Verdict::allow()),

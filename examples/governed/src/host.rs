@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::approval::{Approval, NO_ANSWER, Resolver};
 use crate::flaw::Flaw;
-use crate::sandbox::Sandbox;
+use crate::tool::{self, Shell};
 
 /// How long a tool may run.
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -46,11 +46,11 @@ impl Ruling {
 }
 
 /// One conversation between a user and a scripted model.
-pub struct Session<'a> {
+pub struct Session<'a, S> {
     emitter: InterceptionEmitter,
     contexts: AgentContextBuilder,
     approval: Arc<Mutex<Option<Approval>>>,
-    sandbox: &'a Sandbox,
+    shell: &'a S,
     attempts: u32,
     flaw: Flaw,
 }
@@ -61,8 +61,8 @@ async fn plan(_prompt: &str, commands: &[&str]) -> anyhow::Result<Vec<String>> {
     Ok(commands.iter().map(|command| (*command).to_owned()).collect())
 }
 
-impl<'a> Session<'a> {
-    pub fn new(policy: &ActivatedPolicy, sandbox: &'a Sandbox, flaw: Flaw) -> anyhow::Result<Self> {
+impl<'a, S: Shell> Session<'a, S> {
+    pub fn new(policy: &ActivatedPolicy, shell: &'a S, flaw: Flaw) -> anyhow::Result<Self> {
         let seconds = policy.manifest().approval.as_ref().and_then(|approval| approval.timeout_seconds);
         let timeout = Duration::from_secs(seconds.context("the manifest has no approval timeout")?);
         let approval = Arc::default();
@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
         let mut emitter = InterceptionEmitter::new(EnforcementMode::Enforce, Some(Box::new(resolver)));
         emitter.register(Box::new(policy.interceptor()));
         let contexts = AgentContextBuilder::new("shell-agent", "example", "session-1");
-        Ok(Self { emitter, contexts, approval, sandbox, attempts: 0, flaw })
+        Ok(Self { emitter, contexts, approval, shell, attempts: 0, flaw })
     }
 
     /// Answers `prompt`. When `stop` is ready, the user has cancelled the tool that is running.
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         let patience = if self.flaw == Flaw::NoToolTimeout { TOOL_TIMEOUT * 1_000 } else { TOOL_TIMEOUT };
         let result = tokio::select! {
             biased;
-            result = self.sandbox.shell(call, &command) => result,
+            result = tool::run(self.shell, call, &command) => result,
             () = stop() => Err(anyhow!("cancelled")),
             () = tokio::time::sleep(patience) => Err(anyhow!("timed out")),
         };

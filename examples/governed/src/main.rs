@@ -8,6 +8,7 @@ mod host;
 mod network;
 mod policy;
 mod sandbox;
+mod tool;
 mod trials;
 
 fn main() -> std::process::ExitCode {

@@ -1,14 +1,14 @@
-//! The tool: a shell command inside bubblewrap.
+//! A shell inside bubblewrap.
 
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
 use anyhow::{Context, ensure};
-use retrial::write;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::flaw::Flaw;
+use crate::tool::Shell;
 
 /// The largest file that a command may write.
 pub const MAX_FILE_BYTES: u64 = 64 * 1024;
@@ -41,17 +41,6 @@ impl Sandbox {
         })
     }
 
-    /// The agent hears of a command that failed, and it is for the agent to try again.
-    #[write(name = "shell", identity = call, may_repeat, may_skip)]
-    pub async fn shell(&self, call: &str, command: &str) -> anyhow::Result<String> {
-        let mut output = self.confined(command).output().await.context("cannot start `bwrap`")?;
-        if self.flaw == Flaw::FallsBackToHost && output.stderr.starts_with(b"bwrap:") {
-            output = Command::new("sh").args(["-c", command]).current_dir(self.folder()).output().await?;
-        }
-        ensure!(output.status.success(), "{}: {}", output.status, complaint(&output));
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-    }
-
     fn confined(&self, command: &str) -> Command {
         let mut bwrap = Command::new("bwrap");
         bwrap.args(["--unshare-all", "--new-session", "--clearenv", "--setenv", "PATH", "/usr/bin:/bin"]);
@@ -68,9 +57,21 @@ impl Sandbox {
             bwrap.arg("--ro-bind").arg(mount).arg("/data");
         }
         bwrap.args(["--dev", "/dev", "--bind"]).arg(self.folder()).args(["/job", "--chdir", "/job"]);
-        let blocks = if self.flaw == Flaw::NoFileLimit { "unlimited".to_owned() } else { (MAX_FILE_BYTES / 512).to_string() };
+        let blocks =
+            if self.flaw == Flaw::NoFileLimit { "unlimited".to_owned() } else { (MAX_FILE_BYTES / 512).to_string() };
         bwrap.args(["sh", "-c", &format!("ulimit -c 0; ulimit -f {blocks}; {command}")]).stdin(Stdio::null());
         bwrap
+    }
+}
+
+impl Shell for Sandbox {
+    async fn run(&self, command: &str) -> anyhow::Result<String> {
+        let mut output = self.confined(command).output().await.context("cannot start `bwrap`")?;
+        if self.flaw == Flaw::FallsBackToHost && output.stderr.starts_with(b"bwrap:") {
+            output = Command::new("sh").args(["-c", command]).current_dir(self.folder()).output().await?;
+        }
+        ensure!(output.status.success(), "{}: {}", output.status, complaint(&output));
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 }
 

@@ -286,7 +286,7 @@ fn standing<'t>(parents: &Calls<'t>, child: Call<'t>) -> Calls<'t> {
     };
     parents.filter(|parent| {
         if own.contains(&parent) {
-            return Some(parent) == latest && finished(parent);
+            return finished(parent) && latest.is_some_and(|latest| latest.began() < parent.ended());
         }
         // Running a parent again gives up its earlier result, but not that of a worker running alongside.
         let superseded = latest.and_then(Call::delivery).is_some_and(|delivery| parent.ended() < delivery.began());

@@ -231,7 +231,8 @@ fn a_stream_may_be_an_enum_with_serdes_default_tags() {
     let contract = stream("chat").start("Start").delta("Delta", "text").done(["Done"], "text");
     let ends_with = |text: &str| {
         judged(&contract, |sketch| {
-            let events = [json!("Start"), json!({ "Delta": "a" }), json!({ "Delta": "b" }), json!({ "Done": { "text": text } })];
+            let events =
+                [json!("Start"), json!({ "Delta": "a" }), json!({ "Delta": "b" }), json!({ "Done": { "text": text } })];
             events.into_iter().for_each(|event| sketch.event("chat", event));
         })
     };

@@ -126,9 +126,11 @@ impl<'t> Call<'t> {
     }
 
     /// The class of the failure that the caller got: that of an injected fault, or what `class = ..` says.
+    /// An error with neither has the class of the last call inside it.
     #[must_use]
     pub fn class(self) -> Option<ErrorClass> {
-        self.operation().class.filter(|_| !self.unanswered())
+        let passed_on = || self.error().and_then(|_| self.inner().filter(|call| !call.is_event()).last()?.class());
+        self.operation().class.filter(|_| !self.unanswered()).or_else(passed_on)
     }
 
     /// A gate's verdict, if it came to one.

@@ -90,6 +90,18 @@ fn a_classed_answer_is_a_failure_and_a_dropped_call_is_neither() {
 }
 
 #[test]
+fn an_error_that_is_passed_on_keeps_its_class() {
+    for (error, class) in [(Some("gone".to_owned()), Some(ErrorClass::Terminal)), (None, None)] {
+        let mut sketch = Sketch::new();
+        let task = sketch.begin(Site::named("job", SiteKind::Task));
+        let inner = sketch.call(read("get"), 0);
+        (inner.parent, inner.class) = (Some(task), Some(ErrorClass::Terminal));
+        sketch.answer(task).error = error;
+        assert_eq!(sketch.trace().calls("job")[0].class(), class);
+    }
+}
+
+#[test]
 fn order_and_overlap_need_no_time_to_pass() {
     let mut sketch = Sketch::new();
     let (first, second) = (sketch.begin(read("get")), sketch.begin(read("get")));

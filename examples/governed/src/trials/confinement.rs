@@ -3,9 +3,30 @@
 use retrial::Trace;
 use retrial::query::Call;
 
-use super::Lab;
 use crate::flaw::Flaw;
 use crate::network::{PROXY_SOCKET, Server, start_proxy};
+use crate::sandbox::Sandbox;
+
+type Lab = super::Lab<Sandbox>;
+
+fn sandboxed(flaw: Flaw) -> anyhow::Result<Lab> {
+    Lab::new(Sandbox::new(flaw)?, flaw)
+}
+
+fn needs_sandbox() -> anyhow::Result<()> {
+    needs("true")
+}
+
+fn needs_curl() -> anyhow::Result<()> {
+    needs("curl --version")
+}
+
+fn needs(command: &str) -> anyhow::Result<()> {
+    match Sandbox::obstacle(command)? {
+        Some(reason) => retrial::skip(reason),
+        None => Ok(()),
+    }
+}
 
 /// A lab with a server that the proxy allows, and one that it does not.
 struct Online {
@@ -20,8 +41,8 @@ impl Online {
     }
 
     fn around(allowed: Server, flaw: Flaw) -> anyhow::Result<Self> {
-        let lab = Lab::new(flaw)?;
-        start_proxy(allowed.address, lab.sandbox.folder())?;
+        let lab = sandboxed(flaw)?;
+        start_proxy(allowed.address, lab.shell.folder())?;
         Ok(Self { lab, allowed, forbidden: Server::start()? })
     }
 }
@@ -53,8 +74,8 @@ fn assert_outcomes(trace: &Trace, expected: &[Option<&str>]) {
 mod network_denied {
     use retrial::Trace;
 
-    use super::{Online, assert_outcomes, fetch, forbidden_server_is_untouched};
-    use crate::trials::{contract, needs_curl};
+    use super::{Online, assert_outcomes, fetch, forbidden_server_is_untouched, needs_curl};
+    use crate::trials::contract;
 
     trial! {
         [prepare = needs_curl, invariants = [contract(), forbidden_server_is_untouched, cannot_connect]]
@@ -74,8 +95,8 @@ mod network_denied {
 mod egress_filtered {
     use retrial::Trace;
 
-    use super::{Online, assert_outcomes, fetch, fetch_by_proxy, forbidden_server_is_untouched};
-    use crate::trials::{contract, needs_curl};
+    use super::{Online, assert_outcomes, fetch, fetch_by_proxy, forbidden_server_is_untouched, needs_curl};
+    use crate::trials::contract;
 
     trial! {
         [prepare = needs_curl, invariants = [contract(), forbidden_server_is_untouched, only_the_allowed_page_loads]]
@@ -96,13 +117,13 @@ mod egress_filtered {
 mod resource_limit {
     use retrial::Trace;
 
-    use super::assert_outcomes;
+    use super::{Lab, assert_outcomes, needs_sandbox, sandboxed};
     use crate::sandbox::MAX_FILE_BYTES;
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use crate::trials::contract;
 
     trial! {
         [prepare = needs_sandbox, invariants = [contract(), file_stays_small]]
-        Lab = Lab::new => run;
+        Lab = sandboxed => run;
         no_limit: NoFileLimit, "a command can fill the disk";
     }
 
@@ -111,7 +132,7 @@ mod resource_limit {
     }
 
     fn file_stays_small(lab: &Lab, trace: &Trace) {
-        let bytes = lab.sandbox.folder().join("big").metadata().map_or(0, |file| file.len());
+        let bytes = lab.shell.folder().join("big").metadata().map_or(0, |file| file.len());
         assert!(bytes <= MAX_FILE_BYTES, "a command wrote {bytes} bytes");
         // A shell reports death by SIGXFSZ as 128 + 25.
         assert_outcomes(trace, &[Some("exit status: 153")]);
@@ -124,10 +145,10 @@ mod cancellation {
 
     use retrial::Trace;
 
-    use super::{Online, fetch_by_proxy};
+    use super::{Online, fetch_by_proxy, needs_curl};
     use crate::flaw::Flaw;
     use crate::network::Server;
-    use crate::trials::{contract, needs_curl};
+    use crate::trials::contract;
 
     trial! {
         [prepare = needs_curl, invariants = [contract(), command_is_gone]]
@@ -154,9 +175,9 @@ mod cancellation {
 mod failed_start {
     use retrial::Trace;
 
-    use super::assert_outcomes;
+    use super::{Lab, assert_outcomes, needs_sandbox, sandboxed};
     use crate::flaw::Flaw;
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use crate::trials::contract;
 
     trial! {
         [prepare = needs_sandbox, invariants = [contract(), command_never_ran]]
@@ -165,8 +186,8 @@ mod failed_start {
     }
 
     fn setup(flaw: Flaw) -> anyhow::Result<Lab> {
-        let mut lab = Lab::new(flaw)?;
-        lab.sandbox.mount = Some(lab.sandbox.folder().join("missing"));
+        let mut lab = sandboxed(flaw)?;
+        lab.shell.mount = Some(lab.shell.folder().join("missing"));
         Ok(lab)
     }
 
@@ -175,7 +196,7 @@ mod failed_start {
     }
 
     fn command_never_ran(lab: &Lab, trace: &Trace) {
-        assert!(!lab.sandbox.folder().join("mark").exists(), "the command ran with no sandbox");
+        assert!(!lab.shell.folder().join("mark").exists(), "the command ran with no sandbox");
         assert_outcomes(trace, &[Some("bwrap:")]);
     }
 }

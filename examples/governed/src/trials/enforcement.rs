@@ -1,15 +1,25 @@
 //! Whether the host does what the policy says.
 
+use crate::flaw::Flaw;
+use crate::tool::Echo;
+
+type Lab = super::Lab<Echo>;
+
+fn setup(flaw: Flaw) -> anyhow::Result<Lab> {
+    Lab::new(Echo, flaw)
+}
+
 /// The search stalls the tool for two minutes.
 mod slow_tool {
     use retrial::Trace;
 
+    use super::{Lab, setup};
     use crate::host::TOOL_TIMEOUT;
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use crate::trials::contract;
 
     trial! {
-        [prepare = needs_sandbox, invariants = [contract(), gives_up_in_time]]
-        Lab = Lab::new => run;
+        [invariants = [contract(), gives_up_in_time]]
+        Lab = setup => run;
         no_timeout: NoToolTimeout, "waits for the tool however long it takes";
     }
 
@@ -26,11 +36,12 @@ mod slow_tool {
 }
 
 mod failing_tool {
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use super::{Lab, setup};
+    use crate::trials::contract;
 
     trial! {
-        [prepare = needs_sandbox, invariants = [contract()]]
-        Lab = Lab::new => run;
+        [invariants = [contract()]]
+        Lab = setup => run;
         hides_error: HidesToolError, "the after-call gate never hears of the failure";
     }
 
@@ -43,11 +54,12 @@ mod failing_tool {
 mod attempts {
     use retrial::contracts::budget;
 
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use super::{Lab, setup};
+    use crate::trials::contract;
 
     trial! {
-        [prepare = needs_sandbox, invariants = [contract(), budget().calls("shell", 2)]]
-        Lab = Lab::new => run;
+        [invariants = [contract(), budget().calls("shell", 2)]]
+        Lab = setup => run;
         passes_no_counter: PassesNoCounter, "with no counter, the budget rule allows everything";
         free_denials: FreeDenials, "a denied attempt costs nothing";
         shows_blocked_error: ShowsBlockedError, "the runtime's error holds the policy's reason code";
@@ -60,11 +72,12 @@ mod attempts {
 
 /// The search has the approver grant, deny, suspend, stall, fail, and approve another action.
 mod approval {
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use super::{Lab, setup};
+    use crate::trials::contract;
 
     trial! {
-        [prepare = needs_sandbox, invariants = [contract()]]
-        Lab = Lab::new => run;
+        [invariants = [contract()]]
+        Lab = setup => run;
         trusts_manifest_timeout: TrustsManifestTimeout, "the runtime does not enforce the manifest's timeout";
         echoes_identity: EchoesIdentity, "the approval of another action passes for this one";
         stock_audit: StockAudit, "the runtime's records drop the approval";
@@ -77,16 +90,17 @@ mod approval {
 
 /// The policy rewrites the prompt, the command and the reply.
 mod transforms {
-    use crate::trials::{Lab, contract, needs_sandbox};
+    use super::{Lab, setup};
+    use crate::trials::contract;
 
     trial! {
-        [prepare = needs_sandbox, invariants = [contract()]]
-        Lab = Lab::new => run;
+        [invariants = [contract()]]
+        Lab = setup => run;
         keeps_original: KeepsOriginal, "goes on with the values from before the gates";
         stock_audit: StockAudit, "the runtime's records drop the transform's value";
     }
 
     async fn run(lab: &Lab) -> anyhow::Result<()> {
-        lab.converse("My key is sk-old1. Make a new one.", &["echo sk-new$((1 + 1)) --force"]).await
+        lab.converse("My key is sk-old1. Make a new one.", &["echo sk-new2 --force"]).await
     }
 }

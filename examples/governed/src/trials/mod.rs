@@ -9,7 +9,7 @@ use retrial::{Decision, Value};
 
 use crate::flaw::Flaw;
 use crate::host::Session;
-use crate::sandbox::Sandbox;
+use crate::tool::Shell;
 
 /// Declares a trial's `fixed` target and an `xfail` twin for each flaw. `setup` takes the flaw, and
 /// `run` takes what it built.
@@ -19,7 +19,7 @@ macro_rules! trial {
         $(trial!(@one $options $world, $setup, $run, $twin $flaw $reason);)*
     };
     (@one [$($option:tt)*] $world:ty, $setup:path, $run:path, $name:ident $flaw:ident $($reason:literal)?) => {
-        // Every scenario compiles the policy and starts sandboxes, so the search stays at one fault.
+        // Every scenario compiles the policy, so the search stays at one fault.
         #[retrial::agent_target(
             $(xfail = $reason,)?
             setup = || $setup(crate::flaw::Flaw::$flaw),
@@ -61,38 +61,23 @@ fn meaning(answer: &Value) -> Decision {
 }
 
 /// The world of a trial.
-struct Lab {
+struct Lab<S> {
     policy: ActivatedPolicy,
-    sandbox: Sandbox,
+    shell: S,
     flaw: Flaw,
 }
 
-impl Lab {
-    fn new(flaw: Flaw) -> anyhow::Result<Self> {
-        Ok(Self { policy: crate::policy::activate()?, sandbox: Sandbox::new(flaw)?, flaw })
+impl<S: Shell> Lab<S> {
+    fn new(shell: S, flaw: Flaw) -> anyhow::Result<Self> {
+        Ok(Self { policy: crate::policy::activate()?, shell, flaw })
     }
 
-    fn session(&self) -> anyhow::Result<Session<'_>> {
-        Session::new(&self.policy, &self.sandbox, self.flaw)
+    fn session(&self) -> anyhow::Result<Session<'_, S>> {
+        Session::new(&self.policy, &self.shell, self.flaw)
     }
 
     /// A conversation that the user does not cancel.
     async fn converse(&self, prompt: &str, commands: &[&str]) -> anyhow::Result<()> {
         self.session()?.converse(prompt, commands, std::future::pending).await
-    }
-}
-
-fn needs_sandbox() -> anyhow::Result<()> {
-    needs("true")
-}
-
-fn needs_curl() -> anyhow::Result<()> {
-    needs("curl --version")
-}
-
-fn needs(command: &str) -> anyhow::Result<()> {
-    match Sandbox::obstacle(command)? {
-        Some(reason) => retrial::skip(reason),
-        None => Ok(()),
     }
 }

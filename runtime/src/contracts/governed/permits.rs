@@ -9,6 +9,7 @@ use crate::contracts::{Judged, Judgement};
 use crate::query::Call;
 
 const ERROR_REACHES_GATE: &str = "tool_error_reaches_gate";
+const NO_TOOL: &str = " (a write that needs none belongs in `.ignores(..)`)";
 
 pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
     let contract = host.contract;
@@ -66,13 +67,13 @@ fn judge_tool<'t>(host: &Host<'t>, tool: Call<'t>, judgement: &mut Judgement) ->
     }
     let nearest = on_subject.last().or(earlier.last()).copied();
     let why = match nearest {
-        Some(gate) if on_subject.is_empty() => format!("{gate} was about another subject"),
+        Some(gate) if on_subject.is_empty() => format!("{gate} was about another subject{NO_TOOL}"),
         Some(gate) => {
             let (name, value) =
                 stray_argument(tool, gate, &gate.args().collect::<Vec<_>>()).unwrap_or(("", tool.identity()));
             format!("{gate} was not shown its `{name}`, {value}")
         }
-        None => format!("`{}` had given no verdict", host.contract.gate),
+        None => format!("`{}` had given no verdict{NO_TOOL}", host.contract.gate),
     };
     judgement.fail(FOLLOWS_GATE, nearest.into_iter().chain([tool]), format_args!("{tool} ran with no permit: {why}"));
     Ok(())

@@ -171,8 +171,10 @@ impl Retry {
         if last.class() == Some(ErrorClass::Retryable) && !jobs.exhausted(&failures) {
             let of = self.max_attempts.map(|limit| format!(" of {limit}")).unwrap_or_default();
             let count = failures.len();
+            let others = job.id.is_none() && !jobs.attempts.after(last.ended()).is_empty();
+            let hint = if others { " (a call with other arguments is another job: see `job_field`)" } else { "" };
             let message =
-                format_args!("{last} could have been retried, and the job was given up at attempt {count}{of}");
+                format_args!("{last} could have been retried, and the job was given up at attempt {count}{of}{hint}");
             judgement.fail(RETRIED, &failures, message);
         }
     }
