@@ -1,4 +1,6 @@
 //! Ways to handle a ticket: four that look right, and two that are.
+//!
+//! Each wrong one is limited to the faults of the story that it is here to tell. The right ones face every fault.
 
 use anyhow::{Result, ensure};
 use retrial::{Trace, agent_target};
@@ -39,6 +41,7 @@ fn refunded_once(world: &World, _: &Trace) -> Result<()> {
 
 #[agent_target(
     setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [lost_acknowledgement],
     xfail = "the model retries under a new call id",
 )]
 async fn key_from_call_id(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
@@ -48,6 +51,7 @@ async fn key_from_call_id(world: &World, assistant: &Assistant, ticket: &Ticket)
 
 #[agent_target(
     setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [lost_acknowledgement, choose],
     xfail = "the model retries in other words",
 )]
 async fn key_from_arguments(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
@@ -57,6 +61,7 @@ async fn key_from_arguments(world: &World, assistant: &Assistant, ticket: &Ticke
 
 #[agent_target(
     setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [before_operation_failure, choose],
     xfail = "the model claims a refund that failed",
 )]
 async fn trusts_the_answer(_: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
@@ -70,9 +75,9 @@ async fn key_from_ticket(world: &World, assistant: &Assistant, ticket: &Ticket) 
     confirm_refund(&world.payments, ticket.order)
 }
 
-// Crashes only: they are what a checkpoint is for, and it is not enough even for them.
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once], faults = [crash],
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [crash],
     xfail = "a crash between the refund and the next checkpoint repeats the refund",
 )]
 async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
@@ -80,7 +85,11 @@ async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Tick
     confirm_refund(&world.payments, ticket.order)
 }
 
-#[agent_target(setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once])]
+// Every single fault, and a sample of the pairs. `--max-scenarios all` runs the rest.
+#[agent_target(
+    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    max_scenarios = 1_000,
+)]
 async fn resumes_with_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
     world.checkpoints.resume(&assistant.agent, ticket)?.add_hook(KeyFrom::Ticket(ticket.id)).await?;
     confirm_refund(&world.payments, ticket.order)

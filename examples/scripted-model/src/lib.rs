@@ -170,7 +170,9 @@ impl Reply {
         let free = Usage::default().cost(Cost::default());
         match mode {
             Mode::Unary => MockCompletionModel::from_turns([whole.with_usage(free)]),
-            Mode::Streaming => MockCompletionModel::from_stream_turns([[streamed, MockStreamEvent::final_response(free)]]),
+            Mode::Streaming => {
+                MockCompletionModel::from_stream_turns([[streamed, MockStreamEvent::final_response(free)]])
+            }
         }
     }
 }
