@@ -1,0 +1,62 @@
+//! The benchmarks: `cargo run --release -p retrial-bench [-- SECTION..]`, on Linux.
+//!
+//! Every figure is printed beside a reference that is measured in the same run.
+
+mod agentidem;
+mod builds;
+mod process;
+mod scenarios;
+mod shims;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+/// Makes this binary play another part: `harness`, or `fork`.
+const ROLE: &str = "RETRIAL_BENCH_ROLE";
+
+type Section = (&'static str, fn() -> Result<()>);
+
+const SECTIONS: [Section; 6] = [
+    ("agentidem", agentidem::compare),
+    ("rate", scenarios::rate),
+    ("scale", scenarios::scale),
+    ("shim", shims::outside_a_scenario),
+    ("code", builds::same_code),
+    ("compile", builds::compile_time),
+];
+
+fn main() -> Result<ExitCode> {
+    match std::env::var(ROLE).as_deref() {
+        Ok("harness") => return Ok(retrial_cli::main()),
+        Ok("fork") => process::fork_and_wait(scenarios::BARE_FORKS),
+        _ => {
+            ensure!(!cfg!(debug_assertions), "the figures are for a release build: add `--release`");
+            let wanted: Vec<String> = std::env::args().skip(1).collect();
+            let names = SECTIONS.map(|(name, _)| name);
+            ensure!(wanted.iter().all(|name| names.contains(&name.as_str())), "the sections are {}", names.join(", "));
+            for (_, run) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+            {
+                run()?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(work: &str, ours: &str, reference: &str, ratio: &str) {
+    println!("{work:44} {ours:22} {reference:40} {ratio}");
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// A folder that is kept between runs, beside this binary.
+fn scratch(name: &str) -> Result<PathBuf> {
+    let folder = std::env::current_exe()?.with_file_name("bench-scratch").join(name);
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
+}

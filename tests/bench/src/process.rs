@@ -1,0 +1,63 @@
+//! Runs and measures whole processes. `std` has neither `fork` nor a child's peak memory.
+#![allow(unsafe_code)]
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+pub struct Measured {
+    pub seconds: f64,
+    /// The largest resident set of any one process in the tree.
+    pub peak_mib: f64,
+    pub output: Vec<u8>,
+}
+
+/// The run with the median time, out of `runs`. Exit codes 0 and 1 are both verdicts.
+pub fn measure(runs: usize, command: &mut Command) -> Result<Measured> {
+    let mut all: Vec<Measured> = (0..runs).map(|_| measure_once(command)).collect::<Result<_>>()?;
+    all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    Ok(all.swap_remove(runs / 2))
+}
+
+fn measure_once(command: &mut Command) -> Result<Measured> {
+    let started = Instant::now();
+    let mut child = command.stdout(Stdio::piped()).spawn().with_context(|| format!("starting {command:?}"))?;
+    let mut output = Vec::new();
+    child.stdout.take().context("its output is piped")?.read_to_end(&mut output)?;
+    let mut status = 0;
+    // SAFETY: zeros are a valid rusage, and both pointers are to live values.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage);
+        usage
+    };
+    ensure!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) <= 1, "{command:?} ended with status {status:#x}");
+    Ok(Measured { seconds: started.elapsed().as_secs_f64(), peak_mib: usage.ru_maxrss as f64 / 1024.0, output })
+}
+
+pub fn succeed(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("starting {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+/// This binary in `role`, on the cores that `cores` lists.
+pub fn myself(role: &str, cores: &str) -> Result<Command> {
+    let mut command = Command::new("taskset");
+    command.args(["-c", cores]).arg(std::env::current_exe()?).env(crate::ROLE, role);
+    Ok(command)
+}
+
+pub fn fork_and_wait(times: u32) {
+    for _ in 0..times {
+        // SAFETY: this process has one thread, and the child does nothing but exit.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(0),
+                child => libc::waitpid(child, std::ptr::null_mut(), 0),
+            };
+        }
+    }
+}
