@@ -82,6 +82,7 @@ struct SavedOperation {
     body: Option<Body>,
     #[serde(default)]
     faults: Vec<Injected>,
+    arrived: Option<Moment>,
     began: Option<Moment>,
     landed: Option<Moment>,
     answered: Option<Moment>,
@@ -140,6 +141,7 @@ impl From<&Recording> for SavedTrace {
                 parent: call.parent.map(|parent| recording.operations[parent].began.tick),
                 body: Some(call.body),
                 faults: call.faults.clone(),
+                arrived: Some(call.arrived),
                 began: Some(call.began),
                 landed: call.landed,
                 answered: call.answered,
@@ -211,6 +213,7 @@ impl TryFrom<SavedTrace> for Recording {
                 class: saved.class,
                 body: body.unwrap_or(if saved.status == Status::Success { Body::Applied } else { Body::NotRun }),
                 faults: saved.faults,
+                arrived: saved.arrived.unwrap_or(began),
                 began,
                 landed: saved.landed,
                 answered: if saved.began.is_some() { saved.answered } else { Some(began) },

@@ -35,7 +35,7 @@ named_enum! {
         NotRun = "not_run",
         /// It was cut short, and nobody knows whether it took effect.
         Interrupted = "interrupted",
-        /// Its caller waited and gave up, so the request was out and is taken to have landed.
+        /// Its caller dropped it while it ran, so the request was out and is taken to have landed.
         Abandoned = "abandoned",
         /// It returned, and took no effect: an `Err`, or `applied` said no.
         Declined = "declined",
@@ -84,6 +84,8 @@ pub struct Operation {
     pub body: Body,
     /// The faults that fired here.
     pub faults: Vec<Injected>,
+    /// When the caller made the call, before any stall or wait for the other worker.
+    pub arrived: Moment,
     /// When the call took its turn. `elapsed` is from when the caller made it, before any stall.
     pub began: Moment,
     /// When the body stopped, which is when a write takes effect.
@@ -115,6 +117,7 @@ impl Operation {
             class: None,
             body: Body::NotRun,
             faults: Vec::new(),
+            arrived: Moment::default(),
             began: Moment::default(),
             landed: None,
             answered: None,

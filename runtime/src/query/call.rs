@@ -179,7 +179,7 @@ impl<'t> Call<'t> {
     /// When the caller made it.
     #[must_use]
     pub fn began(self) -> Moment {
-        Moment::new(self.operation().began)
+        Moment::new(self.operation().arrived)
     }
 
     /// When its body stopped, which is when a write takes effect. If it never ran, when it ended.

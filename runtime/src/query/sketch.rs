@@ -58,6 +58,7 @@ impl Sketch {
         operation.occurrence = earlier as u32 + 1;
         operation.delivery = Some(self.recording.deliveries.len() - 1);
         operation.began = self.now();
+        operation.arrived = operation.began;
         self.recording.operations.push(operation);
         self.recording.operations.len() - 1
     }

@@ -13,7 +13,6 @@
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
@@ -21,14 +20,9 @@ use super::passage::{Died, Passage};
 pub use super::state::active;
 use super::state::{self, lock};
 pub use super::unwind::freeze;
-use super::{caller, unwind};
+use super::{caller, nesting, unwind};
 use crate::model::{ErrorClass, Fault, FaultKind, Usage, Value, Verdict};
 use crate::registry::SiteDeclaration;
-
-thread_local! {
-    /// The operation whose body this thread is in.
-    static ENCLOSING: Cell<Option<usize>> = const { Cell::new(None) };
-}
 
 /// Whether a site can be made to return an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +97,7 @@ pub struct Call(Box<Passage>);
 impl Call {
     /// Announces a call. None if calls are not being recorded, as in `setup`.
     pub fn arrive(arrival: Arrival) -> Option<Self> {
-        Passage::of_site(&mut lock(), arrival, ENCLOSING.get()).map(Self)
+        Passage::of_site(&mut lock(), arrival).map(Self)
     }
 
     /// Waits for the call's turn. A crash unwinds from here.
@@ -116,22 +110,14 @@ impl Call {
 
     /// Waits for the call's turn. After a crash or a cancellation it stays pending.
     pub fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
+        unwind::note_recovered();
         let entry = self.0.poll_enter(&mut lock(), cx.waker());
         self.pending_if_dead(entry)
     }
 
     /// Runs the body, or one poll of it, so that the calls it makes are known to be nested.
     pub fn within<T>(&self, body: impl FnOnce() -> T) -> T {
-        struct Restore(Option<usize>);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                ENCLOSING.set(self.0);
-            }
-        }
-
-        let _restore = Restore(ENCLOSING.replace(self.0.index()));
-        body()
+        nesting::within(self.0.index(), self.0.is_write(), body)
     }
 
     /// Records the body's result. With a fault, the caller is to get what that builds instead.
@@ -201,7 +187,7 @@ pub fn emit(site: &'static SiteDeclaration, value: Value) {
 
 /// Records a `choose` among options with these texts, and gives the position of the one to take.
 pub(crate) fn choose(name: &str, labels: Vec<String>) -> usize {
-    let passage = Passage::of_choice(&mut lock(), name, labels.clone(), ENCLOSING.get());
+    let passage = Passage::of_choice(&mut lock(), name, labels.clone());
     passage.map_or(0, |passage| Call(passage).pass_at_once(|chosen| Value::text(labels[chosen].clone())))
 }
 

@@ -34,7 +34,7 @@ pub(super) fn settle_in(host: HostId) {
 /// Makes this thread, and those that it starts, belong to `host`.
 pub(super) fn descend_from(host: HostId) {
     ORIGIN.set(Some(host));
-    os::set_lineage(host);
+    os::set_lineage(os::Lineage { host, body: 0 });
 }
 
 /// The host whose own thread this is.
@@ -48,7 +48,8 @@ impl Caller {
         let origin = ORIGIN.get().or_else(|| {
             // Where lineage is not inherited, a new thread is taken for the holder's.
             let by_turn = || state.turns.worker(holder).host.filter(|_| state.phase == Phase::Deliveries);
-            let origin = os::lineage().filter(|host| *host < state.hosts.len()).or_else(by_turn);
+            let origin =
+                os::lineage().map(|lineage| lineage.host).filter(|host| *host < state.hosts.len()).or_else(by_turn);
             ORIGIN.set(origin);
             origin
         });

@@ -126,6 +126,7 @@ fn build_runtime(id: HostId, is_paused: bool) -> io::Result<Runtime> {
         .thread_keep_alive(KEEP_BLOCKING_THREADS)
         .on_thread_start(move || caller::descend_from(id))
         .on_thread_park(move || {
+            unwind::note_recovered();
             let mut state = lock();
             state.hosts[id].parked_at = Some(state.now());
             state.changed();

@@ -1,37 +1,125 @@
-//! Nesting across threads: a body that hands its work to a blocking pool, or calls a server in this
-//! process, makes no call on its own thread, yet the call over there is nested in it.
+//! Which call's body a call is made from.
+//!
+//! On one thread a thread-local says so. But a body may hand its work to a task or a thread that it
+//! starts, and a write over there is nested in it all the same. That takes evidence, as a write that
+//! is wrongly taken for a wrapper is never counted: work that merely runs meanwhile is not nested.
 
-use super::state::State;
-use crate::model::SiteKind;
+use std::cell::Cell;
 
-/// Takes a call from another thread to be nested in the body that its worker waits in, if there is
-/// no doubt about which one that is.
-pub(super) fn presume_parent(state: &mut State, index: usize) {
-    let operations = &state.recording.operations;
-    if operations[index].parent.is_some() {
-        return;
-    }
-    let mut open = state.open_bodies.iter().filter(|open| open.at_home).map(|open| open.operation).filter(|open| {
-        operations[*open].actor == operations[index].actor && operations[*open].site.kind == SiteKind::Write
-    });
-    let Some(innermost) = open.next_back() else { return };
-    let ancestors = || std::iter::successors(operations[innermost].parent, |outer| operations[*outer].parent);
-    if open.all(|other| operations[other].site == operations[innermost].site || ancestors().any(|outer| outer == other))
-    {
-        state.recording.operations[index].parent = Some(innermost);
-        state.presumed_nested.push(index);
+use tokio::task::{self, LocalSet};
+
+use super::os;
+use super::state::{State, lock};
+use crate::model::Actor;
+
+thread_local! {
+    /// The operation whose body this thread is in.
+    static ENCLOSING: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// A body that has started and not stopped.
+pub(super) struct OpenBody {
+    pub operation: usize,
+    /// For each time that it has run: task ids from before and after. Those between are its own.
+    spawned: Vec<(task::Id, Option<task::Id>)>,
+}
+
+impl OpenBody {
+    pub fn new(operation: usize) -> Self {
+        Self { operation, spawned: Vec::new() }
     }
 }
 
-/// Called when a body has returned. It waited for a presumed child only if no time has passed since
-/// that one was answered. Otherwise the child was background work that happened to run meanwhile.
-pub(super) fn confirm_children(state: &mut State, parent: usize) {
-    let (now, is_real) = (state.now(), state.options.real_clock);
+/// Where a call comes from, as far as its own thread knows.
+#[derive(Clone, Copy)]
+pub(super) enum Provenance {
+    /// Straight from the body of this operation.
+    Body(usize),
+    /// From this task, or blocking task.
+    Task(task::Id),
+    /// From a plain thread, which inherited this mark from the body that started it.
+    Thread(usize),
+    Nowhere,
+}
+
+impl Provenance {
+    pub fn current(at_home: bool) -> Self {
+        let thread = || if at_home { None } else { os::lineage().map(|lineage| Self::Thread(lineage.body)) };
+        let elsewhere = || task::try_id().map(Self::Task).or_else(thread);
+        ENCLOSING.get().map(Self::Body).or_else(elsewhere).unwrap_or(Self::Nowhere)
+    }
+
+    /// The operation that a call by `actor` is nested in.
+    pub fn parent(self, state: &mut State, actor: Actor, index: usize) -> Option<usize> {
+        let has_started_it = |open: &&OpenBody| match self {
+            Self::Task(id) => {
+                open.spawned.iter().any(|(before, after)| *before < id && after.is_none_or(|after| id < after))
+            }
+            Self::Thread(mark) => mark == mark_of(open.operation),
+            Self::Body(_) | Self::Nowhere => false,
+        };
+        if let Self::Body(parent) = self {
+            return Some(parent);
+        }
+        let mut own = state.open_bodies.iter().filter(|open| state.recording.operations[open.operation].actor == actor);
+        let parent = own.rfind(has_started_it)?.operation;
+        state.handed_over.push(index);
+        Some(parent)
+    }
+}
+
+fn mark_of(operation: usize) -> usize {
+    1 + operation % (os::BODY_MARKS - 1)
+}
+
+/// An id above that of every task so far. tokio counts them up, which a test holds it to.
+fn next_task_id() -> task::Id {
+    LocalSet::new().spawn_local(async {}).id()
+}
+
+/// Runs the body of `operation`, or one poll of it. With `tracks_spawns`, what it starts is noted too.
+pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, body: impl FnOnce() -> T) -> T {
+    struct Leave {
+        enclosing: Option<usize>,
+        mark: Option<usize>,
+        has_tasks: bool,
+    }
+
+    fn note(change: impl FnOnce(&mut Vec<(task::Id, Option<task::Id>)>, task::Id)) {
+        let (id, mut state) = (next_task_id(), lock());
+        if let Some(open) = state.open_bodies.iter_mut().rfind(|open| Some(open.operation) == ENCLOSING.get()) {
+            change(&mut open.spawned, id);
+        }
+    }
+
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            if self.has_tasks {
+                note(|spawned, id| spawned.last_mut().into_iter().for_each(|(_, after)| *after = Some(id)));
+            }
+            self.mark.into_iter().for_each(|mark| _ = os::mark_body(mark));
+            ENCLOSING.set(self.enclosing);
+        }
+    }
+
+    let leave = Leave {
+        enclosing: ENCLOSING.replace(operation),
+        mark: operation.filter(|_| tracks_spawns).map(|operation| os::mark_body(mark_of(operation))),
+        has_tasks: tracks_spawns && tokio::runtime::Handle::try_current().is_ok(),
+    };
+    if leave.has_tasks {
+        note(|spawned, id| spawned.push((id, None)));
+    }
+    body()
+}
+
+/// Called when a body has returned. What it started and did not wait for is no part of it.
+pub(super) fn release_unfinished(state: &mut State, parent: usize) {
     let operations = &mut state.recording.operations;
-    state.presumed_nested.retain(|child| {
+    state.handed_over.retain(|child| {
         let child = &mut operations[*child];
         let is_own = child.parent == Some(parent);
-        if is_own && !child.answered.is_some_and(|answered| is_real || answered.elapsed == now) {
+        if is_own && child.answered.is_none() {
             child.parent = None;
         }
         !is_own

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
-use std::time::Duration;
 
 use super::call::{Arrival, Entry, Failure, Returned};
 use super::caller::Caller;
+use super::nesting::{OpenBody, Provenance};
 use super::outcome::{Change, Hang, HangCause, Obstacle, Stop};
-use super::state::{OpenBody, Phase, State};
+use super::state::{Phase, State};
 use super::turns::{Duty, Ticket, Until};
 use super::{MAX_CALLS, nesting, unwind};
-use crate::model::{Actor, Body, Ending, Fault, FaultKind, FaultSet, Injected, Operation, Site, SiteKind, Value};
+use crate::model::{
+    Actor, Body, Ending, Fault, FaultKind, FaultSet, Injected, Moment, Operation, Site, SiteKind, Value,
+};
 use crate::registry::Registry;
 use crate::scenario::{Pick, Point};
 
@@ -26,8 +28,7 @@ enum Stage {
     /// Lets the rival go first, if the scenario says so.
     OfferTurn,
     Begin,
-    /// The body runs, from this time on.
-    Body(Duration),
+    Body,
     PickFaultAfter,
     AwaitTurnAfter,
     Answer,
@@ -36,6 +37,7 @@ enum Stage {
 
 pub(super) struct Passage {
     caller: Caller,
+    provenance: Provenance,
     site: Arc<Site>,
     /// The operation, until it is in the recording, and then its index there.
     unrecorded: Option<Operation>,
@@ -53,11 +55,11 @@ pub(super) struct Passage {
 }
 
 impl Passage {
-    pub fn of_site(state: &mut State, arrival: Arrival, parent: Option<usize>) -> Option<Box<Self>> {
+    pub fn of_site(state: &mut State, arrival: Arrival) -> Option<Box<Self>> {
         let registry = Registry::get();
         let position = *arrival.site.index.get()?;
         let site = &registry.sites[position];
-        let mut passage = Self::new(state, site.clone(), registry.namesakes[position], parent)?;
+        let mut passage = Self::new(state, site.clone(), registry.namesakes[position])?;
 
         let (is_write, can_fail) = (site.kind == SiteKind::Write, arrival.failure == Failure::Buildable);
         if site.kind.touches_world() {
@@ -90,28 +92,29 @@ impl Passage {
         Some(passage)
     }
 
-    pub fn of_choice(state: &mut State, name: &str, labels: Vec<String>, parent: Option<usize>) -> Option<Box<Self>> {
+    pub fn of_choice(state: &mut State, name: &str, labels: Vec<String>) -> Option<Box<Self>> {
         let position = state.choices.iter().position(|site| site.name == name).unwrap_or_else(|| {
             state.choices.push(Arc::new(Site::named(name, SiteKind::Choice)));
             state.occurrences.push(0);
             state.choices.len() - 1
         });
         let (site, counter) = (state.choices[position].clone(), Registry::get().sites.len() + position);
-        let mut passage = Self::new(state, site, counter, parent)?;
+        let mut passage = Self::new(state, site, counter)?;
         (passage.possible, passage.labels) = (FaultSet::of(&[FaultKind::Choose]), labels);
         Some(passage)
     }
 
-    fn new(state: &State, site: Arc<Site>, counter: usize, parent: Option<usize>) -> Option<Box<Self>> {
+    fn new(state: &State, site: Arc<Site>, counter: usize) -> Option<Box<Self>> {
         let caller = Some(Caller::identify(state)).filter(|caller| caller.is_recorded(state))?;
         if caller.host.is_none() {
             // A pool's thread may have died once, with the worker that started it.
             unwind::set_dying(false);
         }
-        let mut operation = Operation { parent, ..Operation::new(site.clone(), caller.actor) };
+        let mut operation = Operation::new(site.clone(), caller.actor);
         operation.began.elapsed = state.now();
         Some(Box::new(Self {
             caller,
+            provenance: Provenance::current(caller.at_home),
             site,
             unrecorded: Some(operation),
             index: None,
@@ -133,6 +136,10 @@ impl Passage {
     /// The position of the answer that the scenario picked.
     pub fn answer(&self) -> usize {
         self.pick.map_or(0, |pick| pick.answer)
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.site.kind == SiteKind::Write
     }
 
     pub fn is_closed(&self) -> bool {
@@ -216,7 +223,7 @@ impl Passage {
         let worker = state.turns.worker(self.caller.actor);
         let host = worker.host.map(|host| &state.hosts[host]).filter(|host| !host.is_dead);
         // A server does not die with its client, so on its thread only a crash after the body is true to life.
-        let can_crash = host.is_some() && (after || self.caller.host.is_some()) && !unwind::is_panicking();
+        let can_crash = host.is_some() && (after || self.caller.host.is_some());
         let can_cancel = worker.duty == Duty::Delivering && host.is_some_and(|host| host.is_polling && !host.cancel);
         let sided = FaultSet::of(&[FaultKind::Crash, FaultKind::Cancellation, FaultKind::Latency]);
         let ruled_out =
@@ -233,7 +240,10 @@ impl Passage {
         if !has_stalled {
             state.occurrences[self.counter] += 1;
             self.occurrence = state.occurrences[self.counter];
-            self.operation(state).occurrence = self.occurrence;
+            let (occurrence, tick) = (self.occurrence, state.moment().tick);
+            let operation = self.operation(state);
+            operation.arrived = Moment { tick, ..operation.began };
+            operation.occurrence = occurrence;
         }
         if let Some(answers) = self.question.and_then(|question| state.answers.get(&question)) {
             self.labels = vec![String::new(); answers.len()];
@@ -282,10 +292,8 @@ impl Passage {
         let Some(mut operation) = self.unrecorded.take() else { return };
         let is_worker = self.caller.actor != Actor::Settle;
         operation.delivery = state.turns.worker(self.caller.actor).delivery.filter(|_| is_worker);
+        operation.parent = self.provenance.parent(state, self.caller.actor, state.recording.operations.len());
         let index = state.record(operation);
-        if !self.caller.at_home {
-            nesting::presume_parent(state, index);
-        }
         self.index = Some(index);
         if index + 1 >= MAX_CALLS {
             state.halt(Stop::Hang(Hang { cause: HangCause::CallLimit, stuck: Vec::new() }));
@@ -331,9 +339,9 @@ impl Passage {
             return Entry::Fail(fault);
         }
         self.operation(state).body = Body::Interrupted;
-        self.stage = Stage::Body(state.now());
+        self.stage = Stage::Body;
         if let Some(operation) = self.index {
-            state.open_bodies.push(OpenBody { operation, at_home: self.caller.at_home });
+            state.open_bodies.push(OpenBody::new(operation));
             state.note(Change::Operation(operation));
         }
         Entry::Run
@@ -358,7 +366,7 @@ impl Passage {
             return None;
         }
         self.land(state, if returned.applied { Body::Applied } else { Body::Declined });
-        self.index.into_iter().for_each(|index| nesting::confirm_children(state, index));
+        self.index.into_iter().for_each(|index| nesting::release_unfinished(state, index));
         if let (Some(question), Some(answer)) = (self.question, returned.answer) {
             let earlier = state.answers.entry(question).or_default();
             if earlier.iter().all(|(_, fingerprint)| *fingerprint != answer.1) {
@@ -405,11 +413,11 @@ impl Passage {
         if state.phase == Phase::Over {
             return;
         }
-        if let Stage::Body(since) = self.stage {
+        if self.stage == Stage::Body {
             let is_forced = self.caller.host.is_some_and(|host| state.hosts[host].is_dead || state.hosts[host].cancel);
             let later = &state.recording.operations[self.index.unwrap_or(0)..];
             let is_in_nested_call = later.iter().any(|call| call.parent == self.index && call.answered.is_none());
-            let gave_up = state.now() > since && !is_forced && !is_in_nested_call && !unwind::is_panicking();
+            let gave_up = !is_forced && !is_in_nested_call && !unwind::is_panicking();
             self.land(state, if gave_up { Body::Abandoned } else { Body::Interrupted });
         } else if self.unrecorded.as_ref().is_some_and(|operation| !operation.faults.is_empty()) {
             // Only a stall has happened to it so far.

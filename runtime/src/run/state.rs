@@ -7,6 +7,7 @@ use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::host::{Host, HostId};
+use super::nesting::OpenBody;
 use super::os::ThreadId;
 use super::outcome::{Change, Journal, Obstacle, Stop};
 use super::turns::{Duty, Turns};
@@ -38,13 +39,6 @@ pub(super) enum Phase {
     Over,
 }
 
-/// A body that has started and not stopped.
-pub(super) struct OpenBody {
-    pub operation: usize,
-    /// Whether it runs on its worker's own thread.
-    pub at_home: bool,
-}
-
 pub(super) struct State {
     pub options: &'static TargetOptions,
     pub settings: Settings,
@@ -65,8 +59,8 @@ pub(super) struct State {
     /// The distinct answers so far to each eventually consistent read, by site and arguments.
     pub answers: HashMap<(usize, u128), Vec<(Answer, u128)>>,
     pub open_bodies: Vec<OpenBody>,
-    /// Calls on other threads that were taken to be nested in a body that seemed to wait for them.
-    pub presumed_nested: Vec<usize>,
+    /// Calls that are nested in a body by way of a task or thread, while that body is open.
+    pub handed_over: Vec<usize>,
     /// Threads of a crashed worker that outlived it idle. They can only be a pool in a static.
     pub survivors: Vec<ThreadId>,
     pub longest_key_ttl: Option<Duration>,
@@ -103,7 +97,7 @@ impl State {
             choices: Vec::new(),
             answers: HashMap::new(),
             open_bodies: Vec::new(),
-            presumed_nested: Vec::new(),
+            handed_over: Vec::new(),
             survivors: Vec::new(),
             longest_key_ttl: None,
             linger_until: Duration::ZERO,

@@ -52,6 +52,11 @@ pub(super) fn set_dying(is_dying: bool) {
     DYING.set(is_dying.then_some(0));
 }
 
+/// Notes that any earlier panic on this thread has been caught, as it is running futures again.
+pub(super) fn note_recovered() {
+    PANICKED.set(false);
+}
+
 /// Whether a real panic may be unwinding this thread.
 pub(super) fn is_panicking() -> bool {
     if SHIELDED.get() { PANICKED.get() } else { std::thread::panicking() }
@@ -83,7 +88,7 @@ pub(super) fn shielded(body: impl FnOnce()) {
 /// Runs the user's code, and gives the message of its panic, if any.
 pub(super) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(body));
-    PANICKED.set(false);
+    note_recovered();
     result.map_err(|payload| message_of(&*payload).to_owned())
 }
 

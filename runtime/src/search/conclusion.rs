@@ -174,20 +174,27 @@ impl Conclusion {
         known.and_modify(|known| *known = standing.max(*known)).or_insert(standing);
     }
 
+    /// The invariants of which no scenario has exercised a clause.
+    pub(super) fn idle_invariants(&self) -> impl Iterator<Item = &String> {
+        let is_idle =
+            |clauses: &BTreeMap<_, Standing>| clauses.values().all(|clause| *clause == Standing::NotExercised);
+        self.invariants.iter().filter(move |(_, clauses)| is_idle(clauses)).map(|(name, _)| name)
+    }
+
+    pub(super) fn has_anything_to_check(&self) -> bool {
+        !self.invariants.is_empty()
+            || self.reached.iter().any(|site| Registry::get().sites[*site].kind == SiteKind::Write)
+    }
+
     /// Applies the rules that need the whole search.
     pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
         let sites = &Registry::get().sites;
-        let idle = self
-            .invariants
-            .iter()
-            .filter(|(_, clauses)| clauses.values().all(|clause| *clause == Standing::NotExercised));
-        let idle: Vec<String> = idle.map(|(name, _)| name.clone()).collect();
+        let idle: Vec<String> = self.idle_invariants().cloned().collect();
         for name in idle.iter().filter(|_| plan.max_faults > 0) {
             let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";
             self.doubt(Remark::new(format!("no scenario exercised the contract `{name}`"), help));
         }
-        let has_write = self.reached.iter().any(|site| sites[*site].kind == SiteKind::Write);
-        if self.skipped.is_none() && self.doubts.is_empty() && !has_write && self.invariants.is_empty() {
+        if self.skipped.is_none() && self.doubts.is_empty() && !self.has_anything_to_check() {
             let help = "put `#[write]` on the functions that change the outside world";
             self.skipped = Some(Remark::new("it reaches no write, and has no invariant", help));
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::conclusion::{Conclusion, Remark, Standing, Witness, is_allowed};
 use super::{Outcome, Plan, Request, Runner};
 use crate::check::{Aspect, differences};
+use crate::ledger::Ledger;
 use crate::model::{Code, Ending, FaultKind, FaultSet, Finding, Recording};
 use crate::registry::Target;
 use crate::run::{Hang, HangCause, Stop, Work};
@@ -82,6 +83,10 @@ impl<'a> Evidence<'a> {
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording);
         self.conclusion.baseline = Some(recording.clone());
+        for wrapper in Ledger::of(&recording).wrappers {
+            self.conclusion
+                .note(Remark::plain(format!("`{wrapper}` calls another write, which is counted in its place")));
+        }
         if !ran_to_end || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
             self.conclusion.output = output;
@@ -94,16 +99,28 @@ impl<'a> Evidence<'a> {
         self.goes_on_after(&scenario, &second)?;
         let again = second.recording.as_ref()?;
         self.compare_runs(&scenario, &recording, again);
-        if again.unacknowledged().next().is_some()
-            || second.findings.iter().any(|finding| is_relative(finding) && finding.is_error())
-        {
-            self.conclusion
-                .doubt(Remark::new("a second run with no fault had other effects than the first", RESET_STATE));
-            return None;
-        }
+        self.has_baseline_held(&second).then_some(())?;
         second.findings.retain(|finding| self.witness_of(finding).is_none());
         self.take_findings(&scenario, second);
         Some(offers)
+    }
+
+    /// Whether a later run with no fault had the baseline's effects. If not, no comparison with it means anything.
+    fn has_baseline_held(&mut self, again: &Outcome) -> bool {
+        let is_unacknowledged = again.recording.as_ref().is_some_and(|again| again.unacknowledged().next().is_some());
+        let has_drifted = again.stop.is_none()
+            && (is_unacknowledged || again.findings.iter().any(|finding| is_relative(finding) && finding.is_error()));
+        if has_drifted {
+            self.conclusion
+                .doubt(Remark::new("a later run with no fault had other effects than the first", RESET_STATE));
+            self.conclusion.witnesses.retain(|witness| !is_relative(&witness.finding));
+        }
+        !has_drifted
+    }
+
+    /// Whether the verdict still lacks something that any scenario might supply.
+    pub fn needs_every_scenario(&self) -> bool {
+        self.conclusion.idle_invariants().next().is_some() || !self.conclusion.has_anything_to_check()
     }
 
     /// Runs a scenario that somebody wrote, all of whose steps must fire.
@@ -280,6 +297,10 @@ impl<'a> Evidence<'a> {
 
     /// Runs each finding's scenario again, and applies the rules for a verdict.
     pub fn conclude(mut self) -> Conclusion {
+        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
+            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
+            self.has_baseline_held(&again);
+        }
         for position in 0..self.conclusion.witnesses.len() {
             let Witness { finding, scenario, is_confirmed, .. } = &self.conclusion.witnesses[position];
             if is_confirmed.is_some() || finding.code == Code::Nondeterministic {

@@ -152,7 +152,7 @@ impl Search<'_> {
                 let scenario = self.frontier.scenario(node);
                 let wanted = self.wanted(&scenario, stage);
                 // Every shard runs the scenarios that lead to others, so that all know the same ones.
-                if wanted.is_empty() && node.rank % shards != shard {
+                if wanted.is_empty() && node.rank % shards != shard && !self.evidence.needs_every_scenario() {
                     self.planned -= 1;
                 } else if !self.evidence.leaves_out(&scenario) {
                     let request = self.evidence.request(Work::Play(scenario.clone()), wanted);

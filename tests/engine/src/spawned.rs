@@ -95,6 +95,26 @@ async fn wrapper_around_a_blocking_task() -> Result<()> {
     tool().await
 }
 
+#[write]
+fn threaded_tool() -> Result<()> {
+    thread::spawn(|| keyed("a")).join().unwrap()
+}
+
+#[agent_target(max_faults = 1)]
+fn wrapper_around_a_thread() -> Result<()> {
+    threaded_tool()
+}
+
+#[write]
+async fn spawning_tool() -> Result<()> {
+    tokio::spawn(keyed_async("a")).await?
+}
+
+#[agent_target(max_faults = 1)]
+async fn wrapper_around_a_task() -> Result<()> {
+    spawning_tool().await
+}
+
 #[write(identity = "slow")]
 async fn slow_write() -> Result<()> {
     tokio::time::sleep(Duration::from_secs(1)).await;

@@ -21,6 +21,25 @@ pub(crate) use unsupported::*;
 /// The kernel's id of a thread.
 pub(crate) type ThreadId = u32;
 
+/// How many bodies a [`Lineage`] can tell apart.
+pub(crate) const BODY_MARKS: usize = 1024;
+
+/// What a new thread inherits from the one that starts it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lineage {
+    pub host: usize,
+    /// Stands for the body that was running, or is 0.
+    pub body: usize,
+}
+
+/// Changes which body this thread's lineage names, and gives the one that it named before.
+pub(crate) fn mark_body(body: usize) -> usize {
+    lineage().map_or(0, |before| {
+        set_lineage(Lineage { body, ..before });
+        before.body
+    })
+}
+
 /// What a thread that is not running waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -70,7 +89,7 @@ pub(crate) struct Connections {
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
-    use super::{Connections, ThreadId, Waiting};
+    use super::{Connections, Lineage, ThreadId, Waiting};
 
     pub(crate) enum Inspector {}
 
@@ -110,9 +129,9 @@ mod unsupported {
         0
     }
 
-    pub(crate) fn set_lineage(_: usize) {}
+    pub(crate) fn set_lineage(_: Lineage) {}
 
-    pub(crate) fn lineage() -> Option<usize> {
+    pub(crate) fn lineage() -> Option<Lineage> {
         None
     }
 }

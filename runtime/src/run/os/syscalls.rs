@@ -1,36 +1,48 @@
 //! The Linux system calls that `std` does not wrap. All of this crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{FromRawFd, RawFd};
 use std::time::Duration;
 
-use super::ThreadId;
+use super::{BODY_MARKS, Lineage, ThreadId};
 
-/// Just above the usual 50 µs, so that timers behave as always.
+/// Just above the usual 50 µs. With the largest mark it is 0.3 ms, by which a real sleep may be late.
 const LINEAGE_SLACK: usize = 50_100;
-const LINEAGES: usize = 10_000;
+const HOST_MARKS: usize = 256;
+
+thread_local! {
+    /// What this thread's own mark says, once it has been read or set.
+    static LINEAGE: Cell<Option<Lineage>> = const { Cell::new(None) };
+}
 
 pub(crate) fn thread_id() -> ThreadId {
     // SAFETY: gettid takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as ThreadId }
 }
 
-/// Marks this thread, and every thread that descends from it, with a small number.
+/// Marks this thread, and every thread that it starts from now on.
 ///
 /// A plain `thread::spawn` passes on no thread-local, but a new thread does inherit its creator's
-/// timer slack, whose last digits nobody else cares about.
-pub(crate) fn set_lineage(mark: usize) {
+/// timer slack, whose exact value nobody else cares about.
+pub(crate) fn set_lineage(lineage: Lineage) {
+    let slack = if lineage.host < HOST_MARKS { LINEAGE_SLACK + lineage.host + HOST_MARKS * lineage.body } else { 0 };
+    LINEAGE.set(Some(lineage));
     // SAFETY: this prctl takes a plain number and affects only the calling thread.
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, (LINEAGE_SLACK + mark) as libc::c_ulong) };
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, slack.max(LINEAGE_SLACK - 1) as libc::c_ulong) };
 }
 
-/// The mark of the thread that this one descends from.
-pub(crate) fn lineage() -> Option<usize> {
-    // SAFETY: this prctl takes no arguments.
-    let slack = unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) };
-    usize::try_from(slack).ok()?.checked_sub(LINEAGE_SLACK).filter(|mark| *mark < LINEAGES)
+/// This thread's mark, which it has set or inherited.
+pub(crate) fn lineage() -> Option<Lineage> {
+    LINEAGE.get().or_else(|| {
+        // SAFETY: this prctl takes no arguments.
+        let slack = unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) };
+        let mark =
+            usize::try_from(slack).ok()?.checked_sub(LINEAGE_SLACK).filter(|mark| *mark < HOST_MARKS * BODY_MARKS)?;
+        Some(Lineage { host: mark % HOST_MARKS, body: mark / HOST_MARKS })
+    })
 }
 
 pub(super) fn read_clock(clock: libc::clockid_t) -> Duration {

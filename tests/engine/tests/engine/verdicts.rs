@@ -53,6 +53,8 @@ expect! {
         pool_in_the_world_outlives_a_crash;
         pool_in_the_world_is_recorded => duplicate_write, 1;
         wrapper_around_a_blocking_task;
+        wrapper_around_a_thread;
+        wrapper_around_a_task;
         background_write_is_not_nested => duplicate_write, 1;
         spins_until_its_thread_is_done;
     }
