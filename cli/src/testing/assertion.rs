@@ -61,13 +61,16 @@ thread_local! {
 /// safe panics. It also panics on any thread but the test's own.
 #[track_caller]
 pub fn assert_safe(target: &str) {
-    let ending = match isolation::briefing() {
-        Some(earlier) => retrace(&earlier),
+    let briefing = isolation::briefing();
+    let ending = match &briefing {
+        Some(earlier) => retrace(earlier),
         None => search(target).unwrap_or_else(|error| Err(console::printable_error(&error))),
     };
     ENDINGS.with_borrow_mut(|endings| endings.push(ending.clone()));
     match ending {
         Ok(report) => print!("{report}"),
+        // Without the panic hook, as a backtrace for every scenario would take longer than the scenario.
+        Err(report) if briefing.is_some() => std::panic::resume_unwind(Box::new(report)),
         Err(report) => panic!("{report}"),
     }
 }

@@ -91,3 +91,13 @@ fn another_thread_is_refused() {
     let refusal = std::thread::spawn(|| assert_safe("take_order")).join().unwrap_err().downcast::<String>().unwrap();
     assert!(refusal.contains("call it on the test's own thread"), "{refusal}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_c_is_left_to_the_test_runner() {
+    const SIGINT_AND_SIGTERM: u64 = 1 << 1 | 1 << 14;
+    assert_safe("known");
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+    assert_eq!(u64::from_str_radix(caught.trim(), 16).unwrap() & SIGINT_AND_SIGTERM, 0);
+}

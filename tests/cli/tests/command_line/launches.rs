@@ -79,7 +79,7 @@ fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
 #[test]
 fn assert_safe_works_in_parallel_tests_with_a_job_index_each() {
     let (binary, folder) = (test_binary("--test asserted"), Folder::new());
-    Ran::of(&mut started(&binary, &folder, "--test-threads=4")).exits(0).says("10 passed");
+    Ran::of(&mut started(&binary, &folder, "--test-threads=4")).exits(0).says("a_big_order_is_safe ... ok");
 }
 
 #[test]

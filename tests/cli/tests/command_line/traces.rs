@@ -122,6 +122,14 @@ fn check_takes_equal_arguments_for_one_identity() {
 }
 
 #[test]
+fn check_has_no_verdict_on_calls_that_it_cannot_tell_apart() {
+    let folder = Folder::new();
+    let send = json!({ "name": "send", "kind": "write", "args": { "to": { "$opaque": "User" } }, "status": "success" });
+    folder.write("trace.json", json!({ "target": "elsewhere", "operations": [send, send] }).to_string());
+    folder.run("check trace.json").refuses("nothing that tells those calls apart").never_says("SAFE");
+}
+
+#[test]
 fn an_unreadable_trace_names_the_cause() {
     let folder = Folder::new();
     folder.run(TWICE);
