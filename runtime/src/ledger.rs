@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::time::Duration;
 
 use crate::model::{Body, FaultKind, Operation, Recording, Site, SiteKind, Value};
@@ -43,7 +44,23 @@ pub(crate) struct Unit {
 pub(crate) struct Account<'a> {
     pub effect: &'a str,
     pub units: Vec<Unit>,
-    by_fingerprint: HashMap<u128, usize>,
+    by_fingerprint: HashMap<u128, usize, Fingerprints>,
+}
+
+/// For maps of fingerprints, which are hashes already.
+pub(crate) type Fingerprints = BuildHasherDefault<LowBits>;
+
+#[derive(Default)]
+pub(crate) struct LowBits(u64);
+
+impl Hasher for LowBits {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.first_chunk().map_or(self.0, |low| u64::from_ne_bytes(*low));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// The books of one run.
@@ -191,7 +208,7 @@ impl<'a> Ledger<'a> {
 
     fn account(&mut self, site: &'a Site) -> &mut Account<'a> {
         let position = self.accounts.iter().position(|account| account.effect == site.effect).unwrap_or_else(|| {
-            self.accounts.push(Account { effect: &site.effect, units: Vec::new(), by_fingerprint: HashMap::new() });
+            self.accounts.push(Account { effect: &site.effect, units: Vec::new(), by_fingerprint: HashMap::default() });
             self.accounts.len() - 1
         });
         &mut self.accounts[position]

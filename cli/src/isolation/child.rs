@@ -40,6 +40,8 @@ impl Assignment {
             job: order.job,
             wanted: request.wanted,
             given: request.given,
+            // Most scenarios deliver the message twice.
+            expected_calls: self.baseline.as_ref().map_or(0, |baseline| 2 * baseline.calls()),
             reduces_schedules: request.reduces_schedules,
             interrupted: &INTERRUPTED,
         };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{brief, help, times};
-use crate::ledger::{Account, Ledger, Unit};
+use crate::ledger::{Account, Fingerprints, Ledger, Unit};
 use crate::model::{Code, Finding, Operation, Recording, Site, SiteKind, Value};
 use crate::registry::TargetOptions;
 
@@ -15,6 +15,9 @@ pub struct Baseline {
     /// Paths of the write sites that only wrap other writes.
     pub wrappers: Vec<String>,
     effects: Vec<Expected>,
+    /// The fingerprint of each call's identity, and all of them as a set.
+    identities: Vec<Option<u128>>,
+    known: HashSet<u128, Fingerprints>,
 }
 
 #[derive(Debug)]
@@ -38,7 +41,14 @@ impl Baseline {
         };
         let effects = ledger.accounts.iter().map(expect).collect();
         let wrappers = ledger.wrappers.iter().map(|path| (*path).to_owned()).collect();
-        Self { recording, wrappers, effects }
+        let identities: Vec<_> =
+            recording.operations.iter().map(|call| call.identity.as_ref().map(Value::fingerprint)).collect();
+        Self { known: identities.iter().flatten().copied().collect(), identities, recording, wrappers, effects }
+    }
+
+    /// How many calls it made.
+    pub fn calls(&self) -> usize {
+        self.recording.operations.len()
     }
 
     /// Every finding here has the detail `baseline`, which marks it as resting on this comparison.
@@ -112,19 +122,20 @@ impl Baseline {
         present: usize,
         expected: usize,
     ) -> Option<Finding> {
+        let first_due = *due.first()?;
         let is_present = |unit: &&Unit| unit.stands || unit.uncertain;
-        let identities: HashSet<u128> = units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
+        let identities: HashSet<u128, Fingerprints> =
+            units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
         let baseline = &self.recording.operations;
-        let identity_of = |call: &Operation| call.identity.as_ref().map(Value::fingerprint);
-        let is_missing = |call: &&Operation| identity_of(call).is_some_and(|identity| !identities.contains(&identity));
-        let missing = due.iter().map(|index| &baseline[*index]).find(is_missing);
+        let is_missing =
+            |index: &&usize| self.identities[**index].is_some_and(|identity| !identities.contains(&identity));
+        let missing = due.iter().find(is_missing).map(|index| &baseline[*index]);
         // Identities may be new in every run, so they are relied on only where they are the baseline's.
-        let known: HashSet<u128> = baseline.iter().filter_map(identity_of).collect();
-        let missing = missing.filter(|_| identities.is_subset(&known));
+        let missing = missing.filter(|_| identities.is_subset(&self.known));
         if missing.is_none() && present >= due.len() {
             return None;
         }
-        let site: &Arc<Site> = &missing.unwrap_or(&baseline[*due.first()?]).site;
+        let site: &Arc<Site> = &missing.unwrap_or(&baseline[first_due]).site;
         let identity = missing.and_then(|call| call.identity.as_ref());
         let message = match (identity, present) {
             (Some(identity), _) => format!("`{}` never took effect for {}", site.name, brief(identity)),

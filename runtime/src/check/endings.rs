@@ -23,7 +23,7 @@ pub(super) fn hang(recording: &Recording, hang: &Hang) -> Finding {
         [only] => name_of(only.actor),
         _ => "both workers".to_owned(),
     };
-    let mut finding = Finding::new(Code::Hang, format!("{who} {what}")).help(help);
+    let mut finding = Finding::new(Code::Hang, format!("{who} {what}")).help(help).detail("cause", &hang.cause);
     let calls: Vec<usize> = hang.stuck.iter().filter_map(|stuck| stuck.call).collect();
     if let Some(call) = calls.first() {
         finding = finding.at(&recording.operations[*call].site);

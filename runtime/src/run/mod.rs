@@ -50,6 +50,8 @@ pub struct Settings {
     pub wanted: FaultSet,
     /// How many of the scenario's first steps the search takes as a given.
     pub given: usize,
+    /// How many calls to make room for.
+    pub expected_calls: usize,
     /// Whether to leave out schedules that are equivalent to others.
     pub reduces_schedules: bool,
     /// Set, perhaps by a signal handler, to skip ahead to the tear-down.
@@ -84,7 +86,9 @@ pub fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journ
     let baseline = Scenario::default();
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
     let script = Script::new(scenario, settings.given, settings.wanted);
-    State::install(target.options, settings, blank_recording(target, scenario), script, journal);
+    let recording =
+        Recording { operations: Vec::with_capacity(settings.expected_calls), ..blank_recording(target, scenario) };
+    State::install(target.options, settings, recording, script, journal);
     unwind::install_hook();
     match work {
         Work::Prepare => Lifecycle::new(hooks).prepare(),

@@ -46,6 +46,7 @@ pub struct Hang {
 
 /// How a hang was detected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum HangCause {
     /// Every thread waits, and nothing is left that could wake one.
     Deadlock,

@@ -14,6 +14,8 @@ use super::watch::Rest;
 
 /// A worker whose real wait lasts longer than this is taken to wait for the other worker.
 const RIVAL_BLOCKED: Duration = Duration::from_millis(100);
+/// The same for a child process, which is slower and less likely to wait for a lock.
+const PROCESS_BLOCKED: Duration = Duration::from_secs(1);
 /// The longest real wait for work that nobody seems to need.
 const SIDE_WORK: Duration = Duration::from_secs(2);
 /// For a connection that owes nothing, but may have more to say.
@@ -48,8 +50,8 @@ pub(super) enum Intent {
 }
 
 pub(super) struct Patience {
-    /// The latest sign of life: the tick and the traffic, and when they were first seen.
-    sign: (u32, u64),
+    /// The latest sign of life: the tick and the connections, and when they were first seen.
+    sign: (u32, Connections),
     sign_seen: Instant,
     clock_moved: Instant,
     /// The longest that a real wait has lasted before it ended by itself.
@@ -64,7 +66,7 @@ pub(super) struct Patience {
 impl Patience {
     pub fn new() -> Self {
         Self {
-            sign: (0, 0),
+            sign: Default::default(),
             sign_seen: Instant::now(),
             clock_moved: Instant::now(),
             slowest_reply: Duration::ZERO,
@@ -91,7 +93,7 @@ impl Patience {
         intent: Intent,
         state: &State,
         rest: &Rest,
-        inspector: Option<&mut Inspector>,
+        mut inspector: Option<&mut Inspector>,
     ) -> bool {
         let is_blind = inspector.is_none();
         let has_rival = state.turns.is_contended();
@@ -99,13 +101,17 @@ impl Patience {
             self.is_waiting = false;
             return false;
         }
-        let connections = inspector.map(Inspector::connections).unwrap_or_default();
-        self.note_sign((state.ticks, connections.traffic));
+        let connections = inspector.as_deref_mut().map(Inspector::connections).unwrap_or_default();
+        self.note_sign((state.ticks, connections));
         let allowance =
             if is_blind { blind_allowance(state, rest) } else { self.allowance(intent, state, rest, connections) };
 
         let is_anyone_asleep = state.turns.sleepers().next().is_some();
-        let rival_blocked = RIVAL_BLOCKED.max(self.slowest_reply * 3);
+        let is_contested = matches!(intent, Intent::Turn) || state.turns.busy_workers() == 2;
+        let usual = if awaits_process(state, rest, connections) { PROCESS_BLOCKED } else { RIVAL_BLOCKED };
+        let is_overdue = is_contested && self.sign_seen.elapsed() >= usual;
+        let crowding = inspector.as_deref().filter(|_| is_overdue).map_or(1, Inspector::crowding);
+        let rival_blocked = (usual * crowding).max(self.slowest_reply * 3);
         let cap = match (intent, state.turns.busy_workers()) {
             (Intent::Turn, _) => rival_blocked,
             (Intent::GiveUp, _) => Duration::MAX,
@@ -118,10 +124,11 @@ impl Patience {
         let has_really_expired =
             matches!(intent, Intent::Advance(by) if self.sign_seen.max(self.clock_moved).elapsed() >= by);
         self.is_waiting = self.sign_seen.elapsed() < allowance.min(cap) && !has_really_expired;
-        self.is_waiting
+        // The connections were read after the threads. A reply may have come, and been dealt with, in between.
+        self.is_waiting || (!rest.is_forced && inspector.is_some_and(|inspector| !inspector.still_wait(&rest.threads)))
     }
 
-    fn note_sign(&mut self, sign: (u32, u64)) {
+    fn note_sign(&mut self, sign: (u32, Connections)) {
         if std::mem::replace(&mut self.sign, sign) != sign {
             if self.is_waiting {
                 self.slowest_reply = self.slowest_reply.max(self.sign_seen.elapsed());
@@ -145,7 +152,8 @@ impl Patience {
         let is_serving = connections.owed_within && rest.others.iter().any(could_wake);
         let is_alive =
             matches!(intent, Intent::GiveUp) && (is_connected || is_reading || rest.others.iter().any(could_wake));
-        let awaits_process = own_threads().any(|other| other.wait == Wait::Process);
+        let awaits_process =
+            awaits_process(state, rest, connections) || own_threads().any(|other| other.wait == Wait::Process);
         let awaits_reply = connections.owed || is_serving;
         if rest.is_forced
             || is_alive
@@ -192,6 +200,14 @@ impl Patience {
         }
         found
     }
+}
+
+/// Whether a host's own thread is blocked on a child process, or on its output.
+fn awaits_process(state: &State, rest: &Rest, connections: Connections) -> bool {
+    let mut hosts = rest.others.iter().filter(|other| state.hosts.iter().any(|host| host.thread == Some(other.thread)));
+    hosts.any(|host| {
+        host.wait == Wait::Process || (connections.opaque && matches!(host.wait, Wait::Input | Wait::Events(_)))
+    })
 }
 
 fn is_napping(thread: &Waiting) -> bool {

@@ -6,8 +6,9 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::task::Poll;
 
-use super::caller;
+use super::{caller, state};
 
 /// A dead thread that keeps calling sites is in a retry loop that will never end.
 const MAX_CALLS_WHILE_DEAD: u32 = 1_000;
@@ -24,8 +25,9 @@ struct Crash;
 
 /// Stops this thread for good, as a dead process would.
 pub fn freeze() -> ! {
+    // Waiting in the engine tells the conductor that nothing more will come from here.
     loop {
-        std::thread::park();
+        state::block_on(caller::home(), |_, _| Poll::<()>::Pending);
     }
 }
 

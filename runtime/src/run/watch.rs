@@ -22,7 +22,9 @@ const FIRST_PAUSE_FOR_HOST: Duration = Duration::from_micros(500);
 pub(super) struct Rest {
     /// When each runtime next has to look at its timers.
     pub timers: Vec<(HostId, Duration)>,
-    /// The threads that wait on something that is neither the engine nor a host's runtime.
+    /// Every thread that was looked at.
+    pub threads: Vec<Waiting>,
+    /// Those that wait on something that is neither the engine nor a host's runtime.
     pub others: Vec<Waiting>,
     /// Whether only the conductor can make anything happen.
     pub is_total: bool,
@@ -141,7 +143,7 @@ impl Watch {
                 one_by_one.flatten().collect()
             }
         };
-        for thread in waiting {
+        for &thread in &waiting {
             match (parked.iter().find(|(own, ..)| *own == thread.thread), thread.wait) {
                 // The timeout that a parked runtime gave to epoll is the distance to its next timer.
                 (Some(&(_, host, since)), Wait::Events(Some(timeout))) => rest.timers.push((host, since + timeout)),
@@ -149,7 +151,7 @@ impl Watch {
                 (None, _) => rest.others.push(thread),
             }
         }
-        (lock(), Some(rest))
+        (lock(), Some(Rest { threads: waiting, ..rest }))
     }
 
     fn is_restless_too_long(&mut self, ticks: u32, used: Duration) -> bool {

@@ -6,7 +6,7 @@ use super::conclusion::{Conclusion, Remark, Standing, Witness, is_allowed};
 use super::{Outcome, Plan, Request, Runner};
 use crate::check::{Aspect, differences};
 use crate::ledger::Ledger;
-use crate::model::{Code, Ending, FaultKind, FaultSet, Finding, Recording};
+use crate::model::{Code, Ending, FaultKind, FaultSet, Finding, Recording, Value};
 use crate::registry::Target;
 use crate::run::{Hang, HangCause, Stop, Work};
 use crate::scenario::{Offer, Scenario};
@@ -210,12 +210,15 @@ impl<'a> Evidence<'a> {
                 // With hangs allowed the target may still be called safe, so nothing may be left out.
                 if self.target.options.allow.iter().all(|(code, _)| *code != Code::Hang) {
                     self.slow_hangs.extend(last_fault(scenario));
-                    let limit = (self.slowest * SHORT_LIMIT_FACTOR).max(SHORTEST_LIMIT).min(self.plan.time_limit);
-                    self.runner.set_time_limit(limit);
+                    self.runner.set_time_limit(self.short_limit());
                 }
             }
             _ => self.slowest = self.slowest.max(outcome.took),
         }
+    }
+
+    fn short_limit(&self) -> Duration {
+        (self.slowest * SHORT_LIMIT_FACTOR).max(SHORTEST_LIMIT).min(self.plan.time_limit)
     }
 
     /// None if the run shows that the search cannot go on.
@@ -297,6 +300,7 @@ impl<'a> Evidence<'a> {
 
     /// Runs each finding's scenario again, and applies the rules for a verdict.
     pub fn conclude(mut self) -> Conclusion {
+        self.runner.set_time_limit(self.plan.time_limit);
         if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
             let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
             self.has_baseline_held(&again);
@@ -306,6 +310,10 @@ impl<'a> Evidence<'a> {
             if is_confirmed.is_some() || finding.code == Code::Nondeterministic {
                 continue;
             }
+            // A scenario that has used up the whole time limit once need not do so again.
+            let is_slow =
+                finding.details.get("cause") == Some(&Value::of(&HangCause::TimeLimit)) && !self.slow_hangs.is_empty();
+            self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
             let scenario = scenario.clone();
             let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
             let Some(recording) = again.recording.filter(|_| matches!(again.stop, None | Some(Stop::Hang(_)))) else {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::{Shape, Value};
+use super::{Shape, Value, signed};
 
 /// A value larger than this many bytes is kept as its start and a fingerprint.
 const MAX_BYTES: usize = 1 << 20;
@@ -72,7 +72,7 @@ impl Value {
         match &self.0 {
             Shape::Null => tagged(hasher, 0, &[]),
             Shape::Bool(value) => tagged(hasher, 1, &[u8::from(*value)]),
-            Shape::Int(value) => tagged(hasher, 2, &value.to_le_bytes()),
+            Shape::Int { is_negative, magnitude } => tagged(hasher, 2, &signed(*is_negative, *magnitude).to_le_bytes()),
             Shape::Float(value) => tagged(hasher, 3, &value.to_le_bytes()),
             Shape::Text(text) => tagged(hasher, 4, text.as_bytes()),
             Shape::List(items) => {
@@ -92,9 +92,11 @@ impl Value {
     }
 
     fn within_limits(self) -> Self {
-        if self.size(0).is_some_and(|bytes| bytes <= MAX_BYTES) {
-            return self;
-        }
+        if self.size(0).is_some_and(|bytes| bytes <= MAX_BYTES) { self } else { self.truncated() }
+    }
+
+    #[cold]
+    fn truncated(self) -> Self {
         let start = self.to_string().chars().take(START_CHARS).collect();
         Self(Shape::Digest(Box::new((self.fingerprint(), start))))
     }
@@ -115,7 +117,10 @@ impl Value {
             Json::Null => Shape::Null,
             Json::Bool(value) => Shape::Bool(value),
             Json::Number(number) => match (number.as_i128(), number.as_f64()) {
-                (Some(value), _) => Shape::Int(value),
+                (Some(value), _) => match value.unsigned_abs().try_into() {
+                    Ok(magnitude) => Shape::Int { is_negative: value < 0, magnitude },
+                    Err(_) => Shape::Text(number.to_string()),
+                },
                 (None, Some(value)) => Shape::Float(value),
                 (None, None) => Shape::Text(number.to_string()),
             },
@@ -145,7 +150,7 @@ impl Serialize for Value {
         match &self.0 {
             Shape::Null => serializer.serialize_unit(),
             Shape::Bool(value) => serializer.serialize_bool(*value),
-            Shape::Int(value) => serializer.serialize_i128(*value),
+            Shape::Int { is_negative, magnitude } => serializer.serialize_i128(signed(*is_negative, *magnitude)),
             Shape::Float(value) => serializer.serialize_f64(*value),
             Shape::Text(text) => serializer.serialize_str(text),
             Shape::List(items) => items.serialize(serializer),

@@ -20,7 +20,11 @@ enum Shape {
     #[default]
     Null,
     Bool(bool),
-    Int(i128),
+    /// Any `i64` or `u64`. An `i128` would make every value half as large again.
+    Int {
+        is_negative: bool,
+        magnitude: u64,
+    },
     Float(f64),
     Text(String),
     List(Vec<Value>),
@@ -29,6 +33,10 @@ enum Shape {
     Opaque(String),
     /// Too large or too secret to keep. The fingerprint is that of the whole value.
     Digest(Box<(u128, String)>),
+}
+
+fn signed(is_negative: bool, magnitude: u64) -> i128 {
+    if is_negative { -i128::from(magnitude) } else { magnitude.into() }
 }
 
 static NULL: Value = Value(Shape::Null);
@@ -63,17 +71,17 @@ impl Value {
     /// The number, if it is an integer that fits.
     #[must_use]
     pub fn as_i64(&self) -> Option<i64> {
-        if let Shape::Int(value) = self.0 { value.try_into().ok() } else { None }
+        self.as_int()?.try_into().ok()
     }
 
     /// The number, if it is one.
     #[must_use]
     pub fn as_f64(&self) -> Option<f64> {
-        match self.0 {
-            Shape::Int(value) => Some(value as f64),
-            Shape::Float(value) => Some(value),
-            _ => None,
-        }
+        if let Shape::Float(value) = self.0 { Some(value) } else { self.as_int().map(|value| value as f64) }
+    }
+
+    fn as_int(&self) -> Option<i128> {
+        if let Shape::Int { is_negative, magnitude } = self.0 { Some(signed(is_negative, magnitude)) } else { None }
     }
 
     /// The text, if it is text.
@@ -135,7 +143,7 @@ impl fmt::Display for Value {
         match &self.0 {
             Shape::Null => f.write_str("null"),
             Shape::Bool(value) => write!(f, "{value}"),
-            Shape::Int(value) => write!(f, "{value}"),
+            Shape::Int { is_negative, magnitude } => write!(f, "{}", signed(*is_negative, *magnitude)),
             Shape::Float(value) => write!(f, "{value:?}"),
             Shape::Text(text) => write!(f, "{text:?}"),
             Shape::List(items) => {

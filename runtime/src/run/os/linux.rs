@@ -70,7 +70,19 @@ impl Inspector {
     pub fn all_waiting(&self, threads: &[ThreadId]) -> Option<Vec<Waiting>> {
         let look = |&thread| Some(Waiting { thread, blocks: blocks_of(thread)?, wait: wait_of(thread)? });
         let waiting: Vec<Waiting> = threads.iter().map(look).collect::<Option<_>>()?;
-        waiting.iter().all(|first| blocks_of(first.thread) == Some(first.blocks)).then_some(waiting)
+        (waiting.len() == 1 || self.still_wait(&waiting)).then_some(waiting)
+    }
+
+    /// Whether none of these threads has run since it was seen waiting.
+    pub fn still_wait(&self, seen: &[Waiting]) -> bool {
+        seen.iter().all(|seen| blocks_of(seen.thread) == Some(seen.blocks))
+    }
+
+    /// Roughly how many times slower than usual this machine is, from how many threads want each core.
+    pub fn crowding(&self) -> u32 {
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let runnable = load.split([' ', '/']).nth(3).and_then(|runnable| runnable.parse().ok()).unwrap_or(0_u32);
+        (runnable / std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)).clamp(1, 10)
     }
 
     /// The processor time that all other threads have used.

@@ -110,6 +110,14 @@ mod unsupported {
             match *self {}
         }
 
+        pub fn still_wait(&self, _: &[Waiting]) -> bool {
+            match *self {}
+        }
+
+        pub fn crowding(&self) -> u32 {
+            match *self {}
+        }
+
         pub fn connections(&mut self) -> Connections {
             match *self {}
         }
