@@ -4,7 +4,7 @@ use retrial::__engine::{Actor, Code, FaultKind, Registry, Site, SiteKind};
 
 use super::Entry;
 
-/// What became of one fault at one site. Across entries the greatest counts, and scenarios add up.
+/// What became of one fault at one site. Across entries the greatest counts, and firings add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cell {
     /// The site's kind, signature or options rule it out.
@@ -13,7 +13,7 @@ pub(super) enum Cell {
     NotSearched,
     /// It may well apply, and no scenario had it.
     NeverFired,
-    /// In this many scenarios.
+    /// This many times.
     Fired(u64),
 }
 

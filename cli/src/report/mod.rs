@@ -122,7 +122,7 @@ impl Entry {
         witnesses
     }
 
-    /// In how many scenarios each kind of fault fired.
+    /// How often each kind of fault fired.
     pub fn faults_fired(&self) -> Vec<(FaultKind, u64)> {
         let total =
             |kind| self.conclusion.fired.iter().filter(|((_, fired), _)| *fired == kind).map(|(_, count)| count).sum();

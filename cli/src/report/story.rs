@@ -1,5 +1,6 @@
 //! A recording retold as rows, for any renderer. The texts are still the user's, and unescaped.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use retrial::__engine::{
@@ -51,8 +52,11 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         };
         rows.push((call.began.tick, row));
     }
-    let mut latest = Duration::ZERO;
+    // When each worker last had a message. The other worker's delivery may outlast several of its own.
+    let mut last_busy = BTreeMap::new();
     for delivery in &recording.deliveries {
+        let ended = delivery.ended.as_ref().map_or(delivery.began, |(moment, _)| *moment);
+        let latest = last_busy.insert(delivery.actor, ended.elapsed).unwrap_or_default();
         // That a lone message arrives, and is acknowledged in the end, goes without saying.
         if recording.messages > 1 || delivery.attempt > 1 || !delivery.faults.is_empty() {
             rows.push((
@@ -63,7 +67,6 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         if let Some((moment, ending)) = &delivery.ended {
             rows.push((moment.tick, Row::new(Some(delivery.actor), ending_words(ending))));
         }
-        latest = delivery.ended.as_ref().map_or(delivery.began, |(moment, _)| *moment).elapsed;
     }
     rows.sort_by_key(|(tick, _)| *tick);
     abridge(rows.into_iter().map(|(_, row)| row).collect())

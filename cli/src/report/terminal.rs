@@ -7,9 +7,11 @@ use retrial::__engine::{Actor, Finding, Location, Recording, Remark, SavedCheck}
 
 use super::story::{self, Row};
 use super::{Entry, Report, Status};
-use crate::console::{BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
+use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
 use crate::launch::Launch;
 
+/// Lists and stories fold to stay within this.
+const PAGE_CHARS: usize = 120;
 const CALL_CHARS: usize = 72;
 const OUTCOME_CHARS: usize = 72;
 const OUTPUT_LINES: usize = 20;
@@ -26,7 +28,12 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
     };
     let (word, name) = (status.words(entry.behaviour.is_some()).0, printable(&entry.name));
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
-    entry.facts().iter().for_each(|(name, fact)| label(&mut text, name, fact));
+    for (name, fact) in entry.facts() {
+        match name {
+            "faults" => list(&mut text, "   ", name, &fact),
+            _ => label(&mut text, name, &fact),
+        }
+    }
     for witness in entry.witnesses() {
         finding(&mut text, super::grade(witness), &witness.finding, &witness.recording, Some(&entry.location));
         super::notes(witness).for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
@@ -72,6 +79,7 @@ fn steps(text: &mut String, rows: &[Row], mark: Style) {
         let number = row.call.map(|(number, _)| number.to_string()).unwrap_or_default();
         let mut line =
             format!("{BLUE}{number:>4}{BLUE:#}  {DIM}{}{DIM:#}{who:8}  ", if has_lanes { lanes } else { "" });
+        let margin = console::plain(&line).chars().count();
         let style = if row.is_marked { mark } else { Style::new() };
         let _ = match row.call {
             Some((_, kind)) => {
@@ -84,9 +92,15 @@ fn steps(text: &mut String, rows: &[Row], mark: Style) {
             }
             None => write!(line, "{DIM}{}{DIM:#}", fit(&row.text, CALL_CHARS + OUTCOME_CHARS)),
         };
-        if !row.fault.is_empty() {
-            let _ = write!(line, "   {YELLOW}<- {}{YELLOW:#}", row.fault);
-        }
+        let is_crowded = console::plain(&line).chars().count() + "   <- ".len() + row.fault.len() > PAGE_CHARS;
+        let _ = match (row.fault.as_str(), row.call) {
+            ("", _) => Ok(()),
+            (fault, Some(_)) if is_crowded => {
+                let (lanes, indent) = (if has_lanes { "| |" } else { "" }, margin + 1);
+                write!(line, "\n      {DIM}{lanes:indent$}{DIM:#}{YELLOW}^ {fault}{YELLOW:#}")
+            }
+            (fault, _) => write!(line, "   {YELLOW}<- {fault}{YELLOW:#}"),
+        };
         let _ = writeln!(text, "{}", line.trim_end());
     }
 }
@@ -104,6 +118,23 @@ fn place(text: &mut String, location: &Location) {
 
 fn label(text: &mut String, name: &str, line: &str) {
     let _ = writeln!(text, "   {CYAN}{name}{CYAN:#}: {}", printable(line));
+}
+
+/// A label and its items, folded after their commas.
+fn list(text: &mut String, indent: &str, name: &str, items: &str) {
+    let margin = indent.len() + name.len() + 1;
+    let mut column = margin;
+    let _ = write!(text, "{indent}{CYAN}{name}{CYAN:#}:");
+    for item in printable(items).split_inclusive(", ").map(str::trim_end) {
+        let width = 1 + item.chars().count();
+        if column > margin && column + width > PAGE_CHARS {
+            let _ = write!(text, "\n{:margin$}", "");
+            column = margin;
+        }
+        let _ = write!(text, " {item}");
+        column += width;
+    }
+    text.push('\n');
 }
 
 /// The end of what a scenario printed.
@@ -130,7 +161,7 @@ pub(crate) fn summary(report: &Report) -> String {
         let (named, rest) = unreached.split_at(unreached.len().min(UNREACHED_NAMES));
         let rest =
             if rest.is_empty() { String::new() } else { format!(", and {} more that `--json` names", rest.len()) };
-        let _ = writeln!(text, "{CYAN}not reached{CYAN:#}: {}{rest}", printable(&named.join(", ")));
+        list(&mut text, "", "not reached", &(named.join(", ") + &rest));
     }
     for (word, caveat) in report.caveats() {
         let style = style_of(word);

@@ -52,7 +52,7 @@ fn leaks_at_once() -> Result<()> {
 }
 
 /// Both runs of the baseline find something to do, and no fault does.
-#[agent_target(jobs = 1, skip_faults = [duplicate_delivery, concurrent_delivery])]
+#[agent_target(jobs = 1)]
 fn leaks_later() -> Result<()> {
     if crate::visits("leaks_later")? <= 2 { keyed() } else { Ok(()) }
 }

@@ -14,7 +14,7 @@ pub(super) fn of_report(html: &mut String, report: &Report) -> fmt::Result {
     matrix.rows.sort_by_key(|row| row.is_reached);
     writeln!(html, "<h2>Sites and faults</h2>\n<p class=legend>")?;
     for (cell, meaning) in [
-        (Cell::Fired(3), "scenarios in which it fired"),
+        (Cell::Fired(3), "times that it fired"),
         (Cell::NeverFired, "never fired"),
         (Cell::NotSearched, "left out of the search"),
         (Cell::Inapplicable, "does not apply"),
@@ -49,11 +49,11 @@ fn table(html: &mut String, matrix: &Matrix) -> fmt::Result {
         let location = row.site.location.as_ref().map(ToString::to_string).unwrap_or_default();
         write!(
             html,
-            "\n<tr><td class=site><span class=kind>{}</span> <code>{}</code>{}<div class=place>{}</div>",
+            "\n<tr><td class=site><span class=kind>{}</span> <code>{}</code><div><span class=place>{}</span>{}</div>",
             row.site.kind,
             Text(&row.site.path),
+            Text(&location),
             if row.is_reached { "" } else { " <span class=\"badge warn\">never reached</span>" },
-            Text(&location)
         )?;
         for (class, sign) in row.cells.iter().copied().map(look) {
             write!(html, "<td class={class}>{sign}")?;

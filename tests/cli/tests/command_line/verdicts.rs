@@ -33,6 +33,20 @@ error[duplicate_write]: `refund` took effect twice for "pay-1"
 }
 
 #[test]
+fn a_redelivery_tells_how_long_its_own_worker_waited() {
+    let scenario = "concurrent_delivery,switch@refund#1,latency@refund#1:after=1h,timeout@refund#2";
+    run(&format!("test codes::duplicate_write --scenario {scenario}"))
+        .says("worker B  gets the message again, 2m later");
+}
+
+#[test]
+fn lists_and_crowded_steps_fold() {
+    let ran = run("test codes::never_acknowledged safe::run --max-faults 2").says("^ lost acknowledgement\n");
+    let mut lines = ran.stdout.lines().filter(|line| !line.contains("rerun: "));
+    assert_eq!(lines.find(|line| line.chars().count() > 120), None);
+}
+
+#[test]
 fn errors_are_unsafe_and_warnings_are_not() {
     let errors = ["duplicate_write", "lost_write", "key_reused", "invariant_violated", "hang", "aborted"];
     let warnings = ["extra_write", "never_acknowledged", "panic", "nondeterministic"];
