@@ -38,9 +38,11 @@ fn check(module: &str, contract: &str, twins: &[(&str, &str, &str)]) {
         assert_eq!(finding["code"], "invariant_violated");
         assert_eq!(finding["details"]["invariant"], contract);
         assert!(finding["message"].as_str().unwrap().contains(clause), "{finding:#}");
-        // Steps count from 1.
-        let operation = |step: &Value| &result["trace"]["operations"][step.as_u64().unwrap() as usize - 1];
-        let shown: Vec<_> = items(&finding["details"]["steps"]).map(|step| &operation(step)["name"]).collect();
+        // Steps number the reads, writes and other records together, from 1.
+        let mut calls: Vec<_> = ["operations", "records"].iter().flat_map(|key| items(&result["trace"][key])).collect();
+        calls.sort_by_key(|call| call["began"]["tick"].as_u64());
+        let name = |step: &Value| &calls[step.as_u64().unwrap() as usize - 1]["name"];
+        let shown: Vec<_> = items(&finding["details"]["steps"]).map(name).collect();
         assert!(shown.iter().any(|name| name == site), "`{twin}` points at {shown:?}, and not at `{site}`");
     }
 }

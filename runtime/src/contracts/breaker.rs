@@ -221,13 +221,12 @@ impl<'t> Model<'_, 't> {
         self.counted.push(call);
     }
 
-    /// A call may pass the breaker and then stall, or wait for its turn, while another one opens it.
+    /// Another worker may have asked a shared breaker just before it opened, and be acting on that answer.
     fn admitted_earlier(&self, call: Call<'t>, opener: Call<'t>) -> bool {
-        let since = self.trace.all().filter(|other| other.worker() == call.worker() && other.ended() > opener.ended());
-        let was_waiting = call.worker() != opener.worker()
+        let since = self.trace.all().after(opener.ended()).before(call.began());
+        call.worker() != opener.worker()
             && call.delivery().is_some_and(|delivery| delivery.began() < opener.ended())
-            && since.before(call.began()).is_empty();
-        was_waiting || call.began().elapsed() < opener.ended().elapsed()
+            && since.iter().all(|other| other.worker() != call.worker())
     }
 
     fn rejected(&mut self, rejection: Call<'t>) {

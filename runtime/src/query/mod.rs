@@ -147,7 +147,9 @@ impl Trace {
 
     fn select(&self, wanted: impl Fn(&Site) -> bool) -> Calls<'_> {
         let operations = self.recording.operations.iter().enumerate();
-        operations.filter(|(_, operation)| wanted(&operation.site)).map(|(index, _)| Call::new(self, index)).collect()
+        let wanted = operations.filter(|(_, operation)| wanted(&operation.site));
+        // A call is recorded when it takes its turn, which a stall puts off.
+        wanted.map(|(index, _)| Call::new(self, index)).collect::<Calls>().sorted_by(Call::began)
     }
 
     fn find(&self, lookup: Lookup, name: &str) -> Result<Calls<'_>, UnknownName> {
