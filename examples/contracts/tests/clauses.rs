@@ -148,3 +148,47 @@ fn other_correct_designs_raise_no_alarm() {
     let report = report("variants");
     assert!(items(&report["targets"]).all(|target| target["verdict"] == "safe"), "{:#}", report["targets"]);
 }
+
+/// Targets whose contracts would hold if an empty selection were taken for a pass.
+mod vacuous {
+    use retrial::contracts::{retry, stream};
+    use retrial::{agent_target, read};
+
+    #[read]
+    fn lookup() -> u32 {
+        7
+    }
+
+    #[agent_target(invariants = [retry("lookup").max_attempts(3)])]
+    fn cannot_fail() {
+        lookup();
+    }
+
+    #[agent_target(invariants = [retry("lokup")], xfail = "a misspelt name must not count as the expected failure")]
+    fn misspelt_site() {
+        lookup();
+    }
+
+    #[agent_target(invariants = [stream("lookup")])]
+    fn site_for_channel() {
+        lookup();
+    }
+
+    #[test]
+    #[should_panic = "exercised"]
+    fn a_contract_that_nothing_exercises_gives_no_verdict() {
+        retrial_cli::assert_safe("cannot_fail");
+    }
+
+    #[test]
+    #[should_panic = "there is no site named `lokup`; the nearest: `lookup`"]
+    fn a_misspelt_site_gives_no_verdict() {
+        retrial_cli::assert_safe("misspelt_site");
+    }
+
+    #[test]
+    #[should_panic = "there is no event channel named `lookup`, but there is such a read"]
+    fn a_missing_channel_gives_no_verdict() {
+        retrial_cli::assert_safe("site_for_channel");
+    }
+}

@@ -50,7 +50,8 @@ fn a_wrong_name_is_an_error_with_the_nearest_names() {
 
 #[test]
 fn a_wrong_name_panics_and_is_remembered() {
-    let queries: [(fn(&Trace), &str); 4] = [
+    type Query = fn(&Trace);
+    let queries: [(Query, &str); 4] = [
         (|trace| drop(trace.calls("fetc")), "no site named `fetc`"),
         (|trace| drop(trace.events("audits")), "the nearest: `audit`"),
         (|trace| drop(trace.effects("lookup")), "no write or effect named `lookup`, but there is such a read"),

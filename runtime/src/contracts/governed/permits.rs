@@ -117,7 +117,7 @@ fn judge_errors(host: &Host<'_>, after_call: &str, judgement: &mut Judgement) ->
             // A fault that is built as an `Ok` has that value's text for its error.
             (None, Some(error)) => {
                 review.carries(&Value::of(error))
-                    || review.inputs().flat_map(Value::parts).any(|part| part.to_string() == error)
+                    || review.inputs().flat_map(Value::parts).map(Value::to_string).any(|text| text == error)
             }
             (None, None) => tool.unanswered() || tool.value().is_null() || review.carries(tool.value()),
         };
