@@ -1,6 +1,5 @@
 //! How a command ends.
 
-use std::fmt;
 use std::process::ExitCode;
 
 /// The exit codes.
@@ -29,11 +28,5 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  help: {}", self.cause, self.remedy)
     }
 }

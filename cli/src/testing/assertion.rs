@@ -41,13 +41,10 @@ thread_local! {
 ///     ship("order-1")
 /// }
 ///
-/// # const _: &str = stringify! {
-/// #[test]
-/// # };
-/// fn fulfilling_is_safe_to_retry() {
-///     retrial_cli::assert_safe("fulfil");
-/// }
-/// # fn main() { fulfilling_is_safe_to_retry() }
+/// # fn main() {
+/// // In any test:
+/// retrial_cli::assert_safe("fulfil");
+/// # }
 /// ```
 ///
 /// Every scenario starts the test again in a process of its own, so **whatever the test does before this call
