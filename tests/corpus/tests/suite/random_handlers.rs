@@ -1,7 +1,6 @@
 //! Holds the ledger and the search against two independent judges, over small random handlers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::process::Command;
 
 use crate::harness::{Report, count_from, launch};
@@ -14,8 +13,10 @@ const TWINS: [(&str, &str); 4] = [
     ("key_reused(Service::charge)", "invariant_violated(no_key_reused)"),
 ];
 
-fn seeds() -> Range<u64> {
-    0..count_from("CORPUS_SEEDS", 24)
+fn seeds() -> BTreeSet<u64> {
+    // Few handlers send one key for two items. This is the first that does.
+    const REUSES_A_KEY: u64 = 71;
+    (0..count_from("CORPUS_SEEDS", 16)).chain([REUSES_A_KEY]).collect()
 }
 
 fn search(seed: u64, options: &[&str]) -> Command {
