@@ -217,8 +217,8 @@ impl<'t> Call<'t> {
         Worker::at(self.trace, self.operation().actor, self.operation().delivery)
     }
 
-    /// Whether `outer`'s body made it, directly or through other calls. This does not reach into
-    /// spawned tasks and threads.
+    /// Whether `outer`'s body made it, directly or through other calls. Only for a write does this
+    /// reach into the tasks and threads that the body spawns.
     #[must_use]
     pub fn is_inside(self, outer: Call<'_>) -> bool {
         let parent = |index: &usize| self.trace.recording.operations[*index].parent;
