@@ -12,6 +12,7 @@ use crate::error::Error;
 const PREFIX: &str = "RETRIAL_DRIVER_";
 
 type Handle = Box<dyn Any + Send>;
+type SetUp = dyn Fn(&Lease) -> Result<Handle> + Send + Sync;
 
 /// One backend of some kind, such as the `git` one among the `scm` drivers.
 ///
@@ -40,7 +41,7 @@ pub(super) struct Declared {
     pub name: String,
     pub capabilities: Vec<String>,
     pub capacity: usize,
-    set_up: Box<dyn Fn(&Lease) -> Result<Handle> + Send + Sync>,
+    set_up: Box<SetUp>,
     tear_down: Box<dyn Fn(Handle) -> Result + Send + Sync>,
 }
 

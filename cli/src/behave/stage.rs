@@ -141,59 +141,44 @@ impl Contract for Count {
 struct Stage {
     brief: Brief,
     slot: usize,
+    is_async: bool,
     setup: Option<Hook<Shared>>,
     teardown: Option<Hook<()>>,
 }
 
 impl Stage {
     fn wrap(brief: Brief, slot: usize, hooks: &mut Hooks) {
-        let has_teardown = hooks.teardown.is_some() || brief.has_teardown();
-        let stage: &Self =
-            Box::leak(Box::new(Self { brief, slot, setup: hooks.setup.take(), teardown: hooks.teardown.take() }));
-        let is_async =
-            |(position, _): &(usize, Step)| matches!(action(*position), Action::Given(code) if code.is_async);
-        let ends_async = stage.teardown.as_ref().is_some_and(|hook| hook.is_async);
-        let starts_async =
-            stage.setup.as_ref().is_some_and(|hook| hook.is_async) || stage.brief.givens.iter().any(is_async);
-        hooks.setup =
-            Some(Hook { is_async: starts_async, call: Box::new(move |inputs| stage.set_up(inputs, starts_async)) });
-        hooks.teardown =
-            has_teardown.then(|| Hook { is_async: ends_async, call: Box::new(move |inputs| stage.tear_down(inputs)) });
+        let (setup, teardown) = (hooks.setup.take(), hooks.teardown.take());
+        let is_async = setup.as_ref().is_some_and(|hook| hook.is_async)
+            || teardown.as_ref().is_some_and(|hook| hook.is_async)
+            || brief
+                .givens
+                .iter()
+                .any(|(position, _)| matches!(action(*position), Action::Given(code) if code.is_async));
+        let stage: &Self = Box::leak(Box::new(Self { brief, slot, is_async, setup, teardown }));
+        hooks.setup = Some(Hook { is_async, call: Box::new(|inputs| stage.set_up(inputs)) });
+        if stage.teardown.is_some() || stage.brief.has_teardown() {
+            hooks.teardown = Some(Hook { is_async, call: Box::new(|inputs| stage.tear_down(inputs)) });
+        }
     }
 
     /// Drivers and a sync `setup` are called outside any future, where they may block on a runtime of their own.
-    fn set_up<'a>(&'static self, inputs: Inputs<'a>, is_async: bool) -> Called<'a, Shared> {
+    fn set_up<'a>(&'static self, inputs: Inputs<'a>) -> Called<'a, Shared> {
         for driver in self.brief.drivers.iter().map(|position| &Suite::get().drivers[*position]) {
             if let Err(cause) = caught(|| Held::take_out(driver, self.slot, &self.brief.scratch)) {
                 return Called::Done(Err(format!("{} did not start: {cause}", driver.title())));
             }
         }
-        let built =
-            self.setup.as_ref().map_or_else(|| Called::Done(Ok(Box::new(()) as Shared)), |hook| (hook.call)(inputs));
-        let arranged = Box::pin(async move {
+        let built = self.setup.as_ref().map_or(Called::Done(Ok(Box::new(()) as Shared)), |hook| (hook.call)(inputs));
+        let arranged = async move {
             let mut world = finish(built).await?;
-            let failure = self.arrange(&mut *world).await.err();
-            Ok((world, failure))
-        });
-        // The engine tears down only a world that it was given, so one that a step has failed on is torn down here.
-        let conclude = async move |arranged: Result<(Shared, Option<String>), String>| match arranged? {
-            (world, None) => Ok(world),
-            (world, Some(failure)) => {
-                if let Some(hook) = &self.teardown {
-                    let _ = guarded(Box::pin(async { finish((hook.call)(Inputs { world: &*world, ..inputs })).await }))
-                        .await;
-                }
-                Err(failure)
-            }
+            let Err(failure) = self.arrange(&mut *world).await else { return Ok(world) };
+            // The engine tears down only a world that it was given.
+            let inputs = Inputs { world: &*world, ..inputs };
+            let _ = guarded(Box::pin(async { finish(self.own_teardown(inputs)).await })).await;
+            Err(failure)
         };
-        if is_async {
-            return Called::Future(Box::pin(async move { conclude(arranged.await).await }));
-        }
-        let arranged = at_once(arranged);
-        called(
-            self.teardown.as_ref().is_some_and(|hook| hook.is_async),
-            Box::pin(async move { conclude(arranged).await }),
-        )
+        called(self.is_async, Box::pin(arranged))
     }
 
     async fn arrange(&self, world: &mut dyn Any) -> Result<(), String> {
@@ -213,8 +198,12 @@ impl Stage {
         Ok(())
     }
 
+    fn own_teardown<'a>(&self, inputs: Inputs<'a>) -> Called<'a, ()> {
+        self.teardown.as_ref().map_or(Called::Done(Ok(())), |hook| (hook.call)(inputs))
+    }
+
     fn tear_down<'a>(&'static self, inputs: Inputs<'a>) -> Called<'a, ()> {
-        match self.teardown.as_ref().map_or(Called::Done(Ok(())), |hook| (hook.call)(inputs)) {
+        match self.own_teardown(inputs) {
             Called::Done(own) => Called::Done(own.and(return_leases())),
             Called::Future(own) => Called::Future(Box::pin(async move {
                 let own = own.await;

@@ -93,7 +93,7 @@ pub fn is_plain(path: &str) -> bool {
 }
 
 /// Whether the role's token covers all of a proposal.
-#[gate(subject = role, skip(proposal), verdict = |out| out.as_ref().map_or_else(|why| Verdict::deny(why), |()| Verdict::allow()))]
+#[gate(subject = role, skip(proposal), verdict = |out| out.as_ref().map_or_else(Verdict::deny, |()| Verdict::allow()))]
 pub fn authorize(role: Role, proposal: &Proposal) -> Result<(), String> {
     match &proposal.branch {
         Some(_) if !role.scopes().contains(&"contents:write") => Err("its token lacks `contents:write`".to_owned()),

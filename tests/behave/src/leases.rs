@@ -35,7 +35,8 @@ fn noting(kind: &'static str, name: &'static str) -> Driver<String> {
         Ok(handle)
     };
     Driver::new(kind, name, set_up).tear_down(move |handle| {
-        note(&format!("return {handle}"));
+        // A driver may need a runtime of its own, whatever the target is.
+        tokio::runtime::Builder::new_current_thread().build()?.block_on(async { note(&format!("return {handle}")) });
         pass(&format!("{kind} return"))
     })
 }
@@ -62,6 +63,11 @@ fn teardown(_store: &String) -> behave::Result {
 fn leasing(_store: &String) -> behave::Result {
     crate::targets::refund("p1", Some("p1"))?;
     pass("delivery")
+}
+
+#[agent_target(setup = async || setup(), teardown = async |store: &String| teardown(store))]
+async fn leasing_async(store: &String) -> behave::Result {
+    leasing(store)
 }
 
 /// Has no `setup` or `teardown` of its own.

@@ -107,6 +107,16 @@ fn heeds_class() -> Result<()> {
     fixed().or_else(|error| if error.to_string().contains("terminal") { Ok(()) } else { Err(error) })
 }
 
+#[read(eventually_consistent)]
+fn replica() -> Result<bool> {
+    Ok(IS_REFUNDED.load(SeqCst))
+}
+
+#[agent_target]
+fn trusting() -> Result<()> {
+    (0..2).try_for_each(|_| if replica()? { Ok(()) } else { refund("p1", None) })
+}
+
 #[derive(Debug)]
 struct Jammed;
 

@@ -42,6 +42,9 @@ fn leases_are_returned_however_a_scenario_ends() {
         ("leasing", "delivery panics", 1, "it broke"),
         ("leasing", "delivery hangs", 1, "error[hang]"),
         ("leasing", "delivery aborts", 1, "error[aborted]"),
+        ("leasing_async", "", 1, "took effect 1 time"),
+        ("leasing_async", "setup panics", 2, "`setup` panicked: it broke"),
+        ("leasing_async", "ci return fails", 1, "was not torn down: it broke"),
         ("bare", "delivery aborts", 1, "error[aborted]"),
         ("untidy", "setup aborts", 2, "during `setup`"),
         ("leasing", "setup fails", 2, "`setup` failed: it broke"),
@@ -59,6 +62,21 @@ fn leases_are_returned_however_a_scenario_ends() {
         project.behave(&["a.feature", "--timeout", timeout]).ends(code, &[cause]);
         assert_eq!(unreturned(&project), BTreeSet::new(), "{mishap}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn leases_are_returned_after_an_interrupt() {
+    let project = leasing("leasing", "Then the run is safe").env("MISHAP", "delivery hangs");
+    let mut command = Command::new(HARNESS);
+    command.args(["behave", "a.feature", "--timeout", "1m"]).stdout(std::process::Stdio::null());
+    let mut harness = project.enter(&mut command).spawn().unwrap();
+    while !project.read("journal").contains("lease inline") && harness.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    Command::new("/bin/sh").args(["-c", &format!("kill -INT {}", harness.id())]).status().unwrap();
+    assert_eq!(harness.wait().unwrap().code(), Some(2));
+    assert_eq!(unreturned(&project), BTreeSet::new());
 }
 
 #[test]

@@ -63,9 +63,12 @@ impl Project {
         self.start(Command::new(HARNESS).arg("behave").args(arguments))
     }
 
+    fn enter<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.folder.path())
+    }
+
     fn start(&self, command: &mut Command) -> Run {
-        command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.folder.path());
-        let output = command.output().unwrap();
+        let output = self.enter(command).output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
         let text = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
         Run { code: output.status.code().unwrap(), stdout, text }

@@ -107,6 +107,8 @@ fn each_built_in_step_pins_the_fault_that_it_names() {
         ("impatient", r#""is_refunded" stalls for 30s"#, "latency@is_refunded#1:before=30s", 1, 1),
         ("impatient", r#""is_refunded" stalls for 2 minutes always"#, "latency@is_refunded#*:before=2m", 0, 0),
         ("impatient", r#""is_refunded" stalls for 90s on call 1"#, "latency@is_refunded#1:before=1m30s", 0, 0),
+        ("impatient", r#""is_refunded" stalls"#, "latency@is_refunded#1:before", 0, 0),
+        ("trusting", r#""replica" is stale on call 2"#, "stale_read@replica#2", 2, 2),
         ("approval", r#""approver" chooses "deny""#, "choose@approver#1=deny", 0, 0),
         (
             "heeds_class",
