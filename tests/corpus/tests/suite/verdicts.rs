@@ -16,8 +16,10 @@ fn the_whole_corpus_with_default_settings() {
 
     let mut wrong = Vec::new();
     for summary in &report.targets {
-        let (shown, findings): (Vec<_>, Vec<_>) =
-            report.findings().filter(|(shown, _)| shown.target == summary.target).unzip();
+        let (shown, findings): (Vec<_>, Vec<_>) = report
+            .findings()
+            .filter(|(shown, finding)| shown.target == summary.target && !is_real_race(shown, finding))
+            .unzip();
         let mut checks = vec![match expected[&summary.target] {
             Some(bug) => is_unsafe(summary, &findings, bug),
             None => is_safe(summary, &findings),
@@ -49,6 +51,11 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
     let fired: Vec<_> = fired.into_iter().map(|(fault, count)| (fault.as_str(), *count)).collect();
     // Both the read and the write can be refused.
     assert_eq!(fired, [("before_operation_failure", 2), ("duplicate_delivery", 1), ("lost_acknowledgement", 1)]);
+}
+
+/// In this pair a real sleep races a thread's call, so two runs can truly differ, and the warning may come or not.
+fn is_real_race(shown: &Shown, finding: &Finding) -> bool {
+    finding.code == "nondeterministic" && shown.target.contains("::beside_the_pool::")
 }
 
 fn is_unsafe(summary: &Summary, findings: &[&Finding], bug: Bug) -> Checked {
