@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::deliveries::Deliveries;
 use super::os::Wait;
-use super::outcome::{Hang, HangCause, Stop};
+use super::outcome::{Hang, HangCause, Obstacle, Stop};
 use super::patience::{Intent, Patience};
 use super::state::{Guard, Phase, State};
 use super::turns::{Duty, WORKERS};
@@ -98,7 +98,12 @@ impl Conductor {
                     }
                 }
                 (Move::Advance(to), _) => self.advance(state, &rest, to),
-                (Move::Finish, _) => return Ok(()),
+                (Move::Finish, _) => {
+                    if self.patience.leaves_work_unseen(&state, &rest) {
+                        state.obstruct(Obstacle::UnseenWork);
+                    }
+                    return Ok(());
+                }
                 (Move::GiveUp, _) => return Err(Stop::Hang(Hang { cause: HangCause::Deadlock, stuck: Vec::new() })),
             }
         }
@@ -178,7 +183,7 @@ impl Conductor {
 
     fn note_world(&mut self, state: &State, rest: &Rest) {
         if state.phase == Phase::Setup && !rest.is_total {
-            self.patience.note_world(rest);
+            self.patience.note_world(state, rest);
             self.watch.inspector.iter_mut().for_each(|inspector| inspector.adopt_children());
         }
     }

@@ -81,6 +81,10 @@ pub enum Obstacle {
     },
     /// The identity or key of the site with this name could not be recorded.
     OpaqueIdentity(String),
+    /// The site at this place was called, but is not in the registry, so it could not be recorded.
+    Unregistered(String),
+    /// A background thread was still running, or in a long real sleep. It only narrows the search.
+    UnseenWork,
     /// `settle` or `teardown` failed, with this text.
     HookFailed(String),
 }

@@ -57,7 +57,10 @@ pub(super) struct Passage {
 impl Passage {
     pub fn of_site(state: &mut State, arrival: Arrival) -> Option<Box<Self>> {
         let registry = Registry::get();
-        let position = *arrival.site.index.get()?;
+        let Some(&position) = arrival.site.index.get() else {
+            state.obstruct(Obstacle::Unregistered(format!("{}:{}", arrival.site.file, arrival.site.line)));
+            return None;
+        };
         let site = &registry.sites[position];
         let mut passage = Self::new(state, site.clone(), registry.namesakes[position])?;
 

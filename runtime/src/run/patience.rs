@@ -33,7 +33,7 @@ const LONGEST_NAP: Duration = Duration::from_secs(2);
 /// A wait with a limit beyond this has none.
 const NEVER: Duration = Duration::from_secs(3600);
 /// A thread that naps this often and this long with nothing to show for it is a ticker.
-const TICKER_NAPS: u64 = 3;
+const TICKER_NAPS: u64 = 2;
 const TICKER_TIME: Duration = Duration::from_millis(250);
 
 /// What the conductor is about to do.
@@ -78,9 +78,17 @@ impl Patience {
     }
 
     /// Notes the threads that `setup` left. One that naps with nothing to do is a ticker.
-    pub fn note_world(&mut self, rest: &Rest) {
+    pub fn note_world(&mut self, state: &State, rest: &Rest) {
         self.world_threads = rest.others.iter().map(|other| other.thread).collect();
-        self.tickers = rest.others.iter().filter(|other| is_napping(other)).map(|other| other.thread).collect();
+        self.tickers =
+            rest.others.iter().filter(|other| nap_of(state, other).is_some()).map(|other| other.thread).collect();
+    }
+
+    /// Whether a thread that a delivery started would have gone on within `redeliver_after`, had we waited.
+    pub fn leaves_work_unseen(&self, state: &State, rest: &Rest) -> bool {
+        let too_long = state.background_limit()..state.options.redeliver_after;
+        let mut own = rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread));
+        rest.is_forced || own.any(|other| matches!(other.wait, Wait::Sleep(length) if too_long.contains(&length)))
     }
 
     pub fn note_clock_moved(&mut self) {
@@ -116,7 +124,7 @@ impl Patience {
             (Intent::Turn, _) => rival_blocked,
             (Intent::GiveUp, _) => Duration::MAX,
             (_, 2) if is_anyone_asleep => rival_blocked,
-            (_, 0) if state.is_delivering() => state.settings.time_limit / 2,
+            (_, 0) if state.is_delivering() => state.background_limit(),
             (_, busy) if busy == 2 || is_anyone_asleep => SIDE_WORK,
             _ => Duration::MAX,
         };
@@ -147,7 +155,8 @@ impl Patience {
         let is_connected = connections.open || connections.opaque;
 
         let could_wake = |other: &Waiting| {
-            matches!(other.wait, Wait::Sleep | Wait::Process) || other.wait.limit().is_some_and(|limit| limit < NEVER)
+            matches!(other.wait, Wait::Sleep(_) | Wait::Process)
+                || other.wait.limit().is_some_and(|limit| limit < NEVER)
         };
         let is_serving = connections.owed_within && rest.others.iter().any(could_wake);
         let is_alive =
@@ -159,7 +168,7 @@ impl Patience {
             || is_alive
             || awaits_process
             || (awaits_reply && is_awaited)
-            || self.has_napper(rest, is_awaited)
+            || self.has_napper(state, rest, is_awaited)
         {
             Duration::MAX
         } else if awaits_reply && has_background {
@@ -182,19 +191,18 @@ impl Patience {
     }
 
     /// Whether a thread sleeps in real time and may do something of interest when it wakes.
-    fn has_napper(&mut self, rest: &Rest, is_awaited: bool) -> bool {
+    fn has_napper(&mut self, state: &State, rest: &Rest, is_awaited: bool) -> bool {
         let mut found = false;
-        for napper in rest.others.iter().filter(|other| is_napping(other)) {
-            let naps =
-                napper.blocks - *self.nappers.entry(napper.thread).or_insert(napper.blocks).min(&mut { napper.blocks });
+        for (napper, length) in rest.others.iter().filter_map(|other| Some((other, nap_of(state, other)?))) {
+            let naps = napper.blocks.saturating_sub(*self.nappers.entry(napper.thread).or_insert(napper.blocks));
             let is_ticker = self.tickers.contains(&napper.thread);
             if !is_ticker && naps >= TICKER_NAPS && self.sign_seen.elapsed() >= TICKER_TIME {
                 self.tickers.push(napper.thread);
             }
             found |= match (self.world_threads.contains(&napper.thread), is_ticker) {
                 (true, _) => is_awaited && !is_ticker,
-                // A worker's ticker may poll for work, so it gets to look once more.
-                (false, true) => naps < 2,
+                // A worker's ticker may poll for work, so it gets to look once more if that is soon.
+                (false, true) => naps < 2 && length < TICKER_TIME,
                 (false, false) => true,
             };
         }
@@ -204,14 +212,20 @@ impl Patience {
 
 /// Whether a host's own thread is blocked on a child process, or on its output.
 fn awaits_process(state: &State, rest: &Rest, connections: Connections) -> bool {
-    let mut hosts = rest.others.iter().filter(|other| state.hosts.iter().any(|host| host.thread == Some(other.thread)));
+    let mut hosts = rest.others.iter().filter(|other| state.is_host(other));
     hosts.any(|host| {
         host.wait == Wait::Process || (connections.opaque && matches!(host.wait, Wait::Input | Wait::Events(_)))
     })
 }
 
-fn is_napping(thread: &Waiting) -> bool {
-    thread.wait == Wait::Sleep || thread.wait.limit().is_some_and(|limit| limit <= LONGEST_NAP)
+/// For how long a thread sleeps, if its waking is worth waiting for.
+fn nap_of(state: &State, thread: &Waiting) -> Option<Duration> {
+    match thread.wait {
+        Wait::Sleep(length) => {
+            Some(length).filter(|length| *length <= state.background_limit() || state.is_host(thread))
+        }
+        wait => wait.limit().filter(|limit| *limit <= LONGEST_NAP),
+    }
 }
 
 fn blind_allowance(state: &State, rest: &Rest) -> Duration {
@@ -223,6 +237,15 @@ fn blind_allowance(state: &State, rest: &Rest) -> Duration {
 }
 
 impl State {
+    fn is_host(&self, thread: &Waiting) -> bool {
+        self.hosts.iter().any(|host| host.thread == Some(thread.thread))
+    }
+
+    /// The real time that work gets which nobody waits for.
+    fn background_limit(&self) -> Duration {
+        self.settings.time_limit / 2
+    }
+
     /// Whether the workers are at work, rather than one of the world's functions.
     fn is_delivering(&self) -> bool {
         self.phase == super::state::Phase::Deliveries

@@ -165,6 +165,14 @@ impl Conclusion {
                 format!("the identity or key of `{site}` could not be serialized"),
                 "use a value that JSON can hold, such as a string",
             )),
+            Obstacle::Unregistered(place) => self.doubt(Remark::new(
+                format!("the site at {place} was called, but did not register when the harness started"),
+                "link its crate into the harness, rather than loading it later",
+            )),
+            Obstacle::UnseenWork => self.note(Remark::new(
+                "a background thread took too much real time to wait for, so what it does later was not seen",
+                "have it wait with `retrial::clock::sleep`, or raise `--timeout`",
+            )),
             Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
         }
     }

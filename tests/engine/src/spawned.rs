@@ -61,6 +61,13 @@ async fn endless_heartbeat() -> Result<()> {
     keyed_async("a").await
 }
 
+#[agent_target(faults = [timeout], max_faults = 1)]
+async fn long_real_sleep_beside_a_backoff() -> Result<()> {
+    thread::spawn(|| thread::sleep(Duration::from_secs(60)));
+    tokio::time::sleep(Duration::from_secs(30)).await;
+    keyed_async("a").await
+}
+
 type Pool = mpsc::Sender<mpsc::Sender<Result<()>>>;
 
 fn pool(job: fn() -> Result<()>) -> Pool {

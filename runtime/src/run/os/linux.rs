@@ -217,7 +217,13 @@ fn wait_of(thread: ThreadId) -> Option<Wait> {
         libc::SYS_epoll_pwait2 => timespec_at(arguments[3]),
         libc::SYS_ppoll => timespec_at(arguments[2]),
         libc::SYS_pselect6 => timespec_at(arguments[4]),
-        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => return Some(Wait::Sleep),
+        libc::SYS_nanosleep => return timespec_at(arguments[0]).map(Wait::Sleep),
+        libc::SYS_clock_nanosleep => {
+            let is_absolute = arguments[1] as i32 & libc::TIMER_ABSTIME != 0;
+            let start = if is_absolute { read_clock(arguments[0] as libc::clockid_t) } else { Duration::ZERO };
+            return timespec_at(arguments[2]).map(|time| Wait::Sleep(time.saturating_sub(start)));
+        }
+        libc::SYS_restart_syscall => return Some(Wait::Sleep(Duration::ZERO)),
         libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_flock | libc::SYS_fcntl => return Some(Wait::Process),
         _ => return Some(Wait::Input),
     };

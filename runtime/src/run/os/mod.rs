@@ -48,8 +48,8 @@ pub(crate) enum Wait {
     Lock(usize, Option<Duration>),
     /// Any of several files, with the time limit, if there is one.
     Events(Option<Duration>),
-    /// Real time to pass.
-    Sleep,
+    /// This much real time to pass.
+    Sleep(Duration),
     /// A blocking read or accept, which may have a time limit that we cannot see.
     Input,
     /// A child process or a file lock.

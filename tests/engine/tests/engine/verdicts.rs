@@ -84,6 +84,13 @@ fn a_failure_reported_with_no_redelivery_is_only_a_warning() {
 }
 
 #[test]
+fn a_thread_that_sleeps_too_long_is_not_waited_for_and_the_verdict_says_so() {
+    let report = Report::of(&mut strain(&["long_real_sleep_beside_a_backoff"]));
+    assert_eq!(report.verdict(), "safe", "{report}");
+    assert!(report.0["targets"][0]["notes"][0].as_str().unwrap().contains("was not seen"));
+}
+
+#[test]
 fn the_fallback_for_platforms_without_proc_tells_simple_targets_apart() {
     for (target, verdict) in [
         ("own_timeout_retries_a_stalled_write", "unsafe"),
