@@ -94,7 +94,7 @@ pub(super) fn render(report: &Report) -> String {
             .all(|conclusion| conclusion.baseline_succeeded() || conclusion.safety() == Safety::Skipped),
         results,
         targets: report.entries.iter().map(target).collect(),
-        unreached_sites: report.unreached().map(|site| site.path.as_str()).collect(),
+        unreached_sites: report.unreached_paths(),
     })
 }
 

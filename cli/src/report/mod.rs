@@ -316,6 +316,13 @@ impl Report {
         caveats.into_iter().filter_map(|(applies, label, text)| applies.then_some((label, text)))
     }
 
+    /// The paths of the sites that no scenario called. Events on one channel share theirs.
+    pub fn unreached_paths(&self) -> Vec<&'static str> {
+        let mut paths: Vec<&str> = self.unreached().map(|site| site.path.as_str()).collect();
+        paths.dedup();
+        paths
+    }
+
     /// The registered sites that no scenario called.
     pub fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
         let is_unreached =

@@ -156,7 +156,7 @@ fn output(text: &mut String, output: &str) {
 /// The closing lines.
 pub(crate) fn summary(report: &Report) -> String {
     let mut text = String::new();
-    let unreached: Vec<&str> = report.unreached().map(|site| site.path.as_str()).collect();
+    let unreached = report.unreached_paths();
     if !unreached.is_empty() {
         let (named, rest) = unreached.split_at(unreached.len().min(UNREACHED_NAMES));
         let rest =

@@ -27,6 +27,8 @@ struct Expected {
     calls: Vec<usize>,
     identified: usize,
     counted: usize,
+    /// Whether some of it was undone.
+    has_undone: bool,
 }
 
 impl Baseline {
@@ -38,6 +40,7 @@ impl Baseline {
             calls: account.units.iter().filter(|unit| unit.stands).map(|unit| unit.call).collect(),
             identified: standing(&recording, account, true).count(),
             counted: standing(&recording, account, false).count(),
+            has_undone: account.units.iter().any(|unit| !unit.stands && !unit.uncertain),
         };
         let effects = ledger.accounts.iter().map(expect).collect();
         let wrappers = ledger.wrappers.iter().map(|path| (*path).to_owned()).collect();
@@ -198,15 +201,22 @@ fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expe
 }
 
 fn extra_identities(recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
-    let usual = expected.map(|expected| expected.identified).filter(|usual| *usual > 0)?;
+    let expected = expected.filter(|expected| expected.identified > 0 || expected.has_undone)?;
+    let usual = expected.identified;
     let excess = &recording.operations[standing(recording, account, true).nth(usual)?];
     let calls: Vec<usize> = standing(recording, account, true).collect();
-    let message =
-        format!("`{}` took effect for {} identities, but for {usual} with no fault", excess.site.name, calls.len());
+    let (name, count) = (&excess.site.name, calls.len());
+    let (message, help) = if expected.has_undone {
+        let message = format!("{count} of `{name}`'s effects still stand, but {usual} with no fault");
+        (message, "if an undo was lost, return its error. An invariant can make this an error")
+    } else {
+        let message = format!("`{name}` took effect for {count} identities, but for {usual} with no fault");
+        (message, "if the identity is made anew on each attempt, this is a duplicate: derive it from the message")
+    };
     let finding = Finding::new(Code::ExtraWrite, message)
         .at(&excess.site)
         .detail("count", &calls.len())
         .detail("baseline", &usual)
-        .help("if the identity is made anew on each attempt, this is a duplicate: derive it from the message");
+        .help(help);
     Some(finding.calls(calls))
 }

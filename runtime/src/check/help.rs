@@ -44,6 +44,9 @@ pub(super) fn for_loss(recording: &Recording, last_attempt: Option<&Operation>) 
             Some(call) if outlived_delivery(call) => {
                 "the message was acknowledged before the write: await it first, or store it in an outbox"
             }
+            None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
+                "another answer led past the write: if that is right, declare `may_skip`, or make the decision a `#[gate]`"
+            }
             Some(call) if call.body == Body::Applied && call.key.is_some() => {
                 "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
             }

@@ -2,6 +2,7 @@
 //!
 //! Part of it is compiled without the `harness` feature too, because users name `Fault` and
 //! `Trace` in code that their production build still has to type-check.
+#![cfg_attr(not(feature = "harness"), allow(dead_code, unused_imports))]
 
 mod annotations;
 mod fault;

@@ -161,6 +161,8 @@ pub struct Invariant {
     pub check: Check,
 }
 
+type InvariantFn = dyn for<'a> Fn(&'a dyn Any, &'a Trace) -> Called<'a, ()> + Send + Sync;
+
 /// How an invariant is checked.
 pub enum Check {
     /// A function of the trace, and perhaps of the world, that fails by a panic or an `Err`.
@@ -168,7 +170,7 @@ pub enum Check {
         /// Whether it gives a future.
         is_async: bool,
         /// Calls it with the world and the trace.
-        call: Box<dyn for<'a> Fn(&'a dyn Any, &'a Trace) -> Called<'a, ()> + Send + Sync>,
+        call: Box<InvariantFn>,
     },
     /// A ready-made contract, or one that the user built the same way.
     Contract(Box<dyn crate::contracts::Contract>),

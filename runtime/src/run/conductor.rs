@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::deliveries::Deliveries;
 use super::os::Wait;
 use super::outcome::{Hang, HangCause, Obstacle, Stop};
-use super::patience::{Intent, Patience};
+use super::patience::{Intent, Patience, real_timeout};
 use super::state::{Guard, Phase, State};
 use super::turns::{Duty, WORKERS};
 use super::watch::{Rest, Watch};
@@ -28,6 +28,8 @@ pub(super) enum Goal<'a> {
     Returned(&'a dyn Fn(&State) -> bool),
     /// The same, and what it started has come to rest.
     Rested(&'a dyn Fn(&State) -> bool),
+    /// `settle` has returned, and the work that it left is idle.
+    Settled,
     /// The current message needs no more deliveries, and the work that they left is idle.
     Delivered(&'a mut Deliveries),
     /// The same, and so is the world's.
@@ -78,7 +80,7 @@ impl Conductor {
             let intent = match next {
                 Move::Turn(_) => Intent::Turn,
                 Move::Advance(to) => Intent::Advance(to - state.now().min(to)),
-                Move::Finish if state.phase == Phase::Deliveries => Intent::Finish,
+                Move::Finish if !matches!(goal, Goal::Returned(_) | Goal::Rested(_)) => Intent::Finish,
                 Move::Finish => {
                     self.note_world(&state, &rest);
                     return Ok(());
@@ -86,7 +88,10 @@ impl Conductor {
                 Move::GiveUp => Intent::GiveUp,
             };
             if self.patience.holds_back(intent, &state, &rest, self.watch.inspector.as_mut()) {
-                drop(state.wait_for_change(POLL));
+                // While the scenario's own stall is waited out, the target is not the slow one.
+                let (is_imposed, since) = (state.turns.sleepers().next().is_some(), Instant::now());
+                let mut state = state.wait_for_change(POLL);
+                state.excused += if is_imposed { since.elapsed() } else { Duration::ZERO };
                 continue;
             }
             match (next, &mut goal) {
@@ -97,7 +102,12 @@ impl Conductor {
                         deliveries.start(&mut state, actor)?;
                     }
                 }
-                (Move::Advance(to), _) => self.advance(state, &rest, to),
+                (Move::Advance(to), _) => {
+                    if real_timeout(intent, &state, &rest).is_some_and(|limit| limit > state.background_limit()) {
+                        state.obstruct(Obstacle::RealTimeout);
+                    }
+                    self.advance(state, &rest, to);
+                }
                 (Move::Finish, _) => {
                     if self.patience.leaves_work_unseen(&state, &rest) {
                         state.obstruct(Obstacle::UnseenWork);
@@ -129,11 +139,12 @@ impl Conductor {
         let is_over = match goal {
             Goal::Returned(done) | Goal::Rested(done) if done(state) => return Move::Finish,
             Goal::Returned(_) | Goal::Rested(_) => false,
+            Goal::Settled => true,
             Goal::Delivered(_) | Goal::Drained(_) => turns.busy_workers() == 0 && due.is_none(),
         };
         // Between messages the world's timers matter only if a worker's task may be waiting on them.
         let heeds_world = !is_over
-            || matches!(goal, Goal::Drained(_))
+            || matches!(goal, Goal::Drained(_) | Goal::Settled)
             || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
         let sleepers = turns.sleepers().filter(|(_, sleeper)| heeds_world || sleeper.caller.host.is_some());
         let imposed = sleepers.map(|(at, _)| at).chain(due).min();

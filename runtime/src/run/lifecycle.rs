@@ -99,10 +99,13 @@ impl Lifecycle {
         self.enter(Phase::Settle);
         let stage = stage.clone();
         let settle = move |local: &Local| call(local, stage.hooks.settle.as_ref(), stage.inputs());
-        if let Err(ending) = self.on_world(true, settle)? {
+        if let Err(ending) = self.on_world(false, settle)? {
             lock().obstruct(Obstacle::HookFailed(describe_ending("settle", &ending)));
         }
-        Ok(())
+        let mut state = lock();
+        state.linger_until = state.now() + state.options.redeliver_after;
+        drop(state);
+        self.conductor.drive(Goal::Settled)
     }
 
     fn check_invariants(&mut self, stage: &Arc<Stage>, trace: Trace) -> Result<Vec<Checked>, Stop> {

@@ -83,6 +83,12 @@ pub enum Obstacle {
     OpaqueIdentity(String),
     /// The site at this place was called, but is not in the registry, so it could not be recorded.
     Unregistered(String),
+    /// The read with this name is eventually consistent. It narrows the search if it never gets to be stale.
+    EventuallyConsistent(String),
+    /// The clock moved past a worker's time limit that is on the real clock. It only narrows the search.
+    RealTimeout,
+    /// The `choose` with this name was called before anything is faulted. It only narrows the search.
+    ChoiceInSetup(String),
     /// A background thread was still running, or in a long real sleep. It only narrows the search.
     UnseenWork,
     /// `settle` or `teardown` failed, with this text.

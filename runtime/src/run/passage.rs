@@ -91,11 +91,17 @@ impl Passage {
         if operation.key.is_some() {
             state.longest_key_ttl = state.longest_key_ttl.max(site.key_ttl);
         }
+        if arrival.question.is_some() {
+            state.obstruct(Obstacle::EventuallyConsistent(site.name.clone()));
+        }
         passage.question = arrival.question.map(|question| (position, question));
         Some(passage)
     }
 
     pub fn of_choice(state: &mut State, name: &str, labels: Vec<String>) -> Option<Box<Self>> {
+        if state.phase == Phase::Setup {
+            state.obstruct(Obstacle::ChoiceInSetup(name.to_owned()));
+        }
         let position = state.choices.iter().position(|site| site.name == name).unwrap_or_else(|| {
             state.choices.push(Arc::new(Site::named(name, SiteKind::Choice)));
             state.occurrences.push(0);

@@ -124,14 +124,16 @@ impl Patience {
             (Intent::Turn, _) => rival_blocked,
             (Intent::GiveUp, _) => Duration::MAX,
             (_, 2) if is_anyone_asleep => rival_blocked,
-            (_, 0) if state.is_delivering() => state.background_limit(),
+            (_, 0) if state.is_delivering() || matches!(intent, Intent::Finish) => state.background_limit(),
             (_, busy) if busy == 2 || is_anyone_asleep => SIDE_WORK,
             _ => Duration::MAX,
         };
         // Once a timer's whole length has passed in real time, it would have fired in production too.
         let has_really_expired =
             matches!(intent, Intent::Advance(by) if self.sign_seen.max(self.clock_moved).elapsed() >= by);
-        self.is_waiting = self.sign_seen.elapsed() < allowance.min(cap) && !has_really_expired;
+        let would_expire = real_timeout(intent, state, rest).is_some_and(|limit| limit <= state.background_limit());
+        let patience = if would_expire { state.background_limit() + TICKER_TIME } else { allowance.min(cap) };
+        self.is_waiting = self.sign_seen.elapsed() < patience && !has_really_expired;
         // The connections were read after the threads. A reply may have come, and been dealt with, in between.
         self.is_waiting || (!rest.is_forced && inspector.is_some_and(|inspector| !inspector.still_wait(&rest.threads)))
     }
@@ -148,10 +150,12 @@ impl Patience {
 
     /// How long what is going on deserves, if nothing else is at stake.
     fn allowance(&mut self, intent: Intent, state: &State, rest: &Rest, connections: Connections) -> Duration {
-        let is_awaited = state.turns.busy_workers() > 0 || !state.is_delivering();
+        let is_awaited =
+            state.turns.busy_workers() > 0 || state.hosts.iter().any(|host| host.worker.is_none() && host.has_job);
         let own_threads = || rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread));
         let is_reading = own_threads().any(|other| other.wait == Wait::Input);
-        let has_background = is_reading || state.hosts.iter().any(|host| host.worker.is_some() && host.has_tasks());
+        let has_background = is_reading
+            || state.hosts.iter().any(|host| (host.worker.is_some() || !state.is_delivering()) && host.has_tasks());
         let is_connected = connections.open || connections.opaque;
 
         let could_wake = |other: &Waiting| {
@@ -210,6 +214,15 @@ impl Patience {
     }
 }
 
+/// The shortest time limit on the real clock, such as that of `recv_timeout`, that a worker's own
+/// thread has set and that would expire during the wait that the scenario imposes.
+pub(super) fn real_timeout(intent: Intent, state: &State, rest: &Rest) -> Option<Duration> {
+    let Intent::Advance(by) = intent else { return None };
+    state.turns.sleepers().next()?;
+    let limits = rest.others.iter().filter(|other| state.is_host(other)).filter_map(|other| other.wait.limit());
+    limits.min().filter(|limit| *limit < by && !state.options.real_clock)
+}
+
 /// Whether a host's own thread is blocked on a child process, or on its output.
 fn awaits_process(state: &State, rest: &Rest, connections: Connections) -> bool {
     let mut hosts = rest.others.iter().filter(|other| state.is_host(other));
@@ -242,7 +255,7 @@ impl State {
     }
 
     /// The real time that work gets which nobody waits for.
-    fn background_limit(&self) -> Duration {
+    pub(super) fn background_limit(&self) -> Duration {
         self.settings.time_limit / 2
     }
 

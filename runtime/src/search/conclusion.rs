@@ -112,6 +112,8 @@ pub struct Conclusion {
     pub reached: BTreeSet<usize>,
     /// Each invariant's clauses. A plain function has one, with an empty name.
     pub invariants: BTreeMap<String, BTreeMap<String, Standing>>,
+    /// The names of the eventually consistent reads that were called.
+    pub eventually_consistent: BTreeSet<String>,
 }
 
 impl Conclusion {
@@ -169,6 +171,15 @@ impl Conclusion {
                 format!("the site at {place} was called, but did not register when the harness started"),
                 "link its crate into the harness, rather than loading it later",
             )),
+            Obstacle::EventuallyConsistent(site) => drop(self.eventually_consistent.insert(site)),
+            Obstacle::RealTimeout => self.note(Remark::new(
+                "a time limit on the real clock was too long to wait for, so `latency` did not make it expire",
+                "shorten it for the test, raise `--timeout`, or use `tokio::time::timeout` in an async target",
+            )),
+            Obstacle::ChoiceInSetup(name) => self.note(Remark::new(
+                format!("`choose({name:?}, ..)` was called by `setup`, so its other answers were not tried"),
+                "call it where the fake answers",
+            )),
             Obstacle::UnseenWork => self.note(Remark::new(
                 "a background thread took too much real time to wait for, so what it does later was not seen",
                 "have it wait with `retrial::clock::sleep`, or raise `--timeout`",
@@ -198,9 +209,27 @@ impl Conclusion {
     pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
         let sites = &Registry::get().sites;
         let idle: Vec<String> = self.idle_invariants().cloned().collect();
-        for name in idle.iter().filter(|_| plan.max_faults > 0) {
+        let is_searched = plan.max_faults > 0 && self.doubts.is_empty();
+        for name in idle.iter().filter(|_| is_searched) {
             let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";
             self.doubt(Remark::new(format!("no scenario exercised the contract `{name}`"), help));
+        }
+        for site in self.reached.clone().into_iter().map(|site| &sites[site]) {
+            if let Some(effect) =
+                site.undoes.as_ref().filter(|effect| !sites.iter().any(|site| site.makes_effect(effect)))
+            {
+                let message = format!("`{}` undoes `{effect}`, which no write makes", site.name);
+                self.doubt(Remark::new(message, "name the write that it cancels, or that write's `effect`"));
+            }
+        }
+        let could_be_stale = std::mem::take(&mut self.eventually_consistent).into_iter();
+        for site in could_be_stale.filter(|_| is_searched && plan.faults.contains(FaultKind::StaleRead)) {
+            if !self.stopped_early && !self.fired.contains_key(&(site.clone(), FaultKind::StaleRead)) {
+                let message = format!(
+                    "`{site}` never had a stale answer to give, as no call repeated an earlier one's arguments"
+                );
+                self.note(Remark::new(message, "if an argument is a fake that changes, pass it as `self`"));
+            }
         }
         if self.skipped.is_none() && self.doubts.is_empty() && !self.has_anything_to_check() {
             let help = "put `#[write]` on the functions that change the outside world";

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use super::baseline::{remarks_on, unacknowledged};
 use super::conclusion::{Conclusion, Remark, Standing, Witness, is_allowed};
 use super::{Outcome, Plan, Request, Runner};
 use crate::check::{Aspect, differences};
-use crate::ledger::Ledger;
-use crate::model::{Code, Ending, FaultKind, FaultSet, Finding, Recording, Value};
+use crate::model::{Code, FaultKind, FaultSet, Finding, Recording, Value};
 use crate::registry::Target;
 use crate::run::{Hang, HangCause, Stop, Work};
 use crate::scenario::{Offer, Scenario};
@@ -83,10 +83,7 @@ impl<'a> Evidence<'a> {
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording);
         self.conclusion.baseline = Some(recording.clone());
-        for wrapper in Ledger::of(&recording).wrappers {
-            self.conclusion
-                .note(Remark::plain(format!("`{wrapper}` calls another write, which is counted in its place")));
-        }
+        remarks_on(&recording).into_iter().for_each(|remark| self.conclusion.note(remark));
         if !ran_to_end || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
             self.conclusion.output = output;
@@ -173,6 +170,9 @@ impl<'a> Evidence<'a> {
                 clause,
                 if *is_exercised { Standing::Pass } else { Standing::NotExercised },
             );
+        }
+        for invariant in outcome.silent.drain(..) {
+            self.conclusion.invariants.entry(invariant).or_default();
         }
         for (invariant, why) in &outcome.invalid {
             self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
@@ -353,24 +353,4 @@ fn last_fault(scenario: &Scenario) -> Option<(FaultKind, String)> {
 fn nondeterministic(message: String) -> Finding {
     Finding::new(Code::Nondeterministic, message)
         .help("look for random ids, the real clock, the order of a `HashMap`, an unbiased `select!`, or outside state")
-}
-
-fn unacknowledged(baseline: &Recording) -> Remark {
-    let Some(message) = baseline.unacknowledged().next() else {
-        return match baseline.messages {
-            0 => Remark::new("no message was delivered", "`messages` must yield at least one"),
-            _ => Remark::plain("the run with no fault did not end"),
-        };
-    };
-    let last =
-        baseline.deliveries.iter().rfind(|delivery| delivery.message == message).and_then(|delivery| delivery.ending());
-    let cause = match last {
-        Some(Ending::Failed(error)) => format!(": it failed with `{error}`"),
-        Some(Ending::Panicked(panic)) => format!(": it panicked with `{panic}`"),
-        _ => String::new(),
-    };
-    Remark::new(
-        format!("even with no fault, the baseline leaves message {message} unacknowledged{cause}"),
-        "the target must succeed when nothing goes wrong; a deliberate rejection returns `Ok`",
-    )
 }

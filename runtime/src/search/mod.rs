@@ -4,6 +4,7 @@
 //! those steps gives a scenario of the next stage, so every scenario is met exactly once. Outcomes
 //! are taken in the order of their requests, which keeps the result independent of `--jobs`.
 
+mod baseline;
 mod conclusion;
 mod evidence;
 mod frontier;

@@ -79,6 +79,8 @@ pub struct Outcome {
     pub reached: Vec<usize>,
     /// Each invariant's name, each of its clauses, and whether this run exercised that.
     pub clauses: Vec<(String, String, bool)>,
+    /// The invariants that had no clause to speak of.
+    pub silent: Vec<String>,
     /// The invariants that could not be judged, and why.
     pub invalid: Vec<(String, String)>,
     /// The end of what the process printed. The runner fills this in.
@@ -103,6 +105,10 @@ impl Outcome {
         }
         for checked in run.invariants {
             let name = checked.name;
+            // A contract that names no clause at all has not been exercised either.
+            if checked.judgement.clauses.is_empty() && checked.judgement.invalid.is_none() {
+                outcome.silent.push(name.clone());
+            }
             outcome
                 .clauses
                 .extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));

@@ -1,9 +1,10 @@
 //! The corners of the ledger.
 
 use std::io::Result;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use retrial::contracts::{Contract, Judgement};
 use retrial::{agent_target, write};
 
 use crate::sites::{keyed, plain};
@@ -102,4 +103,63 @@ fn reported_failure_is_no_loss(id: &&str) -> Result<()> {
 #[agent_target(messages = ["a", "b"], redeliveries = 0, faults = [], scenarios = ["before_operation_failure@plain#*"])]
 fn only_the_reported_message_is_excused(id: &&str) -> Result<()> {
     plain(id).or_else(|error| if *id == "a" { Err(error) } else { Ok(()) })
+}
+
+#[write(identity = id, undoes = "keyed")]
+fn release(id: &str) -> Result<()> {
+    let _ = id;
+    Ok(())
+}
+
+#[agent_target(faults = [before_operation_failure])]
+fn undo_is_swallowed() -> Result<()> {
+    keyed("a")?;
+    release("a").or(Ok(()))
+}
+
+#[write(undoes = "no_such_effect")]
+fn misspelt_release() {}
+
+#[agent_target(max_faults = 1, allow = [lost_write(no_such_site)])]
+fn undo_of_nothing() {
+    misspelt_release();
+}
+
+#[retrial::read(eventually_consistent)]
+fn search(attempt: u32) -> u32 {
+    attempt
+}
+
+#[agent_target(max_faults = 1)]
+fn read_that_is_never_stale() -> Result<()> {
+    static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
+    search(ATTEMPTS.fetch_add(1, SeqCst));
+    keyed("a")
+}
+
+#[write]
+fn server_is_down() -> Result<()> {
+    Err(std::io::ErrorKind::NotConnected.into())
+}
+
+#[agent_target(max_faults = 1, setup = || retrial::choose("plan", [1, 2]))]
+fn nothing_works(_: &u8) {
+    let _ = server_is_down();
+}
+
+struct NoClauses;
+
+impl Contract for NoClauses {
+    fn name(&self) -> &str {
+        "no_clauses"
+    }
+
+    fn check(&self, _: &retrial::Trace) -> Judgement {
+        Judgement::default()
+    }
+}
+
+#[agent_target(max_faults = 1, invariants = [NoClauses])]
+fn contract_that_says_nothing() -> Result<()> {
+    keyed("a")
 }

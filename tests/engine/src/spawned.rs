@@ -68,6 +68,39 @@ async fn long_real_sleep_beside_a_backoff() -> Result<()> {
     keyed_async("a").await
 }
 
+async fn relay_later(_: &()) {
+    for _ in 0..2 {
+        tokio::spawn(async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            plain("b")
+        });
+    }
+}
+
+#[agent_target(setup = || (), settle = relay_later)]
+fn task_that_settle_starts(_: &()) -> Result<()> {
+    keyed("a")
+}
+
+fn retry_after(limit: Duration) {
+    let attempt = || {
+        let (reply, answer) = mpsc::channel();
+        thread::spawn(move || reply.send(plain("a")));
+        answer.recv_timeout(limit)
+    };
+    drop(attempt().or_else(|_| attempt()));
+}
+
+#[agent_target(faults = [latency], max_faults = 1)]
+fn stall_outlasts_a_real_timeout() {
+    retry_after(Duration::from_millis(2500));
+}
+
+#[agent_target(faults = [latency], max_faults = 1)]
+fn real_timeout_too_long_to_wait_for() {
+    retry_after(Duration::from_secs(60));
+}
+
 type Pool = mpsc::Sender<mpsc::Sender<Result<()>>>;
 
 fn pool(job: fn() -> Result<()>) -> Pool {

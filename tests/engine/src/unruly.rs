@@ -1,7 +1,7 @@
 //! Code that the harness has to outlive.
 
 use std::io::{Result, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -102,17 +102,17 @@ fn lease() -> Result<PathBuf> {
     Ok(lease)
 }
 
-fn give_back(lease: &PathBuf) -> Result<()> {
+fn give_back(lease: &Path) -> Result<()> {
     std::fs::remove_file(lease)
 }
 
 #[agent_target(setup = lease, teardown = give_back, faults = [before_operation_failure])]
-fn leases_and_aborts(_: &PathBuf) -> Result<()> {
+fn leases_and_aborts(_: &Path) -> Result<()> {
     on_failure(|| std::process::abort())
 }
 
 #[agent_target(setup = lease, teardown = give_back, faults = [before_operation_failure])]
-fn leases_and_sleeps(lease: &PathBuf) -> Result<()> {
+fn leases_and_sleeps(lease: &Path) -> Result<()> {
     if look().is_err() {
         std::fs::write(lease.with_file_name("asleep"), "")?;
         std::thread::sleep(Duration::from_secs(600));

@@ -47,6 +47,8 @@ expect! {
         detached_thread_after_a_virtual_sleep => lost_write, 1;
         detached_blocking_task => lost_write, 1;
         stalled_task_is_not_cut_off;
+        task_that_settle_starts => duplicate_write, 0;
+        stall_outlasts_a_real_timeout => duplicate_write, 1;
         joined_threads;
         awaited_blocking_tasks;
         endless_heartbeat;
@@ -78,16 +80,30 @@ expect! {
 }
 
 #[test]
-fn a_failure_reported_with_no_redelivery_is_only_a_warning() {
-    let report = Report::of(&mut strain(&["reported_failure_is_no_loss"]));
-    assert_eq!((report.verdict(), report.codes()), ("safe", vec!["never_acknowledged"]));
+fn what_harms_no_counted_effect_is_a_warning() {
+    for (target, code) in [("reported_failure_is_no_loss", "never_acknowledged"), ("undo_is_swallowed", "extra_write")]
+    {
+        let report = Report::of(&mut strain(&[target]));
+        assert_eq!((report.verdict(), report.codes()), ("safe", vec![code]));
+    }
 }
 
 #[test]
-fn a_thread_that_sleeps_too_long_is_not_waited_for_and_the_verdict_says_so() {
-    let report = Report::of(&mut strain(&["long_real_sleep_beside_a_backoff"]));
-    assert_eq!(report.verdict(), "safe", "{report}");
-    assert!(report.0["targets"][0]["notes"][0].as_str().unwrap().contains("was not seen"));
+fn what_could_not_be_searched_is_said() {
+    for (target, verdict, key, words) in [
+        ("long_real_sleep_beside_a_backoff", "safe", "notes", "was not seen"),
+        ("real_timeout_too_long_to_wait_for", "safe", "notes", "did not make it expire"),
+        ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
+        ("nothing_works", "safe", "notes", "fails even with no fault"),
+        ("nothing_works", "safe", "notes", "other answers were not tried"),
+        ("undo_of_nothing", "no_verdict", "reasons", "undoes `no_such_effect`"),
+        ("undo_of_nothing", "no_verdict", "notes", "`no_such_site`, which is no site"),
+        ("contract_that_says_nothing", "no_verdict", "reasons", "no scenario exercised"),
+    ] {
+        let report = Report::of(&mut strain(&[target]));
+        assert_eq!(report.verdict(), verdict, "{target}: {report}");
+        assert!(report.0["targets"][0][key].to_string().contains(words), "{target}: {}", report.0["targets"][0]);
+    }
 }
 
 #[test]
