@@ -117,7 +117,7 @@ impl Call {
 
     /// Runs the body, or one poll of it, so that the calls it makes are known to be nested.
     pub fn within<T>(&self, body: impl FnOnce() -> T) -> T {
-        nesting::within(self.0.index(), self.0.is_write(), body)
+        nesting::within(self.0.index(), self.0.is_write(), self.0.is_async(), body)
     }
 
     /// Records the body's result. With a fault, the caller is to get what that builds instead.

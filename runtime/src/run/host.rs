@@ -84,6 +84,21 @@ impl Host {
     }
 }
 
+/// Runs and ends two threads. The C library keeps their stacks and heaps for the next ones, so that
+/// a forked process need not map its own.
+pub(super) fn warm_up() {
+    let both_run = std::sync::Barrier::new(2);
+    std::thread::scope(|scope| {
+        let start = || std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || _ = both_run.wait());
+        let Ok(first) = start() else { return };
+        match start() {
+            Ok(second) => drop(second.join()),
+            Err(_) => drop(both_run.wait()),
+        }
+        drop(first.join());
+    });
+}
+
 /// Starts a host with its first job.
 pub(super) fn start(state: &mut State, worker: Option<Actor>, is_async: bool, job: Job) -> Result<HostId, Stop> {
     let failed = |error| Stop::Failed(format!("a thread could not be started: {error}"));

@@ -73,6 +73,7 @@ pub enum Work {
 pub fn warm_up() {
     Registry::get();
     os::note_inherited_files();
+    host::warm_up();
 }
 
 /// Whether this platform shows what threads wait for. If not, verdicts rest on short real-time waits.

@@ -78,7 +78,7 @@ fn next_task_id() -> task::Id {
 }
 
 /// Runs the body of `operation`, or one poll of it. With `tracks_spawns`, what it starts is noted too.
-pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, body: impl FnOnce() -> T) -> T {
+pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, is_poll: bool, body: impl FnOnce() -> T) -> T {
     struct Leave {
         enclosing: Option<usize>,
         mark: Option<usize>,
@@ -102,9 +102,12 @@ pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, body: imp
         }
     }
 
+    let enclosing = ENCLOSING.replace(operation);
+    let mark = operation.filter(|_| tracks_spawns).map(|operation| os::mark_body(mark_of(operation)));
     let leave = Leave {
-        enclosing: ENCLOSING.replace(operation),
-        mark: operation.filter(|_| tracks_spawns).map(|operation| os::mark_body(mark_of(operation))),
+        enclosing,
+        // The mark of a body that has ended matches no open one, so a system call can be saved.
+        mark: mark.filter(|_| is_poll || enclosing.is_some()),
         has_tasks: tracks_spawns && tokio::runtime::Handle::try_current().is_ok(),
     };
     if leave.has_tasks {

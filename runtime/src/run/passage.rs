@@ -151,6 +151,11 @@ impl Passage {
         self.site.kind == SiteKind::Write
     }
 
+    /// Only known for a write.
+    pub fn is_async(&self) -> bool {
+        self.possible.contains(FaultKind::Cancellation)
+    }
+
     pub fn is_closed(&self) -> bool {
         self.stage == Stage::Closed
     }

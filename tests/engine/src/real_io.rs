@@ -98,3 +98,39 @@ async fn blocking_task() -> Result<()> {
     timeout(LIMIT, task).await.expect("real work is not timed out")?;
     keyed_async("a").await
 }
+
+/// A client whose pooled connections belong to whichever worker opened them.
+struct SharedClient {
+    http: reqwest::Client,
+    url: String,
+}
+
+fn shared_client() -> Result<SharedClient> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("http://{}/", listener.local_addr()?);
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let requests =
+                BufReader::new(stream.try_clone().unwrap()).lines().map_while(Result::ok).filter(String::is_empty);
+            std::thread::spawn(move || {
+                requests.for_each(|_| drop(stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")))
+            });
+        }
+    });
+    let http = reqwest::Client::builder().no_proxy().timeout(LIMIT).build().map_err(std::io::Error::other)?;
+    Ok(SharedClient { http, url })
+}
+
+impl SharedClient {
+    #[write(identity = id, key = id)]
+    async fn post(&self, id: &str) -> Result<()> {
+        self.http.post(&self.url).send().await.expect("a shared client does not stall");
+        Ok(())
+    }
+}
+
+#[agent_target(setup = shared_client, faults = [concurrent_delivery, crash, latency])]
+async fn client_shared_through_the_world(client: &SharedClient) -> Result<()> {
+    client.post("a").await?;
+    client.post("b").await
+}

@@ -65,6 +65,7 @@ expect! {
         thread_outside_a_site;
         process_inside_a_site;
         process_outside_a_site;
+        client_shared_through_the_world;
         child_process;
         blocking_task;
     }
