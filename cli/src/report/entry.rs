@@ -1,0 +1,258 @@
+//! One search and what came of it, in the words that every form of the report shares.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use retrial::__engine::{
+    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Target,
+    Witness,
+};
+
+use crate::console::{self, counted};
+use crate::error::Exit;
+use crate::launch::{Launch, Rerun};
+
+const MAX_NOTES: usize = 20;
+
+/// One search, and what came of it.
+pub(crate) struct Entry {
+    /// What the report calls it.
+    pub name: String,
+    pub location: Location,
+    /// Why it is expected to be unsafe.
+    pub xfail: Option<String>,
+    pub target: &'static Target,
+    pub plan: Plan,
+    pub conclusion: Conclusion,
+    pub elapsed: Duration,
+    /// For a Gherkin scenario, the way to run it again.
+    pub behaviour: Option<Rerun>,
+}
+
+/// Whether an entry met its expectation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Safe,
+    Unsafe,
+    /// Unsafe, as its `xfail` says.
+    ExpectedUnsafe,
+    /// Safe in spite of its `xfail`.
+    UnexpectedlySafe,
+    NoVerdict,
+    Skipped,
+}
+
+impl Status {
+    pub const ALL: [Self; 6] =
+        [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
+
+    /// The word in front of an entry, and the words for it in a summary.
+    /// A Gherkin scenario may expect a bug, so its passing is not called safe.
+    pub fn words(self, is_behaviour: bool) -> (&'static str, &'static str) {
+        match self {
+            Self::Safe if is_behaviour => ("PASS", "passed"),
+            Self::Unsafe if is_behaviour => ("FAIL", "failed"),
+            Self::ExpectedUnsafe if is_behaviour => ("XFAIL", "failed as expected"),
+            Self::UnexpectedlySafe if is_behaviour => ("XPASS", "passed unexpectedly"),
+            Self::Safe => ("SAFE", "safe"),
+            Self::Unsafe => ("UNSAFE", "unsafe"),
+            Self::ExpectedUnsafe => ("UNSAFE", "unsafe as expected"),
+            Self::UnexpectedlySafe => ("XPASS", "unexpectedly safe"),
+            Self::NoVerdict => ("NO VERDICT", "with no verdict"),
+            Self::Skipped => ("SKIPPED", "skipped"),
+        }
+    }
+
+    /// What it makes of the exit code. A skipped entry has no say.
+    pub fn exit(self) -> Option<Exit> {
+        match self {
+            Self::Safe | Self::ExpectedUnsafe => Some(Exit::Safe),
+            Self::Unsafe | Self::UnexpectedlySafe => Some(Exit::Unsafe),
+            Self::NoVerdict => Some(Exit::NoVerdict),
+            Self::Skipped => None,
+        }
+    }
+}
+
+impl Entry {
+    pub fn search(target: &'static Target, plan: Plan, runner: &mut dyn Runner) -> Self {
+        let started = Instant::now();
+        let conclusion = engine::search(target, &plan, runner);
+        // That one scenario is safe says nothing against an `xfail`.
+        let is_searched = plan.max_faults > 0 || conclusion.safety() == Safety::Unsafe;
+        let xfail = target.options.xfail.filter(|_| is_searched).map(str::to_owned);
+        Self {
+            name: target.path.clone(),
+            location: target.location.clone(),
+            xfail,
+            target,
+            plan,
+            conclusion,
+            elapsed: started.elapsed(),
+            behaviour: None,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match (self.conclusion.safety(), self.xfail.is_some()) {
+            (Safety::Safe, false) => Status::Safe,
+            (Safety::Safe, true) => Status::UnexpectedlySafe,
+            (Safety::Unsafe, false) => Status::Unsafe,
+            (Safety::Unsafe, true) => Status::ExpectedUnsafe,
+            (Safety::NoVerdict, _) => Status::NoVerdict,
+            (Safety::Skipped, _) => Status::Skipped,
+        }
+    }
+
+    /// The findings, errors first.
+    pub fn witnesses(&self) -> Vec<&Witness> {
+        let mut witnesses: Vec<_> = self.conclusion.witnesses.iter().collect();
+        witnesses.sort_by_key(|witness| (!witness.is_fatal(), !witness.finding.is_error(), witness.scenario.faults()));
+        witnesses
+    }
+
+    /// How often each kind of fault fired.
+    pub fn faults_fired(&self) -> Vec<(FaultKind, u64)> {
+        let total =
+            |kind| self.conclusion.fired.iter().filter(|((_, fired), _)| *fired == kind).map(|(_, count)| count).sum();
+        let kinds = FaultKind::ALL.iter().filter(|kind| **kind != FaultKind::Switch);
+        kinds.map(|kind| (*kind, total(*kind))).filter(|(_, count)| *count > 0).collect()
+    }
+
+    /// Whether every scenario within the bounds ran.
+    pub fn is_complete(&self) -> bool {
+        self.conclusion.left_out == 0 && !self.conclusion.stopped_early && self.conclusion.doubts.is_empty()
+    }
+
+    /// What was searched, in one sentence.
+    pub fn coverage(&self) -> String {
+        let Self { plan, conclusion, .. } = self;
+        let bound = counted(if conclusion.stopped_early { conclusion.depth } else { plan.max_faults }, "fault");
+        let races = conclusion.fired.keys().any(|(_, kind)| *kind == FaultKind::Switch);
+        let bound = format!(
+            "up to {bound}{}",
+            if races { format!(" and {MAX_PREEMPTIONS} preemptions") } else { String::new() }
+        );
+        let known = conclusion.scenarios + conclusion.left_out;
+        let mut text = match () {
+            () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
+            () if plan.max_faults == 0 && !plan.interleaves => format!("only the baseline and `{}`", plan.root),
+            () if plan.max_faults == 0 && !plan.root.steps.is_empty() && self.is_complete() => {
+                format!("the baseline and every schedule of `{}`, up to {MAX_PREEMPTIONS} preemptions", plan.root)
+            }
+            () if !conclusion.doubts.is_empty() => format!("incomplete, {bound}"),
+            () if conclusion.left_out == 0 => format!("complete, {bound}"),
+            () => format!(
+                "sampled {} of at least {} ({}%), {bound}, with seed {}; `--max-scenarios all` runs the rest",
+                indicatif::HumanCount(conclusion.scenarios),
+                counted(known, "scenario"),
+                conclusion.scenarios * 100 / known,
+                plan.seed
+            ),
+        };
+        if let (shard, shards @ 2..) = plan.shard {
+            text += &format!(", for shard {} of {shards}", shard + 1);
+        }
+        if conclusion.stopped_early && conclusion.safety() == Safety::Unsafe && conclusion.baseline_succeeded() {
+            text += "; `--keep-going` searches on after an error";
+        }
+        text
+    }
+
+    /// The number of findings and scenarios, and the time taken.
+    pub(super) fn figures(&self) -> String {
+        let findings = self.conclusion.witnesses.len();
+        let findings = if findings == 0 { String::new() } else { counted(findings, "finding") + ", " };
+        format!("{findings}{}, {}", counted(self.conclusion.scenarios, "scenario"), console::elapsed(self.elapsed))
+    }
+
+    /// What stands in the way of passing, beside the findings.
+    pub(super) fn obstacles(&self) -> Vec<Remark> {
+        match (self.status(), &self.xfail) {
+            (Status::UnexpectedlySafe, Some(reason)) => vec![Remark::new(
+                format!("nothing went wrong, although it is marked `xfail`: {reason}"),
+                "if the bug is fixed, remove the `xfail`",
+            )],
+            (Status::NoVerdict, _) => self.doubts(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The doubts, with those that have one remedy told as one: a single leak keeps every fault from firing.
+    fn doubts(&self) -> Vec<Remark> {
+        let alike = self.conclusion.doubts.chunk_by(|a, b| a.help.is_some() && a.help == b.help);
+        let told = alike.flat_map(|doubts| match doubts {
+            [first, rest @ ..] if rest.len() > 2 => {
+                vec![Remark {
+                    message: format!("{} (and {} more like it)", first.message, rest.len()),
+                    ..first.clone()
+                }]
+            }
+            few => few.to_vec(),
+        });
+        told.collect()
+    }
+
+    /// The labelled lines under the verdict.
+    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
+        let (status, conclusion) = (self.status(), &self.conclusion);
+        let (mut facts, doubts) = (Vec::new(), self.doubts());
+        let mut remarks: Vec<(&str, &Remark)> = Vec::new();
+        if let (Status::ExpectedUnsafe, Some(reason)) = (status, &self.xfail) {
+            facts.push(("xfail", reason.clone()));
+        }
+        if status == Status::Skipped {
+            remarks.extend(conclusion.skipped.iter().map(|why| ("reason", why)));
+        } else if conclusion.scenarios > 0 {
+            facts.push(("searched", self.coverage()));
+            let fired: Vec<&str> = self.faults_fired().into_iter().map(|(kind, _)| kind.name()).collect();
+            facts.extend((!fired.is_empty()).then(|| ("faults", fired.join(", "))));
+            let invariants = conclusion.invariants.iter();
+            facts.extend(invariants.map(|(name, clauses)| ("invariant", format!("{name}: {}", standings(clauses)))));
+            remarks.extend(conclusion.notes.iter().map(|note| ("note", note)));
+        }
+        if status != Status::NoVerdict {
+            remarks.extend(doubts.iter().map(|doubt| ("note", doubt)));
+        }
+        for (label, remark) in remarks {
+            facts.push((label, remark.message.clone()));
+            facts.extend(remark.help.map(|help| ("help", help.to_owned())));
+        }
+        facts
+    }
+
+    pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
+        match &self.behaviour {
+            Some(rerun) => launch.spell(rerun),
+            None => launch.rerun(&self.target.path, &witness.scenario, self.plan.time_limit),
+        }
+    }
+}
+
+/// Such as "fail (cap); pass (backoff, jitter)".
+fn standings(clauses: &BTreeMap<String, Standing>) -> String {
+    let groups = [(Standing::Fail, "fail"), (Standing::Pass, "pass"), (Standing::NotExercised, "not exercised")];
+    let parts = groups.into_iter().filter_map(|(standing, word)| {
+        let names: Vec<&str> =
+            clauses.iter().filter(|(_, rated)| **rated == standing).map(|(clause, _)| clause.as_str()).collect();
+        match names.as_slice() {
+            [] => None,
+            [""] => Some(word.to_owned()),
+            names => Some(format!("{word} ({})", names.join(", "))),
+        }
+    });
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+/// The word in front of a finding.
+pub(super) fn grade(witness: &Witness) -> &'static str {
+    if witness.is_allowed { "allowed" } else { witness.finding.code.severity().name() }
+}
+
+/// What there is to say under a finding's story.
+pub(super) fn notes(witness: &Witness) -> impl Iterator<Item = &str> {
+    const UNCONFIRMED: &str =
+        "this did not come back when the scenario was run again, so it is not reproducible at will";
+    let notes = witness.finding.notes.iter().map(String::as_str).take(MAX_NOTES);
+    notes.chain((witness.is_confirmed == Some(false)).then_some(UNCONFIRMED))
+}
