@@ -26,8 +26,12 @@ pub(super) fn replacement<'t>(host: &Host<'t>, gate: Call<'t>) -> Judged<Option<
         Some(payload) => gate.args().filter(|(name, _)| name == payload).collect(),
         None => gate.args().filter(|(_, old)| shape(old) == shape(new) && *old != gate.identity()).collect(),
     };
-    match candidates[..] {
-        [(argument, old)] => Ok(Some(Replacement { argument, old, new })),
+    match (&candidates[..], &host.contract.payload) {
+        (&[(argument, old)], _) => Ok(Some(Replacement { argument, old, new })),
+        (_, Some(payload)) => {
+            let known: Vec<_> = gate.args().map(|(name, _)| name).collect();
+            Err(format!("{gate} has no argument `{payload}` for `payload`; its arguments are {known:?}").into())
+        }
         _ => Err(format!("it is not clear which argument of {gate} became {new}: name it with `.payload(..)`").into()),
     }
 }

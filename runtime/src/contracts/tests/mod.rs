@@ -1,6 +1,8 @@
 //! Contracts that do not fit their program, and traces that no small program makes.
 //! Each clause meets real programs, buggy and correct, in `examples/contracts`.
 
+mod options;
+
 use std::time::Duration;
 
 use serde_json::json;
