@@ -86,9 +86,11 @@ impl Patience {
 
     /// Whether a thread that a delivery started would have gone on within `redeliver_after`, had we waited.
     pub fn leaves_work_unseen(&self, state: &State, rest: &Rest) -> bool {
-        let too_long = state.background_limit()..state.options.redeliver_after;
-        let mut own = rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread));
-        rest.is_forced || own.any(|other| matches!(other.wait, Wait::Sleep(length) if too_long.contains(&length)))
+        let is_cut_off = |other: &Waiting| {
+            let length = if let Wait::Sleep(length) = other.wait { Some(length) } else { other.wait.limit() };
+            length.is_some_and(|length| length < state.options.redeliver_after)
+        };
+        rest.is_forced || rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread)).any(is_cut_off)
     }
 
     pub fn note_clock_moved(&mut self) {

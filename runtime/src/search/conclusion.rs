@@ -181,8 +181,8 @@ impl Conclusion {
                 "call it where the fake answers",
             )),
             Obstacle::UnseenWork => self.note(Remark::new(
-                "a background thread took too much real time to wait for, so what it does later was not seen",
-                "have it wait with `retrial::clock::sleep`, or raise `--timeout`",
+                "a background thread was still running or waiting in real time, so what it does later was not seen",
+                "if it calls a site, have it wait with `retrial::clock::sleep`",
             )),
             Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
         }

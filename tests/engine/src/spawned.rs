@@ -68,6 +68,16 @@ async fn long_real_sleep_beside_a_backoff() -> Result<()> {
     keyed_async("a").await
 }
 
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn thread_that_polls_for_ever() -> Result<()> {
+    thread::spawn(|| {
+        loop {
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+    keyed("a")
+}
+
 async fn relay_later(_: &()) {
     for _ in 0..2 {
         tokio::spawn(async {

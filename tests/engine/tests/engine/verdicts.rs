@@ -93,6 +93,7 @@ fn what_harms_no_counted_effect_is_a_warning() {
 fn what_could_not_be_searched_is_said() {
     for (target, verdict, key, words) in [
         ("long_real_sleep_beside_a_backoff", "safe", "notes", "was not seen"),
+        ("thread_that_polls_for_ever", "safe", "notes", "was not seen"),
         ("real_timeout_too_long_to_wait_for", "safe", "notes", "did not make it expire"),
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
         ("nothing_works", "safe", "notes", "fails even with no fault"),
