@@ -155,12 +155,11 @@ enum State<'t> {
     },
     Probing {
         successes: usize,
+        /// The probe that began or ended last.
+        latest: Call<'t>,
     },
     /// After an outcome that breakers count in different ways. It may be open from `since`.
-    Unsure {
-        since: Call<'t>,
-        failures: Vec<Call<'t>>,
-    },
+    Unsure { since: Call<'t>, failures: Vec<Call<'t>> },
     /// The model and the breaker have parted, and what follows says nothing.
     Parted,
 }
@@ -208,7 +207,7 @@ impl<'t> Model<'_, 't> {
                     self.judgement.pass(QUIET);
                 }
                 self.judgement.pass(PROBES);
-                self.state = State::Probing { successes: 0 };
+                self.state = State::Probing { successes: 0, latest: call };
             }
             State::Probing { .. } if self.counted.len() >= self.contract.probes => {
                 let (count, limit) = (self.counted.len() + 1, self.contract.probes);
@@ -252,7 +251,11 @@ impl<'t> Model<'_, 't> {
                 (OPENS, [failures.as_slice(), &[rejection]].concat(), message)
             }
             State::Open { cause, latest_failure, .. } if overdue(*latest_failure) => stuck(cause[cause.len() - 1]),
-            State::Unsure { since, .. } if self.counted.is_empty() && overdue(since.ended()) => stuck(*since),
+            State::Unsure { since, .. } | State::Probing { latest: since, .. }
+                if self.counted.is_empty() && overdue(since.ended()) =>
+            {
+                stuck(*since)
+            }
             State::Open { seen, .. } => {
                 *seen = true;
                 self.judgement.pass(OPENS);
@@ -276,8 +279,8 @@ impl<'t> Model<'_, 't> {
             }
             state @ State::Open { .. } => state,
             _ if unclear || !counts => State::Unsure { since: call, failures: Vec::new() },
-            State::Probing { successes } if call.succeeded() && successes + 1 < self.contract.closes_after => {
-                State::Probing { successes: successes + 1 }
+            State::Probing { successes, .. } if call.succeeded() && successes + 1 < self.contract.closes_after => {
+                State::Probing { successes: successes + 1, latest: call }
             }
             State::Probing { .. } if call.succeeded() => State::Closed { failures: Vec::new(), by: Some(call) },
             State::Probing { .. } => State::open(vec![call], true),

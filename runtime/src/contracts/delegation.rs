@@ -231,7 +231,9 @@ impl Delegation {
         let shown: Vec<_> = shown.collect();
         let mut placed = Vec::new();
         for task in order.iter().filter_map(|id| tasks.with_identity(id).filter(Call::succeeded).last().copied()) {
-            let output = self.output(task).ok();
+            // A task may return nothing, but a field that no task has is misspelt.
+            let is_misspelt = self.output_field.is_some() && tasks.iter().all(|any| self.output(*any).is_err());
+            let output = if is_misspelt { Some(self.output(task)?) } else { self.output(task).ok() };
             let whole = |wanted: &Value| shown.iter().position(|part| *part == wanted).map(|item| (item, 0));
             let within = |wanted: &Value| {
                 shown.iter().enumerate().find_map(|(item, part)| Some((item, part.as_str()?.find(wanted.as_str()?)?)))

@@ -78,6 +78,12 @@ fn closes_after_keeps_the_breaker_on_trial() {
     assert_eq!(broken(&after(circuit(), 1, reopens)), ["success_closes"]);
     assert_eq!(broken(&after(circuit().closes_after(2), 1, reopens)), NONE);
     assert_eq!(broken(&after(circuit().closes_after(2), 2, reopens)), ["success_closes"]);
+
+    let stays_half_open: fn(&mut Sketch) = |sketch| {
+        sketch.wait(2_000);
+        reject(sketch);
+    };
+    assert_eq!(broken(&after(circuit().closes_after(2), 1, stays_half_open)), ["probes_after_cooldown"]);
 }
 
 #[test]
@@ -132,6 +138,7 @@ fn output_field_lets_outputs_be_found_in_the_wrong_order() {
     };
     let whole = delegation("agent").output_order("digest", ["news", "sport"]);
     assert_eq!(exercised(&judged(&whole, story)), NONE);
+    assert_invalid(&judged(&whole.clone().output_field("txet"), story), "see `output_field`");
     assert_eq!(broken(&judged(&whole.output_field("text"), story)), ["output_order"]);
 }
 
