@@ -22,6 +22,15 @@ pub fn measure(runs: usize, command: &mut Command) -> Result<Measured> {
 }
 
 fn measure_once(command: &mut Command) -> Result<Measured> {
+    // A child's peak starts out as its parent's, so this process frees what it can and resets its own.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: malloc_trim has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    // A harness that cargo started asks cargo how to word its rerun lines. Here it is started directly.
+    command.env_remove("CARGO_MANIFEST_DIR");
     let started = Instant::now();
     let mut child = command.stdout(Stdio::piped()).spawn().with_context(|| format!("starting {command:?}"))?;
     let mut output = Vec::new();
