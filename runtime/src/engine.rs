@@ -6,10 +6,10 @@ pub use crate::format::{FORMAT_VERSION, Unreadable, decode as decode_text, read_
 pub use crate::ledger::{Booking, Ledger};
 pub use crate::metrics::Metrics;
 pub use crate::model::{
-    Actor, Body, Code, Delivery, Ending, FaultKind, FaultSet, Finding, Injected, Location, Moment, Operation,
-    Recording, Severity, Site, SiteKind, path_ends_with,
+    Actor, Body, Code, Delivery, Ending, FaultKind, FaultSet, Finding, Injected, Location, Operation, Recording,
+    Severity, Site, SiteKind, path_ends_with,
 };
-pub use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant, Registry, Shared, Target, TargetOptions};
+pub use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant, Registry, Shared, Target};
 pub use crate::run::{Change, Journal, Obstacle, Settings, Stop, Work, blank_recording, run, sees_threads, warm_up};
 pub use crate::scenario::{Detail, Scenario, Step, message_place};
 pub use crate::search::{

@@ -125,7 +125,7 @@ fn failure(outcome: &Outcome, scenario: &Scenario) -> Option<String> {
     }
     let recording = outcome.recording.as_ref()?;
     let message = recording.unacknowledged().next()?;
-    let cause = match recording.deliveries.iter().rfind(|delivery| delivery.message == message)?.ending() {
+    let cause = match recording.last_ending(message) {
         Some(Ending::Failed(text) | Ending::Panicked(text)) => format!(": {text}"),
         _ => String::new(),
     };

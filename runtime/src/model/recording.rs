@@ -212,6 +212,11 @@ impl Recording {
             .any(|delivery| delivery.message == message && delivery.ending() == Some(&Ending::Acknowledged))
     }
 
+    /// How the latest delivery of `message` ended, if it did.
+    pub fn last_ending(&self, message: u32) -> Option<&Ending> {
+        self.deliveries.iter().rfind(|delivery| delivery.message == message)?.ending()
+    }
+
     /// The messages that no delivery acknowledged.
     pub fn unacknowledged(&self) -> impl Iterator<Item = u32> {
         (1..=self.messages).filter(|message| !self.is_acknowledged(*message))

@@ -27,9 +27,7 @@ pub(super) fn unacknowledged(baseline: &Recording) -> Remark {
             _ => Remark::plain("the run with no fault did not end"),
         };
     };
-    let last =
-        baseline.deliveries.iter().rfind(|delivery| delivery.message == message).and_then(|delivery| delivery.ending());
-    let cause = match last {
+    let cause = match baseline.last_ending(message) {
         Some(Ending::Failed(error)) => format!(": it failed with `{error}`"),
         Some(Ending::Panicked(panic)) => format!(": it panicked with `{panic}`"),
         _ => String::new(),
