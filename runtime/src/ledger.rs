@@ -85,35 +85,25 @@ impl<'a> Ledger<'a> {
     pub fn knowing(recording: &'a Recording, known_wrappers: &'a [String]) -> Self {
         let operations = &recording.operations;
         let mut wrappers: Vec<&str> = known_wrappers.iter().map(String::as_str).collect();
-        // A lease or a log line inside a write does not stand in for it: no finding could come of it.
-        for inner in operations.iter().filter(|call| is_write(call) && !(call.site.may_repeat && call.site.may_skip)) {
-            let ancestors = std::iter::successors(inner.parent, |outer| operations[*outer].parent);
-            for outer in ancestors.map(|outer| &operations[outer]).filter(|outer| is_write(outer)) {
-                // A write that calls itself is the real thing at the innermost level.
-                if outer.site.path != inner.site.path && !wrappers.contains(&outer.site.path.as_str()) {
-                    wrappers.push(&outer.site.path);
+        let mut bookings = vec![Booking::Nothing; operations.len()];
+        // Each write's index, behind what says when it lands.
+        let mut writes = Vec::with_capacity(operations.len());
+        for (index, call) in operations.iter().enumerate().filter(|(_, call)| is_write(call)) {
+            writes.push((call.suffered(FaultKind::LateWrite), call.landed.unwrap_or(call.began).tick, index));
+            // A write that calls itself is the real thing at the innermost level.
+            if let Some(outer) = call.parent.filter(|outer| operations[*outer].site == call.site) {
+                bookings[outer] = Booking::Wrapper;
+            }
+            for outer in wrappers_of(call, operations) {
+                if !wrappers.contains(&outer) {
+                    wrappers.push(outer);
                 }
             }
         }
-        let mut ledger = Self {
-            recording,
-            bookings: vec![Booking::Nothing; operations.len()],
-            accounts: Vec::new(),
-            wrappers,
-            keys: HashMap::new(),
-        };
-        for outer in
-            operations.iter().filter_map(|call| call.parent.filter(|outer| operations[*outer].site == call.site))
-        {
-            ledger.bookings[outer] = Booking::Wrapper;
-        }
+        writes.sort_unstable();
 
-        let mut writes: Vec<usize> = (0..operations.len()).filter(|index| is_write(&operations[*index])).collect();
-        writes.sort_by_key(|index| {
-            let call = &operations[*index];
-            (call.suffered(FaultKind::LateWrite), call.landed.unwrap_or(call.began).tick)
-        });
-        for index in writes {
+        let mut ledger = Self { recording, bookings, accounts: Vec::new(), wrappers, keys: HashMap::new() };
+        for (.., index) in writes {
             if ledger.bookings[index] != Booking::Wrapper {
                 ledger.bookings[index] = ledger.book(index);
             }
@@ -208,11 +198,22 @@ impl<'a> Ledger<'a> {
 
     fn account(&mut self, site: &'a Site) -> &mut Account<'a> {
         let position = self.accounts.iter().position(|account| account.effect == site.effect).unwrap_or_else(|| {
-            self.accounts.push(Account { effect: &site.effect, units: Vec::new(), by_fingerprint: HashMap::default() });
+            // Where there are many calls, they are mostly of one site, and growing would touch twice the memory.
+            let room = if self.accounts.is_empty() { self.bookings.len() } else { 0 };
+            let by_fingerprint = HashMap::with_capacity_and_hasher(room, Fingerprints::default());
+            self.accounts.push(Account { effect: &site.effect, units: Vec::with_capacity(room), by_fingerprint });
             self.accounts.len() - 1
         });
         &mut self.accounts[position]
     }
+}
+
+/// The paths of the other write sites that `inner` is nested in and stands in for.
+fn wrappers_of<'a>(inner: &'a Operation, operations: &'a [Operation]) -> impl Iterator<Item = &'a str> {
+    // A lease or a log line inside a write does not stand in for it: no finding could come of it.
+    let parent = inner.parent.filter(|_| !(inner.site.may_repeat && inner.site.may_skip));
+    let ancestors = std::iter::successors(parent, |outer| operations[*outer].parent).map(|outer| &operations[outer]);
+    ancestors.filter(|outer| is_write(outer) && outer.site.path != inner.site.path).map(|outer| &*outer.site.path)
 }
 
 fn is_write(call: &Operation) -> bool {

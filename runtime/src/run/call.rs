@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use super::passage::{Died, Passage};
-pub use super::state::active;
-use super::state::{self, lock};
+pub use super::sync::active;
+use super::sync::{self, lock};
 pub use super::unwind::freeze;
 use super::{caller, nesting, unwind};
 use crate::model::{ErrorClass, Fault, FaultKind, Usage, Value, Verdict};
@@ -102,7 +102,7 @@ impl Call {
 
     /// Waits for the call's turn. A crash unwinds from here.
     pub fn enter(&mut self) -> Entry {
-        state::block_on(caller::home(), |state, waker| self.0.poll_enter(state, waker)).unwrap_or_else(|Died| {
+        sync::block_on(caller::home(), |state, waker| self.0.poll_enter(state, waker)).unwrap_or_else(|Died| {
             unwind::die();
             Entry::Dead(Fault::new(FaultKind::Refusal, ErrorClass::Retryable))
         })
@@ -117,7 +117,7 @@ impl Call {
 
     /// Runs the body, or one poll of it, so that the calls it makes are known to be nested.
     pub fn within<T>(&self, body: impl FnOnce() -> T) -> T {
-        nesting::within(self.0.index(), self.0.is_write(), self.0.is_async(), body)
+        nesting::within(self.0.enclosure(), body)
     }
 
     /// Records the body's result. With a fault, the caller is to get what that builds instead.
@@ -135,7 +135,7 @@ impl Call {
 
     /// Waits out a fault that comes after the body. A crash unwinds from here.
     pub fn leave(&mut self) {
-        if state::block_on(caller::home(), |state, waker| self.0.poll_leave(state, waker)).is_err() {
+        if sync::block_on(caller::home(), |state, waker| self.0.poll_leave(state, waker)).is_err() {
             unwind::die();
         }
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::host::{self, Job, Local};
 use super::outcome::{Change, Stop};
-use super::state::{State, lock};
+use super::state::State;
+use super::sync::lock;
 use super::turns::{Duty, WORKERS};
 use crate::model::{Actor, Delivery, Ending, FaultKind, FaultSet};
 use crate::registry::{Hooks, Inputs, Shared};

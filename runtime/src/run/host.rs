@@ -9,13 +9,15 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::os::{self, ThreadId};
 use super::outcome::Stop;
-use super::state::{self, Signal, State, lock};
+use super::state::State;
+use super::sync::{self, Signal, lock};
 use super::{caller, unwind};
 use crate::model::{Actor, Ending};
 use crate::registry::Called;
@@ -84,19 +86,12 @@ impl Host {
     }
 }
 
-/// Runs and ends two threads. The C library keeps their stacks and heaps for the next ones, so that
-/// a forked process need not map its own.
+/// Runs and ends some threads. The C library keeps two stacks for the next ones, so that a forked process
+/// need not map its own, and the loader binds what threads and unwinding call.
 pub(super) fn warm_up() {
-    let both_run = std::sync::Barrier::new(2);
-    std::thread::scope(|scope| {
-        let start = || std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || _ = both_run.wait());
-        let Ok(first) = start() else { return };
-        match start() {
-            Ok(second) => drop(second.join()),
-            Err(_) => drop(both_run.wait()),
-        }
-        drop(first.join());
-    });
+    let builder = || std::thread::Builder::new().stack_size(STACK_BYTES);
+    let unwind = move || builder().spawn(|| unwind::shielded(|| {})).map(|inner| drop(inner.join()));
+    drop(builder().spawn(move || unwind().and_then(|()| unwind())).map(JoinHandle::join));
 }
 
 /// Starts a host with its first job.
@@ -192,7 +187,7 @@ impl Local {
         };
         match &self.runtime {
             Some(runtime) => runtime.block_on(poll_fn(|cx| poll(&mut lock(), cx.waker()))),
-            None => state::block_on(Some(self.id), poll),
+            None => sync::block_on(Some(self.id), poll),
         }
     }
 

@@ -17,6 +17,7 @@ mod outcome;
 mod passage;
 mod patience;
 mod state;
+mod sync;
 mod turns;
 mod unwind;
 mod watch;
@@ -28,7 +29,8 @@ pub use outcome::{Change, Checked, Hang, HangCause, Journal, Obstacle, Run, Stop
 
 use self::caller::Caller;
 use self::lifecycle::Lifecycle;
-use self::state::{State, lock};
+use self::state::State;
+use self::sync::lock;
 use self::turns::Until;
 use crate::model::{FaultSet, Recording};
 use crate::registry::{Hooks, Registry, Target};
@@ -89,7 +91,7 @@ pub fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journ
     let script = Script::new(scenario, settings.given, settings.wanted);
     let recording =
         Recording { operations: Vec::with_capacity(settings.expected_calls), ..blank_recording(target, scenario) };
-    State::install(target.options, settings, recording, script, journal);
+    sync::install(State::new(target.options, settings, recording, script, journal));
     unwind::install_hook();
     match work {
         Work::Prepare => Lifecycle::new(hooks).prepare(),
@@ -124,7 +126,7 @@ pub(crate) fn sleep(length: Duration) {
     let ticket = (!caller.is_dead(&state)).then(|| state.turns.enqueue(caller, Until::Time(until)));
     drop(state);
     let is_dead = ticket.is_none_or(|ticket| {
-        state::block_on(caller::home(), |state, waker| state.turns.poll(ticket, waker).map(|()| caller.is_dead(state)))
+        sync::block_on(caller::home(), |state, waker| state.turns.poll(ticket, waker).map(|()| caller.is_dead(state)))
     });
     if is_dead {
         unwind::die();

@@ -9,7 +9,8 @@ use std::cell::Cell;
 use tokio::task::{self, LocalSet};
 
 use super::os;
-use super::state::{State, lock};
+use super::state::State;
+use super::sync::lock;
 use crate::model::Actor;
 
 thread_local! {
@@ -20,14 +21,26 @@ thread_local! {
 /// A body that has started and not stopped.
 pub(super) struct OpenBody {
     pub operation: usize,
+    /// What the threads that it starts inherit, if they are marked.
+    mark: Option<usize>,
     /// For each time that it has run: task ids from before and after. Those between are its own.
     spawned: Vec<(task::Id, Option<task::Id>)>,
 }
 
 impl OpenBody {
-    pub fn new(operation: usize) -> Self {
-        Self { operation, spawned: Vec::new() }
+    pub fn new(operation: usize, marks_threads: bool) -> Self {
+        Self { operation, mark: marks_threads.then(|| mark_of(operation)), spawned: Vec::new() }
     }
+}
+
+/// A body that is about to run, and how much to note about what it starts.
+#[derive(Clone, Copy)]
+pub(super) struct Enclosure {
+    pub operation: Option<usize>,
+    pub tracks_tasks: bool,
+    pub marks_threads: bool,
+    /// Whether other code runs on its thread before it has ended.
+    pub is_polled: bool,
 }
 
 /// Where a call comes from, as far as its own thread knows.
@@ -55,7 +68,7 @@ impl Provenance {
             Self::Task(id) => {
                 open.spawned.iter().any(|(before, after)| *before < id && after.is_none_or(|after| id < after))
             }
-            Self::Thread(mark) => mark == mark_of(open.operation),
+            Self::Thread(mark) => open.mark == Some(mark),
             Self::Body(_) | Self::Nowhere => false,
         };
         if let Self::Body(parent) = self {
@@ -77,8 +90,8 @@ fn next_task_id() -> task::Id {
     LocalSet::new().spawn_local(async {}).id()
 }
 
-/// Runs the body of `operation`, or one poll of it. With `tracks_spawns`, what it starts is noted too.
-pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, is_poll: bool, body: impl FnOnce() -> T) -> T {
+/// Runs a body, or one poll of it.
+pub(super) fn within<T>(enclosure: Enclosure, body: impl FnOnce() -> T) -> T {
     struct Leave {
         enclosing: Option<usize>,
         mark: Option<usize>,
@@ -102,13 +115,14 @@ pub(super) fn within<T>(operation: Option<usize>, tracks_spawns: bool, is_poll: 
         }
     }
 
+    let Enclosure { operation, tracks_tasks, marks_threads, is_polled } = enclosure;
     let enclosing = ENCLOSING.replace(operation);
-    let mark = operation.filter(|_| tracks_spawns).map(|operation| os::mark_body(mark_of(operation)));
+    let mark = operation.filter(|_| marks_threads).map(|operation| os::mark_body(mark_of(operation)));
     let leave = Leave {
         enclosing,
         // The mark of a body that has ended matches no open one, so a system call can be saved.
-        mark: mark.filter(|_| is_poll || enclosing.is_some()),
-        has_tasks: tracks_spawns && tokio::runtime::Handle::try_current().is_ok(),
+        mark: mark.filter(|_| is_polled || enclosing.is_some()),
+        has_tasks: tracks_tasks && tokio::runtime::Handle::try_current().is_ok(),
     };
     if leave.has_tasks {
         note(|spawned, id| spawned.push((id, None)));

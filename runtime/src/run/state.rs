@@ -1,9 +1,7 @@
-//! The one process-wide record of the running scenario, and how threads wait on it.
+//! The one process-wide record of the running scenario.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Wake, Waker};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::host::{Host, HostId};
@@ -12,20 +10,9 @@ use super::os::ThreadId;
 use super::outcome::{Change, Journal, Obstacle, Stop};
 use super::turns::{Duty, Turns};
 use super::{Settings, call::Answer};
-use crate::model::{Actor, Ending, Moment, Operation, Recording, Site};
+use crate::model::{Actor, Ending, Moment, Recording, Site};
 use crate::registry::{Registry, TargetOptions};
 use crate::scenario::Script;
-
-static ACTIVE: AtomicBool = AtomicBool::new(false);
-static STATE: Mutex<Option<State>> = Mutex::new(None);
-/// Wakes the conductor.
-static CHANGED: Condvar = Condvar::new();
-
-/// Whether this process is running a scenario. This is all that a shim costs outside one.
-#[inline]
-pub fn active() -> bool {
-    ACTIVE.load(Ordering::Relaxed)
-}
 
 /// Which part of a scenario is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +37,8 @@ pub(super) struct State {
     /// Counts the times that a thread came to rest or left it. A look at the threads is good only
     /// if this did not change meanwhile.
     pub epoch: u64,
+    /// Whether the conductor is to be woken when the state is next unlocked.
+    pub has_news: bool,
     /// Counts what is recorded, and so shows whether the scenario makes progress.
     pub ticks: u32,
     real_start: Instant,
@@ -61,6 +50,8 @@ pub(super) struct State {
     pub open_bodies: Vec<OpenBody>,
     /// Calls that are nested in a body by way of a task or thread, while that body is open.
     pub handed_over: Vec<usize>,
+    /// Whether any thread but a host's own has called a site.
+    pub threads_call_sites: bool,
     /// Threads of a crashed worker that outlived it idle. They can only be a pool in a static.
     pub survivors: Vec<ThreadId>,
     pub longest_key_ttl: Option<Duration>,
@@ -74,15 +65,15 @@ pub(super) struct State {
 }
 
 impl State {
-    /// Makes this process a scenario's. It stays one until it exits.
-    pub fn install(
+    /// The state before `setup`.
+    pub fn new(
         options: &'static TargetOptions,
         settings: Settings,
         recording: Recording,
         script: Script,
         journal: Option<Journal>,
-    ) {
-        let state = Self {
+    ) -> Self {
+        Self {
             options,
             settings,
             phase: Phase::Setup,
@@ -91,6 +82,7 @@ impl State {
             hosts: Vec::new(),
             turns: Turns::default(),
             epoch: 0,
+            has_news: false,
             ticks: 0,
             real_start: Instant::now(),
             occurrences: vec![0; Registry::get().sites.len()],
@@ -98,6 +90,7 @@ impl State {
             answers: HashMap::new(),
             open_bodies: Vec::new(),
             handed_over: Vec::new(),
+            threads_call_sites: false,
             survivors: Vec::new(),
             longest_key_ttl: None,
             linger_until: Duration::ZERO,
@@ -105,9 +98,7 @@ impl State {
             obstacles: Vec::new(),
             stop: None,
             journal,
-        };
-        assert!(lock().0.replace(state).is_none(), "a process runs only one scenario");
-        ACTIVE.store(true, Ordering::SeqCst);
+        }
     }
 
     /// The scenario's clock.
@@ -127,15 +118,6 @@ impl State {
             self.excused += length;
         }
         self.now() + length
-    }
-
-    /// Adds a call to the recording, and gives its index.
-    pub fn record(&mut self, mut operation: Operation) -> usize {
-        operation.began.tick = self.moment().tick;
-        self.recording.operations.push(operation);
-        let index = self.recording.operations.len() - 1;
-        self.note(Change::Operation(index));
-        index
     }
 
     /// Tells the journal, if there is one, so that what has happened outlives this process.
@@ -183,84 +165,6 @@ impl State {
     /// Lets the conductor know that it may have something to do.
     pub fn changed(&mut self) {
         self.epoch += 1;
-        CHANGED.notify_one();
-    }
-}
-
-/// Access to the state. No user code runs while it is held.
-pub(super) struct Guard(MutexGuard<'static, Option<State>>);
-
-pub(super) fn lock() -> Guard {
-    Guard(STATE.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// Whether the futex at this address is the one that guards the state.
-pub(super) fn is_state_lock(futex: usize) -> bool {
-    futex.checked_sub((&raw const STATE).addr()).is_some_and(|offset| offset < size_of_val(&STATE))
-}
-
-impl Guard {
-    /// For the conductor: waits until something changes, or for `limit`.
-    pub fn wait_for_change(self, limit: Duration) -> Self {
-        Self(CHANGED.wait_timeout(self.0, limit).unwrap_or_else(PoisonError::into_inner).0)
-    }
-}
-
-impl std::ops::Deref for Guard {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        self.0.as_ref().expect("a scenario is running")
-    }
-}
-
-impl std::ops::DerefMut for Guard {
-    fn deref_mut(&mut self) -> &mut State {
-        self.0.as_mut().expect("a scenario is running")
-    }
-}
-
-/// Blocks and wakes one thread. `thread::park` would steal wake-ups that are meant for the user's code.
-#[derive(Default)]
-pub(super) struct Signal {
-    blocked: Mutex<bool>,
-    woken: Condvar,
-}
-
-impl Signal {
-    fn flag(&self) -> MutexGuard<'_, bool> {
-        self.blocked.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn is_blocked(&self) -> bool {
-        *self.flag()
-    }
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        *self.flag() = false;
-        self.woken.notify_one();
-    }
-}
-
-/// Blocks this thread until `poll` is ready. `home` is the host whose own thread this is, if any.
-pub(super) fn block_on<T>(home: Option<HostId>, mut poll: impl FnMut(&mut State, &Waker) -> Poll<T>) -> T {
-    let mut state = lock();
-    if let Poll::Ready(value) = poll(&mut state, Waker::noop()) {
-        return value;
-    }
-    let signal = home.map_or_else(Arc::default, |host| state.hosts[host].signal.clone());
-    let waker = Waker::from(signal.clone());
-    loop {
-        if let Poll::Ready(value) = poll(&mut state, &waker) {
-            return value;
-        }
-        *signal.flag() = true;
-        state.epoch += 1;
-        drop(state);
-        CHANGED.notify_one();
-        drop(signal.woken.wait_while(signal.flag(), |blocked| *blocked));
-        state = lock();
+        self.has_news = true;
     }
 }

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::task::Poll;
 
-use super::{caller, state};
+use super::{caller, sync};
 
 /// A dead thread that keeps calling sites is in a retry loop that will never end.
 const MAX_CALLS_WHILE_DEAD: u32 = 1_000;
@@ -27,7 +27,7 @@ struct Crash;
 pub fn freeze() -> ! {
     // Waiting in the engine tells the conductor that nothing more will come from here.
     loop {
-        state::block_on(caller::home(), |_, _| Poll::<()>::Pending);
+        sync::block_on(caller::home(), |_, _| Poll::<()>::Pending);
     }
 }
 

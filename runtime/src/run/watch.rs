@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::host::{Host, HostId};
 use super::os::{self, Inspector, ThreadId, Wait, Waiting};
 use super::outcome::{Hang, HangCause, Stop};
-use super::state::{Guard, State, is_state_lock, lock};
+use super::state::State;
+use super::sync::{Guard, is_state_lock, lock};
 
 /// Threads that compute for this long without reaching a site may be spinning until another moves.
 const SPIN_LIMIT: Duration = Duration::from_millis(250);

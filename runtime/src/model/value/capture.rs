@@ -23,6 +23,9 @@ impl Value {
     /// The value through `Serialize`. None if that fails, as for a map with struct keys.
     pub(crate) fn serialized(value: &(impl Serialize + ?Sized)) -> Option<Self> {
         let shape = match serde_json::to_value(value) {
+            // The commonest values need no check against the limits.
+            Ok(Json::Null) => return Some(Self(Shape::Null)),
+            Ok(Json::Number(number)) => return Some(Self(number_shape(&number))),
             Ok(json) => Self::from_json(json).0,
             // 128-bit integers can be written as JSON text, but not held in a JSON value.
             Err(_) => Shape::Text(serde_json::to_string(value).ok()?),
@@ -116,20 +119,23 @@ impl Value {
         Self(match json {
             Json::Null => Shape::Null,
             Json::Bool(value) => Shape::Bool(value),
-            Json::Number(number) => match (number.as_i128(), number.as_f64()) {
-                (Some(value), _) => match value.unsigned_abs().try_into() {
-                    Ok(magnitude) => Shape::Int { is_negative: value < 0, magnitude },
-                    Err(_) => Shape::Text(number.to_string()),
-                },
-                (None, Some(value)) => Shape::Float(value),
-                (None, None) => Shape::Text(number.to_string()),
-            },
+            Json::Number(number) => number_shape(&number),
             Json::String(text) => Shape::Text(text),
             Json::Array(items) => Shape::List(items.into_iter().map(Self::from_json).collect()),
             Json::Object(fields) => marker(&fields).unwrap_or_else(|| {
                 Shape::Map(fields.into_iter().map(|(name, value)| (name, Self::from_json(value))).collect())
             }),
         })
+    }
+}
+
+#[inline]
+fn number_shape(number: &serde_json::Number) -> Shape {
+    match (number.as_u64(), number.as_i64()) {
+        (Some(magnitude), _) => Shape::Int { is_negative: false, magnitude },
+        (_, Some(value)) => Shape::Int { is_negative: value < 0, magnitude: value.unsigned_abs() },
+        // With serde_json's `arbitrary_precision`, an integer may be too wide for a float to keep apart.
+        _ => number.as_f64().filter(|_| number.is_f64()).map_or_else(|| Shape::Text(number.to_string()), Shape::Float),
     }
 }
 

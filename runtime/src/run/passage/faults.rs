@@ -1,7 +1,7 @@
 //! Where a call asks the script what is to happen, and what each answer does to it.
 
 use super::{Passage, Stage};
-use crate::model::{Ending, Fault, FaultKind, FaultSet, Injected, Moment};
+use crate::model::{Ending, Fault, FaultKind, FaultSet, Injected};
 use crate::run::outcome::Change;
 use crate::run::state::{Phase, State};
 use crate::run::turns::{Duty, Until};
@@ -30,10 +30,7 @@ impl Passage {
         if !has_stalled {
             state.occurrences[self.counter] += 1;
             self.occurrence = state.occurrences[self.counter];
-            let (occurrence, tick) = (self.occurrence, state.moment().tick);
-            let operation = self.operation(state);
-            operation.arrived = Moment { tick, ..operation.began };
-            operation.occurrence = occurrence;
+            self.draft.arrived.tick = state.moment().tick;
         }
         if let Some(answers) = self.question.and_then(|question| state.answers.get(&question)) {
             self.labels = vec![String::new(); answers.len()];
@@ -44,7 +41,7 @@ impl Passage {
         self.pick = state.script.pick(&point);
         self.stage = Stage::OfferTurn;
         if let Some(pick) = self.pick {
-            self.operation(state).faults.push(Injected { kind: pick.kind, after: false });
+            self.draft.faults.push(Injected { kind: pick.kind, after: false });
             if pick.kind == FaultKind::Latency {
                 self.stall(state, pick, Stage::AwaitTurn);
             }

@@ -2,19 +2,24 @@
 
 mod faults;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
 use super::call::{Arrival, Entry, Failure, Returned};
 use super::caller::Caller;
-use super::nesting::{OpenBody, Provenance};
+use super::nesting::{Enclosure, OpenBody, Provenance};
 use super::outcome::{Change, Hang, HangCause, Obstacle, Stop};
 use super::state::{Phase, State};
 use super::turns::{Ticket, Until};
 use super::{MAX_CALLS, nesting, unwind};
-use crate::model::{Actor, Body, Fault, FaultKind, FaultSet, Operation, Site, SiteKind, Value};
+use crate::model::{Actor, Body, Fault, FaultKind, FaultSet, Injected, Moment, Operation, Site, SiteKind, Value};
 use crate::registry::Registry;
 use crate::scenario::Pick;
+
+/// Marking a body's threads takes a system call. After this many calls of a site it is left out, for as long
+/// as no thread but the workers' own has called any site.
+const CALLS_ALWAYS_MARKED: u32 = 16;
 
 /// The caller's worker has crashed.
 pub(super) struct Died;
@@ -22,6 +27,8 @@ pub(super) struct Died;
 /// What a call does next, once its current wait is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
+    Arrive,
+    /// Takes the turn again, after a stall.
     AwaitTurn,
     /// Takes its occurrence number, and learns its fault.
     PickFault,
@@ -35,13 +42,33 @@ enum Stage {
     Closed,
 }
 
+/// What is known about a call until it is in the recording.
+#[derive(Default)]
+struct Draft {
+    args: Vec<(Cow<'static, str>, Value)>,
+    identity: Option<Value>,
+    key: Option<Value>,
+    faults: Vec<Injected>,
+    arrived: Moment,
+}
+
+impl Draft {
+    /// Orders the calls that threads make in a race, so that the order is the same in every run.
+    fn rank(&self, counter: usize) -> u128 {
+        let arguments = || Value::fingerprint_all(self.args.iter().map(|(_, value)| value));
+        (counter as u128) << 96 | self.identity.as_ref().map_or_else(arguments, Value::fingerprint) >> 32
+    }
+}
+
 pub(super) struct Passage {
     caller: Caller,
     provenance: Provenance,
     site: Arc<Site>,
-    /// The operation, until it is in the recording, and then its index there.
-    unrecorded: Option<Operation>,
+    draft: Draft,
+    /// Its index in the recording, once it is there.
     index: Option<usize>,
+    /// Its place in the queue for the turn, unless it is made by the worker's own thread.
+    rank: Option<u128>,
     /// Where the calls of this name are counted.
     counter: usize,
     occurrence: u32,
@@ -52,6 +79,8 @@ pub(super) struct Passage {
     stage: Stage,
     ticket: Option<Ticket>,
     pick: Option<Pick>,
+    /// Whether the threads that its body starts are marked as its own.
+    marks_threads: bool,
 }
 
 impl Passage {
@@ -85,10 +114,9 @@ impl Passage {
             }
             value.filter(|value| !value.is_null())
         };
-        let operation = passage.unrecorded.as_mut()?;
-        (operation.identity, operation.key) = (comparable(arrival.identity), comparable(arrival.key));
-        operation.args = arrival.args;
-        if operation.key.is_some() {
+        let draft = &mut passage.draft;
+        (draft.args, draft.identity, draft.key) = (arrival.args, comparable(arrival.identity), comparable(arrival.key));
+        if draft.key.is_some() {
             state.longest_key_ttl = state.longest_key_ttl.max(site.key_ttl);
         }
         if arrival.question.is_some() {
@@ -113,33 +141,41 @@ impl Passage {
         Some(passage)
     }
 
-    fn new(state: &State, site: Arc<Site>, counter: usize) -> Option<Box<Self>> {
+    fn new(state: &mut State, site: Arc<Site>, counter: usize) -> Option<Box<Self>> {
         let caller = Some(Caller::identify(state)).filter(|caller| caller.is_recorded(state))?;
         if caller.host.is_none() {
             // A pool's thread may have died once, with the worker that started it.
             unwind::set_dying(false);
         }
-        let mut operation = Operation::new(site.clone(), caller.actor);
-        operation.began.elapsed = state.now();
+        state.threads_call_sites |= !caller.at_home;
         Some(Box::new(Self {
             caller,
             provenance: Provenance::current(caller.at_home),
             site,
-            unrecorded: Some(operation),
+            draft: Draft { arrived: Moment { tick: 0, elapsed: state.now() }, ..Draft::default() },
             index: None,
+            rank: None,
             counter,
             occurrence: 0,
             possible: FaultSet::NONE,
             question: None,
             labels: Vec::new(),
-            stage: Stage::AwaitTurn,
+            stage: Stage::Arrive,
             ticket: None,
             pick: None,
+            marks_threads: false,
         }))
     }
 
-    pub fn index(&self) -> Option<usize> {
-        self.index
+    /// What to note about the calls that its body makes.
+    pub fn enclosure(&self) -> Enclosure {
+        Enclosure {
+            operation: self.index,
+            tracks_tasks: self.is_write(),
+            marks_threads: self.marks_threads,
+            // Only an async write can be cancelled.
+            is_polled: self.possible.contains(FaultKind::Cancellation),
+        }
     }
 
     /// The position of the answer that the scenario picked.
@@ -147,13 +183,8 @@ impl Passage {
         self.pick.map_or(0, |pick| pick.answer)
     }
 
-    pub fn is_write(&self) -> bool {
+    fn is_write(&self) -> bool {
         self.site.kind == SiteKind::Write
-    }
-
-    /// Only known for a write.
-    pub fn is_async(&self) -> bool {
-        self.possible.contains(FaultKind::Cancellation)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -164,6 +195,10 @@ impl Passage {
         loop {
             ready!(self.poll_wait(state, waker))?;
             match self.stage {
+                Stage::Arrive => {
+                    self.rank = (!self.caller.at_home).then(|| self.draft.rank(self.counter));
+                    self.await_turn(state, Stage::PickFault);
+                }
                 Stage::AwaitTurn => self.await_turn(state, Stage::PickFault),
                 Stage::PickFault => self.pick_fault(state),
                 Stage::OfferTurn => self.offer_turn(state),
@@ -206,11 +241,8 @@ impl Passage {
         Poll::Ready(Ok(()))
     }
 
-    fn operation<'a>(&'a mut self, state: &'a mut State) -> &'a mut Operation {
-        match (&mut self.unrecorded, self.index) {
-            (Some(operation), _) => operation,
-            (None, index) => &mut state.recording.operations[index.expect("a call is recorded or yet to be")],
-        }
+    fn operation<'a>(&self, state: &'a mut State) -> &'a mut Operation {
+        &mut state.recording.operations[self.index.expect("a call is recorded when it begins")]
     }
 
     fn await_turn(&mut self, state: &mut State, then: Stage) {
@@ -223,21 +255,29 @@ impl Passage {
     }
 
     fn join_queue(&mut self, state: &mut State) {
-        let (counter, at_home) = (self.counter as u128, self.caller.at_home);
-        let operation = self.operation(state);
-        let arguments = || Value::fingerprint_all(operation.args.iter().map(|(_, value)| value));
-        let content = || operation.identity.as_ref().map_or_else(arguments, Value::fingerprint);
-        let rank = (!at_home).then(|| counter << 96 | content() >> 32);
-        self.ticket = Some(state.turns.enqueue(self.caller, Until::Turn { rank }));
+        self.ticket = Some(state.turns.enqueue(self.caller, Until::Turn { rank: self.rank }));
         state.changed();
     }
 
     fn record(&mut self, state: &mut State) {
-        let Some(mut operation) = self.unrecorded.take() else { return };
-        let is_worker = self.caller.actor != Actor::Settle;
-        operation.delivery = state.turns.worker(self.caller.actor).delivery.filter(|_| is_worker);
-        operation.parent = self.provenance.parent(state, self.caller.actor, state.recording.operations.len());
-        let index = state.record(operation);
+        let (actor, index) = (self.caller.actor, state.recording.operations.len());
+        let delivery = state.turns.worker(actor).delivery.filter(|_| actor != Actor::Settle);
+        let parent = self.provenance.parent(state, actor, index);
+        let Draft { args, identity, key, faults, arrived } = std::mem::take(&mut self.draft);
+        let began = Moment { tick: state.moment().tick, ..arrived };
+        state.recording.operations.push(Operation {
+            occurrence: self.occurrence,
+            delivery,
+            parent,
+            args,
+            identity,
+            key,
+            faults,
+            arrived,
+            began,
+            ..Operation::new(self.site.clone(), actor)
+        });
+        state.note(Change::Operation(index));
         self.index = Some(index);
         if index + 1 >= MAX_CALLS {
             state.halt(Stop::Hang(Hang { cause: HangCause::CallLimit, stuck: Vec::new() }));
@@ -266,7 +306,9 @@ impl Passage {
         self.operation(state).body = Body::Interrupted;
         self.stage = Stage::Body;
         if let Some(operation) = self.index {
-            state.open_bodies.push(OpenBody::new(operation));
+            self.marks_threads =
+                self.is_write() && (self.occurrence <= CALLS_ALWAYS_MARKED || state.threads_call_sites);
+            state.open_bodies.push(OpenBody::new(operation, self.marks_threads));
             state.note(Change::Operation(operation));
         }
         Entry::Run
@@ -325,9 +367,9 @@ impl Passage {
             let is_in_nested_call = later.iter().any(|call| call.parent == self.index && call.answered.is_none());
             let gave_up = !is_forced && !is_in_nested_call && !unwind::is_panicking();
             self.land(state, if gave_up { Body::Abandoned } else { Body::Interrupted });
-        } else if self.unrecorded.as_ref().is_some_and(|operation| !operation.faults.is_empty()) {
+        } else if !self.draft.faults.is_empty() {
             // Only a stall has happened to it so far.
-            self.operation(state).faults.retain(|fault| fault.kind == FaultKind::Latency);
+            self.draft.faults.retain(|fault| fault.kind == FaultKind::Latency);
             self.record(state);
         }
         if let Some(index) = self.index {
