@@ -9,7 +9,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use retrial::__engine::Work;
 use tempfile::TempDir;
 
 use super::child::Assignment;
@@ -33,7 +32,7 @@ pub(super) fn lanes(count: usize, arguments: &[OsString], briefing: &[u8]) -> io
     let lane = |_| {
         let (program, folder) = (std::env::current_exe()?, tempfile::Builder::new().prefix("retrial-").tempdir()?);
         fs::write(folder.path().join(BRIEFING), briefing)?;
-        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, prepared: Vec::new() })
+        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, spared: Vec::new() })
             as _)
     };
     (0..count).map(lane).collect()
@@ -80,8 +79,8 @@ struct ExecLane {
     folder: TempDir,
     /// What the context file holds.
     context: Option<Arc<Context>>,
-    /// What `prepare` starts, such as a server, is meant to outlive it.
-    prepared: Vec<Child>,
+    /// The processes whose children live until the harness ends.
+    spared: Vec<Child>,
 }
 
 impl Lane for ExecLane {
@@ -101,9 +100,9 @@ impl Lane for ExecLane {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
         drop(command);
-        let gone = watch(&mut child, output, order)?;
-        if order.request.work == Work::Prepare {
-            self.prepared.push(child)
+        let gone = watch(&mut child, output, order.custody.kill_after)?;
+        if order.custody.spares_children {
+            self.spared.push(child)
         } else {
             kill_all(&mut child)
         }
@@ -121,11 +120,11 @@ impl Lane for ExecLane {
 
 impl Drop for ExecLane {
     fn drop(&mut self) {
-        self.prepared.iter_mut().for_each(kill_all);
+        self.spared.iter_mut().for_each(kill_all);
     }
 }
 
-fn watch(child: &mut Child, mut output: io::PipeReader, order: &Order) -> io::Result<Frame> {
+fn watch(child: &mut Child, mut output: io::PipeReader, kill_after: Duration) -> io::Result<Frame> {
     let (tail, (is_open, closed)) = (Arc::new(Mutex::new(Tail::default())), mpsc::channel::<()>());
     let filled = tail.clone();
     std::thread::Builder::new().spawn(move || {
@@ -144,7 +143,7 @@ fn watch(child: &mut Child, mut output: io::PipeReader, order: &Order) -> io::Re
             let _ = closed.recv_timeout(POLL);
             break Death::of(status);
         }
-        if started.elapsed() > order.kill_after {
+        if started.elapsed() > kill_after {
             kill_all(child);
             child.wait()?;
             break Death::Killed;

@@ -7,19 +7,27 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use retrial::__engine::{self as engine, Work};
+use retrial::__engine as engine;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::child::Assignment;
-use super::is_interrupted;
 use super::lane::{Lane, read_frames};
-use super::unix::{self, Pid};
-use super::wire::{Context, Death, Frame, Order, Tail, send};
+use super::unix::{self, Cores, Pid};
+use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
+use super::{is_interrupted, pages};
 
 #[derive(Serialize, Deserialize)]
 enum Instruction<C, O> {
     Context(C),
     Order(O),
+}
+
+/// What a supervisor reads of an order. It leaves the rest to the process that it forks, as every page
+/// that it writes to between two forks has to be copied again.
+#[derive(Deserialize)]
+struct Envelope {
+    custody: Custody,
 }
 
 pub(super) fn is_single_threaded() -> bool {
@@ -28,13 +36,16 @@ pub(super) fn is_single_threaded() -> bool {
 
 pub(super) fn lanes(count: usize) -> io::Result<Vec<Box<dyn Lane>>> {
     let mut lanes: Vec<ForkLane> = Vec::new();
-    for _ in 0..count {
+    // With a lane for every core, the scheduler has no idle one to find, and only moves processes about.
+    let cores = Cores::allowed().filter(|cores| (2..=count).contains(&cores.count()));
+    for position in 0..count {
         let ((orders, instructions), (frames, reports)) = (io::pipe()?, io::pipe()?);
         let Some(supervisor) = unix::fork()? else {
             // A supervisor ends when its instructions do, so none may hold another's pipe open.
             drop((instructions, frames));
             lanes.iter_mut().for_each(|lane| lane.instructions = None);
-            let _ = Supervisor::new(orders, reports).and_then(Supervisor::serve);
+            cores.inspect(|cores| cores.nth(position % cores.count()).run_on());
+            let _ = Supervisor::new(orders, reports, cores).and_then(Supervisor::serve);
             unix::exit_now();
         };
         lanes.push(ForkLane {
@@ -84,42 +95,41 @@ struct Supervisor {
     /// What the scenarios print.
     output: PipeReader,
     buffer: Vec<u8>,
+    /// If this process keeps to one core: all of them, which a scenario gets back before any of its code runs.
+    cores: Option<Cores>,
 }
 
 impl Supervisor {
-    fn new(instructions: PipeReader, frames: PipeWriter) -> io::Result<Self> {
+    fn new(instructions: PipeReader, frames: PipeWriter, cores: Option<Cores>) -> io::Result<Self> {
         let (output, printed) = io::pipe()?;
         unix::redirect(0, File::open("/dev/null")?);
         unix::redirect(1, &printed);
         unix::redirect(2, &printed);
         unix::forbid_core_dumps();
+        unix::share_one_heap();
         engine::warm_up();
+        // Only speed depends on it.
+        let _ = pages::bequeath_code();
         let frames = Arc::new(File::from(OwnedFd::from(frames)));
-        Ok(Self { instructions: BufReader::new(instructions), frames, output, buffer: vec![0; 1 << 16] })
+        Ok(Self { instructions: BufReader::new(instructions), frames, output, buffer: vec![0; 1 << 16], cores })
     }
 
     fn serve(mut self) -> io::Result<()> {
         let mut assignment = None;
-        // What `prepare` starts, such as a server, is meant to outlive it.
-        let mut prepared = Vec::new();
-        let mut line = Vec::new();
+        let (mut line, mut spared) = (Vec::new(), Vec::new());
         while self.instructions.read_until(b'\n', &mut line)? > 0 {
-            match (line.len() > 1).then(|| serde_json::from_slice::<Instruction<Context, Order>>(&line)).transpose()? {
-                Some(Instruction::Context(context)) => assignment = Assignment::new(context),
-                Some(Instruction::Order(order)) => {
-                    let assignment = assignment.as_ref().ok_or(io::ErrorKind::NotFound)?;
-                    let Some(child) = unix::fork()? else {
-                        // A bug of ours must not unwind into the supervisor's loop.
-                        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                            assignment.serve(&order, &self.frames)
-                        }));
-                        unix::exit_now();
-                    };
-                    let gone = self.watch(child, &order);
-                    if order.request.work == Work::Prepare {
-                        prepared.push(child)
+            match (line.len() > 1).then(|| serde_json::from_slice(&line)).transpose()? {
+                Some(Instruction::Context(context)) => {
+                    // A baseline makes for a long line, which every fork would have to map.
+                    (assignment, line) = (Assignment::new(context), Vec::new());
+                }
+                Some(Instruction::Order(Envelope { custody })) => {
+                    let child = self.start(assignment.as_ref().ok_or(io::ErrorKind::NotFound)?, &line)?;
+                    let gone = self.watch(child, custody.kill_after);
+                    if custody.spares_children {
+                        spared.push(child);
                     } else {
-                        unix::kill_group(child)
+                        unix::kill_group(child);
                     }
                     let _ = send(&*self.frames, &gone);
                 }
@@ -127,11 +137,26 @@ impl Supervisor {
             }
             line.clear();
         }
-        prepared.into_iter().for_each(unix::kill_group);
+        spared.into_iter().for_each(unix::kill_group);
         Ok(())
     }
 
-    fn watch(&mut self, child: Pid, order: &Order) -> Frame {
+    /// Forks a process that carries out the order in `line`.
+    fn start(&self, assignment: &Assignment, line: &[u8]) -> io::Result<Pid> {
+        if let Some(child) = unix::fork()? {
+            return Ok(child);
+        }
+        self.cores.inspect(Cores::run_on);
+        // A bug of ours must not unwind into the supervisor's loop.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            if let Ok(Instruction::<IgnoredAny, Order>::Order(order)) = serde_json::from_slice(line) {
+                assignment.serve(&order, &self.frames);
+            }
+        }));
+        unix::exit_now()
+    }
+
+    fn watch(&mut self, child: Pid, kill_after: Duration) -> Frame {
         let (started, notice, mut tail) = (Instant::now(), unix::exit_notice(child), Tail::default());
         let patience = Duration::from_millis(if notice.is_some() { 100 } else { 1 });
         let (mut is_asked, mut is_killed) = (false, false);
@@ -149,7 +174,7 @@ impl Supervisor {
             if (is_orphaned || is_interrupted()) && !std::mem::replace(&mut is_asked, true) {
                 unix::terminate(child);
             }
-            if started.elapsed() > order.kill_after {
+            if started.elapsed() > kill_after {
                 unix::kill_group(child);
                 is_killed = true;
             }

@@ -61,8 +61,12 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
         false => Ok(()),
     };
     sweep(lane)?;
-    let Death::Natural(how) = death else {
-        return Ok(Outcome { output, ..Outcome::of_timeout(target, blank_recording(target, scenario)) });
+    let how = match death {
+        Death::Exited(code) => format!("exited with code {code} before the scenario ended"),
+        Death::Signalled(signal) => format!("was ended by {signal}"),
+        Death::Killed => {
+            return Ok(Outcome { output, ..Outcome::of_timeout(target, blank_recording(target, scenario)) });
+        }
     };
 
     // Reporting every call would slow all scenarios down, so it is done only now, in a second run.

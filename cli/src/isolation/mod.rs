@@ -9,6 +9,8 @@ mod exec;
 #[cfg(target_os = "linux")]
 mod fork;
 mod lane;
+#[cfg(target_os = "linux")]
+mod pages;
 mod pool;
 mod slots;
 #[cfg(unix)]

@@ -7,12 +7,12 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use retrial::__engine::{Outcome, Recording, Request, Runner, Stop, Target};
+use retrial::__engine::{Outcome, Recording, Request, Runner, Stop, Target, Work};
 
 use super::is_interrupted;
 use super::lane::{Lane, carry_out};
 use super::slots::Slots;
-use super::wire::{Context, Order};
+use super::wire::{Context, Custody, Order};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
 const QUEUED_PER_LANE: usize = 16;
@@ -99,7 +99,8 @@ fn work(mut lane: Box<dyn Lane>, position: usize, job: usize, shared: &Shared, o
         // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
         let kill_after =
             if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
-        let order = Order { request, job, time_limit, kill_after, keeps_journal: false };
+        let custody = Custody { kill_after, spares_children: request.work == Work::Prepare };
+        let order = Order { request, job, time_limit, keeps_journal: false, custody };
         let _ = outcomes.send((number, carry_out(&mut *lane, target, &context, &order)));
     }
 }

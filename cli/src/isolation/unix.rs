@@ -55,6 +55,49 @@ mod linux {
         }
     }
 
+    /// Has all threads allocate from one heap, as each further one is more for a fork to map.
+    pub fn share_one_heap() {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: mallopt takes plain numbers.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
+    }
+
+    /// A set of processor cores, as a bit for each.
+    #[derive(Clone, Copy)]
+    pub struct Cores([libc::c_ulong; 16]);
+
+    impl Cores {
+        /// Those that this thread may run on.
+        pub fn allowed() -> Option<Self> {
+            let mut cores = Self([0; 16]);
+            // SAFETY: the kernel writes at most the given size.
+            let status = unsafe { libc::sched_getaffinity(0, size_of::<Self>(), cores.0.as_mut_ptr().cast()) };
+            (status == 0).then_some(cores)
+        }
+
+        pub fn count(&self) -> usize {
+            self.0.iter().map(|word| word.count_ones() as usize).sum()
+        }
+
+        /// Only the one at this position in the set.
+        pub fn nth(&self, position: usize) -> Self {
+            let bits = (0..16).flat_map(|word| (0..libc::c_ulong::BITS).map(move |bit| (word, 1 << bit)));
+            let mut only = Self([0; 16]);
+            if let Some((word, bit)) = bits.filter(|(word, bit)| self.0[*word] & bit != 0).nth(position) {
+                only.0[word] = bit;
+            }
+            only
+        }
+
+        /// Keeps this thread, and what it starts, to these.
+        pub fn run_on(&self) {
+            // SAFETY: the kernel reads at most the given size.
+            unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) };
+        }
+    }
+
     /// Makes `file` the standard stream with this number.
     pub fn redirect(stream: i32, file: impl AsFd) {
         // SAFETY: the standard streams stay open, and nothing owns them.

@@ -36,10 +36,18 @@ pub(super) struct Order {
     pub request: Request,
     pub job: usize,
     pub time_limit: Duration,
-    /// When to kill a process that has not kept to its own limits.
-    pub kill_after: Duration,
     /// Whether to report each call as it happens, because the process is expected to die.
     pub keeps_journal: bool,
+    pub custody: Custody,
+}
+
+/// The part of an order that is for whoever watches its process.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Custody {
+    /// When to kill a process that has not kept to its own limits.
+    pub kill_after: Duration,
+    /// Whether what it starts lives on, as the server that `prepare` starts is meant to.
+    pub spares_children: bool,
 }
 
 /// What a scenario's process reports.
@@ -57,24 +65,24 @@ pub(super) enum Frame {
 /// How a process ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Death {
-    /// By itself, in the way described.
-    Natural(String),
+    /// It exited with this code.
+    Exited(i32),
+    /// A signal ended it, which this describes.
+    Signalled(String),
     /// It had to be killed.
     Killed,
 }
 
 impl Death {
     pub fn of(status: std::process::ExitStatus) -> Self {
-        Self::Natural(match status.code() {
-            Some(code) => format!("exited with code {code} before the scenario ended"),
-            None => format!("was ended by {status}"),
-        })
+        status.code().map_or_else(|| Self::Signalled(status.to_string()), Self::Exited)
     }
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
     // The first newline ends whatever a process that was killed had half written.
-    let mut line = vec![b'\n'];
+    let mut line = Vec::with_capacity(512);
+    line.push(b'\n');
     serde_json::to_writer(&mut line, message)?;
     line.push(b'\n');
     to.write_all(&line)
