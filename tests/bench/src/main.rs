@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-/// Makes this binary play another part: `harness`, or `fork`.
+/// Makes this binary play another part: a harness, or one of the loops that only fork.
 const ROLE: &str = "RETRIAL_BENCH_ROLE";
 
 type Section = (&'static str, fn() -> Result<()>);
@@ -31,7 +31,14 @@ const SECTIONS: [Section; 6] = [
 fn main() -> Result<ExitCode> {
     match std::env::var(ROLE).as_deref() {
         Ok("harness") => return Ok(retrial_cli::main()),
-        Ok("fork") => process::fork_and_wait(scenarios::BARE_FORKS),
+        Ok("fork") => process::fork_and_wait(scenarios::BARE_FORKS, || {}),
+        Ok("fork-thread") => {
+            let start_thread = || drop(std::thread::spawn(|| {}).join());
+            // The harness too has a stack ready before it forks.
+            start_thread();
+            process::fork_and_wait(scenarios::BARE_FORKS, start_thread);
+        }
+        Ok("fork-twice") => process::fork_on_two_cores(scenarios::BARE_FORKS),
         _ => {
             ensure!(!cfg!(debug_assertions), "the figures are for a release build: add `--release`");
             let wanted: Vec<String> = std::env::args().skip(1).collect();

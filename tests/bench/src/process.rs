@@ -59,14 +59,42 @@ pub fn myself(role: &str, cores: &str) -> Result<Command> {
     Ok(command)
 }
 
-pub fn fork_and_wait(times: u32) {
+/// Forks `times` processes that run `child` and exit, one after the other.
+pub fn fork_and_wait(times: u32, child: fn()) {
     for _ in 0..times {
-        // SAFETY: this process has one thread, and the child does nothing but exit.
-        unsafe {
-            match libc::fork() {
-                0 => libc::_exit(0),
-                child => libc::waitpid(child, std::ptr::null_mut(), 0),
-            };
-        }
+        wait(fork(child));
     }
+}
+
+/// The same number of bare forks, from two processes that have a core each.
+pub fn fork_on_two_cores(times: u32) {
+    let half = |core| {
+        fork(|| {
+            // SAFETY: zeros are an empty set, and the pointer is to a live one.
+            unsafe {
+                let mut cores: libc::cpu_set_t = std::mem::zeroed();
+                libc::CPU_SET(core, &mut cores);
+                libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+            }
+            fork_and_wait(times / 2, || {});
+        })
+    };
+    [0, 1].map(half).into_iter().for_each(wait);
+}
+
+fn fork(child: impl FnOnce()) -> libc::pid_t {
+    // SAFETY: this process has one thread, and the child never returns from here.
+    unsafe {
+        let forked = libc::fork();
+        if forked == 0 {
+            child();
+            libc::_exit(0);
+        }
+        forked
+    }
+}
+
+fn wait(child: libc::pid_t) {
+    // SAFETY: a null status is allowed.
+    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
 }

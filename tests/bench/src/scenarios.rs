@@ -1,12 +1,13 @@
 //! How many scenarios run in a second, and how that holds up in a large search.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Ok, Result};
 use serde_json::Value;
 
 use crate::process::{Measured, measure, myself};
 use crate::row;
 
 pub const BARE_FORKS: u32 = 5_000;
+const ROUNDS: usize = 7;
 const ONE_WORKER: &str = "before_operation_failure,timeout,lost_acknowledgement,crash,latency,duplicate_delivery";
 
 /// Searches the five-call target, and gives the run with its number of scenarios.
@@ -28,28 +29,50 @@ fn search(runs: usize, cores: &str, faults: &str, max_faults: &str, budget: &str
     Ok((run, report["targets"][0]["scenarios"].as_f64().context("the report counts its scenarios")?))
 }
 
-pub fn rate() -> Result<()> {
-    let rate_of = |cores, faults| search(3, cores, faults, "3", "5000").map(|(run, scenarios)| scenarios / run.seconds);
-    let forks = f64::from(BARE_FORKS) / measure(3, &mut myself("fork", "0")?)?.seconds;
-    let one_core = rate_of("0", ONE_WORKER)?;
-    // With its many schedules, a concurrent delivery is in nearly all of these scenarios.
-    let two_workers = rate_of("0", "concurrent_delivery,timeout")?;
-    for (work, rate) in [("Five calls, one core", one_core), ("Five calls, two workers, one core", two_workers)] {
-        row(
-            work,
-            &format!("{rate:.0} a second"),
-            &format!("bare fork: {forks:.0} a second"),
-            &format!("{:.2} of that rate", rate / forks),
-        );
+/// Scenarios or forks a second.
+struct Rates {
+    forks: f64,
+    forks_with_thread: f64,
+    forks_on_two_cores: f64,
+    one_worker: f64,
+    two_workers: f64,
+    two_cores: f64,
+}
+
+impl Rates {
+    fn measure() -> Result<Self> {
+        let scenarios = |cores, faults| search(1, cores, faults, "3", "3000").map(|(run, count)| count / run.seconds);
+        let forks = |role, cores| Ok(f64::from(BARE_FORKS) / measure(1, &mut myself(role, cores)?)?.seconds);
+        Ok(Self {
+            forks_with_thread: forks("fork-thread", "0")?,
+            forks_on_two_cores: forks("fork-twice", "0,1")?,
+            forks: forks("fork", "0")?,
+            // With its many schedules, a concurrent delivery is in nearly all of these scenarios.
+            two_workers: scenarios("0", "concurrent_delivery,timeout")?,
+            one_worker: scenarios("0", ONE_WORKER)?,
+            two_cores: scenarios("0,1", ONE_WORKER)?,
+        })
     }
-    let two_cores = rate_of("0,1", ONE_WORKER)?;
-    let ratio = format!("{:.2} times", two_cores / one_core);
-    row(
-        "Five calls, two cores",
-        &format!("{two_cores:.0} a second"),
-        &format!("one core: {one_core:.0} a second"),
-        &ratio,
-    );
+}
+
+pub fn rate() -> Result<()> {
+    // A shared machine's speed drifts, so each ratio is taken within one round, and the median round is shown.
+    let rounds: Vec<Rates> = (0..ROUNDS).map(|_| Rates::measure()).collect::<Result<_>>()?;
+    let compare = |work: &str, reference: &str, pair: fn(&Rates) -> (f64, f64)| {
+        let mut pairs: Vec<_> = rounds.iter().map(pair).collect();
+        pairs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+        let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|round| pairs[round].0 / pairs[round].1);
+        let (ours, theirs) = pairs[ROUNDS / 2];
+        let ratio = format!("{median:.2} times ({least:.2} to {most:.2})");
+        row(work, &format!("{ours:.0} a second"), &format!("{reference}: {theirs:.0} a second"), &ratio);
+    };
+    compare("Five calls, one core", "bare fork", |rates| (rates.one_worker, rates.forks));
+    compare("Five calls, two workers, one core", "bare fork", |rates| (rates.two_workers, rates.forks));
+    // What any engine pays that watches its worker from another thread.
+    compare("  A fork that only runs an empty thread", "bare fork", |rates| (rates.forks_with_thread, rates.forks));
+    compare("Five calls, two cores", "one core", |rates| (rates.two_cores, rates.one_worker));
+    // Two cores of a virtual machine may be halves of one.
+    compare("  Bare forks, two cores", "one core", |rates| (rates.forks_on_two_cores, rates.forks));
     Ok(())
 }
 
