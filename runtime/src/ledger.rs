@@ -66,7 +66,7 @@ impl Hasher for LowBits {
 /// The books of one run.
 #[derive(Debug)]
 pub struct Ledger<'a> {
-    recording: &'a Recording,
+    pub(crate) recording: &'a Recording,
     bookings: Vec<Booking>,
     pub(crate) accounts: Vec<Account<'a>>,
     /// Paths of the sites that only wrap other writes.
@@ -151,14 +151,19 @@ impl<'a> Ledger<'a> {
     }
 
     fn apply(&mut self, index: usize, certain: bool) -> Booking {
-        let call = &self.recording.operations[index];
-        let identity = call.identity.as_ref().map(Value::fingerprint);
+        let recording = self.recording;
+        let call = &recording.operations[index];
+        let account = self.account(&call.site);
+        let mut identity = call.identity.as_ref().map(Value::fingerprint);
+        if call.site.effect != call.site.path {
+            let is_known = |twin: &u128| account.by_fingerprint.contains_key(twin);
+            identity = call.identity.as_ref().and_then(twin_of).filter(is_known).or(identity);
+        }
         // A write that may repeat and has no identity is a repeat if its message and arguments are.
         let fingerprint = identity.or_else(|| {
-            let message = u128::from(self.recording.message_of(call).unwrap_or(0));
+            let message = u128::from(recording.message_of(call).unwrap_or(0));
             call.site.may_repeat.then(|| Value::fingerprint_all(call.args.iter().map(|(_, value)| value)) ^ message)
         });
-        let account = self.account(&call.site);
         let fresh = account.units.len();
         let position = match fingerprint.map(|fingerprint| account.by_fingerprint.entry(fingerprint)) {
             Some(Entry::Occupied(known)) => *known.get(),
@@ -182,13 +187,14 @@ impl<'a> Ledger<'a> {
 
     fn undo(&mut self, call: &Operation, effect: &str, certain: bool) -> Booking {
         let identity = call.identity.as_ref().map(Value::fingerprint);
+        let twin = call.identity.as_ref().and_then(twin_of);
         let operations = &self.recording.operations;
         let undone = self
             .accounts
             .iter_mut()
             .flat_map(|account| &mut account.units)
             .filter(|unit| (unit.stands || unit.uncertain) && operations[unit.call].site.makes_effect(effect))
-            .filter(|unit| identity.is_none() || unit.identity.is_none() || unit.identity == identity)
+            .filter(|unit| identity.is_none() || unit.identity.is_none() || [identity, twin].contains(&unit.identity))
             .max_by_key(|unit| unit.call);
         if let Some(unit) = undone {
             (unit.stands, unit.uncertain) = (false, !certain);
@@ -214,6 +220,21 @@ fn wrappers_of<'a>(inner: &'a Operation, operations: &'a [Operation]) -> impl It
     let parent = inner.parent.filter(|_| !(inner.site.may_repeat && inner.site.may_skip));
     let ancestors = std::iter::successors(parent, |outer| operations[*outer].parent).map(|outer| &operations[outer]);
     ancestors.filter(|outer| is_write(outer) && outer.site.path != inner.site.path).map(|outer| &*outer.site.path)
+}
+
+/// The fingerprint of `"7"` for `7`, and the other way round. Two sites may take one id in either type.
+fn twin_of(identity: &Value) -> Option<u128> {
+    let twin = match identity.as_str() {
+        Some(text) => {
+            let unsigned = text.parse::<u64>().map(|number| Value::of(&number));
+            unsigned
+                .or_else(|_| text.parse::<i64>().map(|number| Value::of(&number)))
+                .ok()
+                .filter(|n| n.to_string() == text)
+        }
+        None => identity.as_f64().map(|_| Value::of(identity.to_string().as_str())),
+    };
+    twin.as_ref().map(Value::fingerprint)
 }
 
 fn is_write(call: &Operation) -> bool {

@@ -119,9 +119,10 @@ impl Entry {
         kinds.map(|kind| (*kind, total(*kind))).filter(|(_, count)| *count > 0).collect()
     }
 
-    /// Whether every scenario within the bounds ran.
+    /// Whether every scenario within the bounds ran to its end.
     pub fn is_complete(&self) -> bool {
-        self.conclusion.left_out == 0 && !self.conclusion.stopped_early && self.conclusion.doubts.is_empty()
+        let Conclusion { left_out, cut_short, stopped_early, doubts, .. } = &self.conclusion;
+        left_out + cut_short == 0 && !stopped_early && doubts.is_empty()
     }
 
     /// What was searched, in one sentence.
@@ -141,7 +142,9 @@ impl Entry {
                 format!("the baseline and every schedule of `{}`, up to {MAX_PREEMPTIONS} preemptions", plan.root)
             }
             () if !conclusion.doubts.is_empty() => format!("incomplete, {bound}"),
-            () if conclusion.left_out == 0 => format!("complete, {bound}"),
+            () if conclusion.left_out + conclusion.cut_short == 0 => format!("complete, {bound}"),
+            // The notes say why.
+            () if !conclusion.is_sampled => format!("incomplete, {bound}"),
             () => format!(
                 "sampled {} of at least {} ({}%), {bound}, with seed {}; `--max-scenarios all` runs the rest",
                 indicatif::HumanCount(conclusion.scenarios),

@@ -17,22 +17,27 @@ use crate::model::{Finding, Recording};
 use crate::registry::TargetOptions;
 use crate::run::{Checked, Stop};
 
-/// Everything that is wrong with one run. The baseline itself is checked without a `baseline`.
+/// The books of one run. The baseline's own are kept without a `baseline`.
+pub fn ledger<'a>(recording: &'a Recording, baseline: Option<&'a Baseline>) -> Ledger<'a> {
+    Ledger::knowing(recording, baseline.map_or(&[], |baseline| &baseline.wrappers))
+}
+
+/// Everything that is wrong with one run.
 pub fn check(
-    recording: &Recording,
+    ledger: &Ledger<'_>,
     stop: Option<&Stop>,
     invariants: &[Checked],
     baseline: Option<&Baseline>,
     options: &TargetOptions,
 ) -> Vec<Finding> {
-    let ledger = Ledger::knowing(recording, baseline.map_or(&[], |baseline| &baseline.wrappers));
-    let mut findings = effects::duplicates(recording, &ledger);
-    findings.extend(effects::reused_keys(recording, &ledger));
+    let recording = ledger.recording;
+    let mut findings = effects::duplicates(recording, ledger);
+    findings.extend(effects::reused_keys(recording, ledger));
     match (stop, baseline) {
         (Some(Stop::Hang(hang)), _) => findings.push(endings::hang(recording, hang)),
         // In a run that was cut short, a missing effect might yet have come.
         (Some(_), _) | (None, None) => {}
-        (None, Some(baseline)) => findings.extend(baseline.compare(recording, &ledger, options)),
+        (None, Some(baseline)) => findings.extend(baseline.compare(recording, ledger, options)),
     }
     findings.extend(invariants.iter().flat_map(|checked| endings::violations(recording, checked)));
     if stop.is_none() && !findings.iter().any(Finding::is_error) {

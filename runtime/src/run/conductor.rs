@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::deliveries::Deliveries;
 use super::os::Wait;
-use super::outcome::{Hang, HangCause, Obstacle, Stop};
+use super::outcome::{Caveat, Hang, HangCause, Stop};
 use super::patience::{Intent, Patience, real_timeout};
 use super::state::{Phase, State};
 use super::sync::Guard;
@@ -105,13 +105,13 @@ impl Conductor {
                 }
                 (Move::Advance(to), _) => {
                     if real_timeout(intent, &state, &rest).is_some_and(|limit| limit > state.background_limit()) {
-                        state.obstruct(Obstacle::RealTimeout);
+                        state.qualify(Caveat::RealTimeout);
                     }
                     self.advance(state, &rest, to);
                 }
                 (Move::Finish, _) => {
                     if self.patience.leaves_work_unseen(&state, &rest) {
-                        state.obstruct(Obstacle::UnseenWork);
+                        state.qualify(Caveat::UnseenWork);
                     }
                     return Ok(());
                 }

@@ -284,6 +284,6 @@ fn take_recording() -> Recording {
 fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) -> Run {
     let mut state = lock();
     let unfired = state.script.unfired();
-    let (obstacles, offers) = (std::mem::take(&mut state.obstacles), state.script.take_offers());
-    Run { recording, stop, invariants, obstacles, unfired, offers }
+    let (obstacles, caveats) = (std::mem::take(&mut state.obstacles), std::mem::take(&mut state.caveats));
+    Run { recording, stop, invariants, obstacles, caveats, unfired, offers: state.script.take_offers() }
 }

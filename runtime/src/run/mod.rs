@@ -25,7 +25,7 @@ mod watch;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
-pub use outcome::{Change, Checked, Hang, HangCause, Journal, Obstacle, Run, Stop, Stuck};
+pub use outcome::{Caveat, Change, Checked, Hang, HangCause, Journal, Obstacle, Run, Stop, Stuck};
 
 use self::caller::Caller;
 use self::lifecycle::Lifecycle;

@@ -16,6 +16,8 @@ pub struct Run {
     pub invariants: Vec<Checked>,
     /// What stands in the way of a verdict.
     pub obstacles: Vec<Obstacle>,
+    /// What narrows the search.
+    pub caveats: Vec<Caveat>,
     /// The positions of the steps whose place and occurrence never came.
     pub unfired: Vec<usize>,
     /// What else could have happened after the last step.
@@ -83,16 +85,23 @@ pub enum Obstacle {
     OpaqueIdentity(String),
     /// The site at this place was called, but is not in the registry, so it could not be recorded.
     Unregistered(String),
-    /// The read with this name is eventually consistent. It narrows the search if it never gets to be stale.
-    EventuallyConsistent(String),
-    /// The clock moved past a worker's time limit that is on the real clock. It only narrows the search.
-    RealTimeout,
-    /// The `choose` with this name was called before anything is faulted. It only narrows the search.
-    ChoiceInSetup(String),
-    /// A background thread was still running, or in a long real sleep. It only narrows the search.
-    UnseenWork,
     /// `settle` or `teardown` failed, with this text.
     HookFailed(String),
+}
+
+/// Something that narrows a search without voiding its verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Caveat {
+    /// The read with this name is eventually consistent, and may never get to be stale.
+    EventuallyConsistent(String),
+    /// The clock moved past a worker's time limit that is on the real clock.
+    RealTimeout,
+    /// The `choose` with this name was called before anything is faulted.
+    ChoiceInSetup(String),
+    /// A background thread was still running, or in a long real sleep.
+    UnseenWork,
+    /// The write with this path calls another, and so is not counted.
+    Wrapper(String),
 }
 
 /// What one invariant said about one run.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::host::{Host, HostId};
 use super::nesting::OpenBody;
 use super::os::ThreadId;
-use super::outcome::{Change, Journal, Obstacle, Stop};
+use super::outcome::{Caveat, Change, Journal, Obstacle, Stop};
 use super::turns::{Duty, Turns};
 use super::{Settings, call::Answer};
 use crate::model::{Actor, Ending, Moment, Recording, Site};
@@ -60,6 +60,7 @@ pub(super) struct State {
     /// Real time that the scenario itself asked to wait, which the time limit must not count.
     pub excused: Duration,
     pub obstacles: Vec<Obstacle>,
+    pub caveats: Vec<Caveat>,
     pub stop: Option<Stop>,
     journal: Option<Journal>,
 }
@@ -96,6 +97,7 @@ impl State {
             linger_until: Duration::ZERO,
             excused: Duration::ZERO,
             obstacles: Vec::new(),
+            caveats: Vec::new(),
             stop: None,
             journal,
         }
@@ -130,6 +132,12 @@ impl State {
     pub fn obstruct(&mut self, obstacle: Obstacle) {
         if !self.obstacles.contains(&obstacle) {
             self.obstacles.push(obstacle);
+        }
+    }
+
+    pub fn qualify(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
         }
     }
 

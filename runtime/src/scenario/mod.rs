@@ -73,19 +73,9 @@ impl Scenario {
         self.steps.iter().filter(|step| step.kind != FaultKind::Switch).count() as u32
     }
 
-    /// How many times it passes the turn.
-    pub fn switches(&self) -> u32 {
-        self.steps.len() as u32 - self.faults()
-    }
-
     /// How many times it passes the turn in its latest concurrent delivery.
     pub fn preemptions(&self) -> usize {
         let latest = self.steps.iter().rev().take_while(|step| step.kind != FaultKind::ConcurrentDelivery);
         latest.filter(|step| step.kind == FaultKind::Switch).count()
-    }
-
-    /// This scenario, and then `step`.
-    pub fn then(&self, step: Step) -> Self {
-        Self { steps: self.steps.iter().cloned().chain([step]).collect() }
     }
 }

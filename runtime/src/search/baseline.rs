@@ -1,22 +1,18 @@
 //! What there is to say about a baseline, before any fault is tried.
 
 use super::Remark;
-use crate::ledger::Ledger;
 use crate::model::{Body, Ending, Operation, Recording, SiteKind};
 
-/// The writes that the search will not hold the target to.
-pub(super) fn remarks_on(baseline: &Recording) -> Vec<Remark> {
-    let wrapper = |path| Remark::plain(format!("`{path}` calls another write, which is counted in its place"));
+/// A write that never works, and that the search therefore cannot hold the target to.
+pub(super) fn failing_write(baseline: &Recording) -> Option<Remark> {
     let writes = || baseline.operations.iter().filter(|call| call.site.kind == SiteKind::Write);
     let is_hopeless = |call: &&Operation| {
         call.error.is_some()
             && !writes().any(|other| other.site.effect == call.site.effect && other.body != Body::Declined)
     };
-    let failing = writes().find(is_hopeless).map(|call| {
-        let message = format!("`{}` fails even with no fault, so its loss cannot show", call.site.name);
-        Remark::new(message, "check that the fake or test server behind it works")
-    });
-    Ledger::of(baseline).wrappers.into_iter().map(wrapper).chain(failing).collect()
+    let call = writes().find(is_hopeless)?;
+    let message = format!("`{}` fails even with no fault, so its loss cannot show", call.site.name);
+    Some(Remark::new(message, "check that the fake or test server behind it works"))
 }
 
 /// Why a baseline that did not succeed leaves no verdict.

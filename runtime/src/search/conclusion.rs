@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Plan;
 use crate::model::{Code, FaultKind, Finding, Recording, SiteKind};
 use crate::registry::{Registry, Target};
-use crate::run::Obstacle;
+use crate::run::{Caveat, Obstacle};
 use crate::scenario::Scenario;
 
 named_enum! {
@@ -100,6 +100,10 @@ pub struct Conclusion {
     pub scenarios: u64,
     /// How many known scenarios within the bounds did not run. Each may have had more behind it.
     pub left_out: u64,
+    /// Whether some of those were left out for the budget.
+    pub is_sampled: bool,
+    /// How many scenarios hung or died in a way that is allowed, and so were not checked to their end.
+    pub cut_short: u64,
     /// The most faults that a scenario had.
     pub depth: u32,
     /// Whether the search ended before its bound, because of an error.
@@ -171,20 +175,28 @@ impl Conclusion {
                 format!("the site at {place} was called, but did not register when the harness started"),
                 "link its crate into the harness, rather than loading it later",
             )),
-            Obstacle::EventuallyConsistent(site) => drop(self.eventually_consistent.insert(site)),
-            Obstacle::RealTimeout => self.note(Remark::new(
+            Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
+        }
+    }
+
+    pub(super) fn heed(&mut self, caveat: Caveat) {
+        match caveat {
+            Caveat::Wrapper(path) => {
+                self.note(Remark::plain(format!("`{path}` calls another write, which is counted in its place")))
+            }
+            Caveat::EventuallyConsistent(site) => drop(self.eventually_consistent.insert(site)),
+            Caveat::RealTimeout => self.note(Remark::new(
                 "a time limit on the real clock was too long to wait for, so `latency` did not make it expire",
                 "shorten it for the test, raise `--timeout`, or use `tokio::time::timeout` in an async target",
             )),
-            Obstacle::ChoiceInSetup(name) => self.note(Remark::new(
+            Caveat::ChoiceInSetup(name) => self.note(Remark::new(
                 format!("`choose({name:?}, ..)` was called by `setup`, so its other answers were not tried"),
                 "call it where the fake answers",
             )),
-            Obstacle::UnseenWork => self.note(Remark::new(
+            Caveat::UnseenWork => self.note(Remark::new(
                 "a background thread was still running or waiting in real time, so what it does later was not seen",
                 "if it calls a site, have it wait with `retrial::clock::sleep`",
             )),
-            Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
         }
     }
 
@@ -231,6 +243,12 @@ impl Conclusion {
                 self.note(Remark::new(message, "if an argument is a fake that changes, pass it as `self`"));
             }
         }
+        if self.cut_short > 0 {
+            let (count, noun) = (self.cut_short, if self.cut_short == 1 { "scenario" } else { "scenarios" });
+            self.note(Remark::plain(format!(
+                "`allow` lets {count} {noun} hang or abort, where lost writes and invariants cannot be checked"
+            )));
+        }
         if self.skipped.is_none() && self.doubts.is_empty() && !self.has_anything_to_check() {
             let help = "put `#[write]` on the functions that change the outside world";
             self.skipped = Some(Remark::new("it reaches no write, and has no invariant", help));
@@ -242,14 +260,4 @@ impl Conclusion {
             }
         }
     }
-}
-
-/// Whether the target's `allow` accepts `finding`.
-pub(super) fn is_allowed(target: &Target, finding: &Finding) -> bool {
-    let is_about = |name: &str| {
-        let invariant = finding.details.get("invariant").and_then(|invariant| invariant.as_str());
-        finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
-            || invariant.is_some_and(|invariant| crate::model::path_ends_with(invariant, name) || finding.group == name)
-    };
-    target.options.allow.iter().any(|(code, name)| *code == finding.code && name.is_none_or(is_about))
 }

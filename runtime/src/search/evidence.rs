@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::baseline::{remarks_on, unacknowledged};
-use super::conclusion::{Conclusion, Remark, Standing, Witness, is_allowed};
+use super::allow::is_allowed;
+use super::baseline::{failing_write, unacknowledged};
+use super::conclusion::{Conclusion, Remark, Standing, Witness};
 use super::{Outcome, Plan, Request, Runner};
 use crate::check::{Aspect, differences};
 use crate::model::{Code, FaultKind, FaultSet, Finding, Recording, Value};
@@ -83,7 +84,7 @@ impl<'a> Evidence<'a> {
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording);
         self.conclusion.baseline = Some(recording.clone());
-        remarks_on(&recording).into_iter().for_each(|remark| self.conclusion.note(remark));
+        failing_write(&recording).into_iter().for_each(|remark| self.conclusion.note(remark));
         if !ran_to_end || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
             self.conclusion.output = output;
@@ -164,6 +165,7 @@ impl<'a> Evidence<'a> {
         }
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
+        outcome.caveats.drain(..).for_each(|caveat| self.conclusion.heed(caveat));
         for (invariant, clause, is_exercised) in &outcome.clauses {
             self.conclusion.rate(
                 invariant,
@@ -190,6 +192,7 @@ impl<'a> Evidence<'a> {
                 );
             }
             self.conclusion.left_out += 1;
+            self.conclusion.note(Remark::plain("scenarios whose faults did not all fire were left out"));
             outcome.findings.retain(|finding| !is_relative(finding));
         } else {
             self.count(scenario, &outcome);
@@ -248,8 +251,9 @@ impl<'a> Evidence<'a> {
                 shown.push(self.add_witness(finding, scenario, recording, &outcome.output));
             }
         }
-        self.conclusion.unsafe_scenarios +=
-            u64::from(shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal()));
+        let is_unsafe = shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal());
+        self.conclusion.unsafe_scenarios += u64::from(is_unsafe);
+        self.conclusion.cut_short += u64::from(!is_unsafe && (outcome.has_died || outcome.stop.is_some()));
     }
 
     fn witness_of(&self, finding: &Finding) -> Option<usize> {

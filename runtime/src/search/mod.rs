@@ -4,6 +4,7 @@
 //! those steps gives a scenario of the next stage, so every scenario is met exactly once. Outcomes
 //! are taken in the order of their requests, which keeps the result independent of `--jobs`.
 
+mod allow;
 mod baseline;
 mod conclusion;
 mod evidence;
@@ -115,7 +116,9 @@ impl Search<'_> {
             last = Some(stage);
         }
         let conclusion = &mut self.evidence.conclusion;
-        conclusion.left_out += self.frontier.waiting(deepest);
+        let over_budget = self.frontier.waiting(deepest);
+        conclusion.left_out += over_budget;
+        conclusion.is_sampled = over_budget > 0;
         conclusion.stopped_early = deepest < self.plan.max_faults;
         for scenario in &self.plan.pinned {
             if !self.evidence.is_abandoned() {

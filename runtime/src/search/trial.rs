@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::allow::set_allowed_apart;
 use crate::check::{self, Baseline};
 use crate::model::{Code, FaultSet, Finding, Recording};
 use crate::registry::{Registry, Target};
-use crate::run::{Hang, HangCause, Obstacle, Run, Stop, Work};
+use crate::run::{Caveat, Hang, HangCause, Obstacle, Run, Stop, Work};
 use crate::scenario::Offer;
 
 /// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
@@ -69,8 +70,12 @@ pub struct Outcome {
     pub recording: Option<Recording>,
     /// Why it ended early, if it did.
     pub stop: Option<Stop>,
+    /// Whether its process died.
+    pub has_died: bool,
     /// What stands in the way of a verdict.
     pub obstacles: Vec<Obstacle>,
+    /// What narrows the search.
+    pub caveats: Vec<Caveat>,
     /// The positions of the steps that never fired.
     pub unfired: Vec<usize>,
     /// What else could have happened after the last step.
@@ -94,7 +99,10 @@ pub struct Outcome {
 impl Outcome {
     /// Checks a run, in the process that made it.
     pub fn judge(target: &Target, request: &Request, mut run: Run, baseline: Option<&Baseline>) -> Self {
-        let findings = check::check(&run.recording, run.stop.as_ref(), &run.invariants, baseline, target.options);
+        let ledger = check::ledger(&run.recording, baseline);
+        let mut findings = check::check(&ledger, run.stop.as_ref(), &run.invariants, baseline, target.options);
+        set_allowed_apart(target, &mut findings);
+        run.caveats.extend(ledger.wrappers.iter().map(|path| Caveat::Wrapper((*path).to_owned())));
         let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
         for finding in findings {
             let is_it = |(code, group): &(Code, String)| *code == finding.code && *group == finding.group;
@@ -114,9 +122,12 @@ impl Outcome {
                 .extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));
             outcome.invalid.extend(checked.judgement.invalid.map(|why| (name, why)));
         }
-        if matches!(run.stop, Some(Stop::Hang(_))) {
+        if let Some(Stop::Hang(hang)) = &run.stop {
             shorten(&mut run.recording, &mut outcome.findings);
-            run.offers.clear();
+            // An endless loop has no end of points, and how many it passed depends on the machine.
+            if hang.cause != HangCause::Deadlock {
+                run.offers.clear();
+            }
         }
         let is_wanted = request.known.is_none() || !outcome.findings.is_empty();
         if is_wanted {
@@ -125,21 +136,25 @@ impl Outcome {
             // The process is about to exit, so freeing every call would be time wasted.
             std::mem::forget(run.recording);
         }
-        Self { stop: run.stop, obstacles: run.obstacles, unfired: run.unfired, offers: run.offers, ..outcome }
+        let Run { stop, obstacles, caveats, unfired, offers, .. } = run;
+        Self { stop, obstacles, caveats, unfired, offers, ..outcome }
     }
 
     /// The outcome of a process that died in the way that `how` describes, with what it had done by then.
     pub fn of_death(target: &Target, mut recording: Recording, how: &str) -> Self {
-        let mut findings = check::check(&recording, Some(&Stop::Interrupted), &[], None, target.options);
+        let mut findings =
+            check::check(&check::ledger(&recording, None), Some(&Stop::Interrupted), &[], None, target.options);
         findings.push(check::aborted(&recording, how));
+        set_allowed_apart(target, &mut findings);
         shorten(&mut recording, &mut findings);
-        Self { findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
+        Self { has_died: true, findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
     }
 
     /// The outcome of a process that had to be killed.
     pub fn of_timeout(target: &Target, recording: Recording) -> Self {
         let stop = Stop::Hang(Hang { cause: HangCause::TimeLimit, stuck: Vec::new() });
-        let findings = check::check(&recording, Some(&stop), &[], None, target.options);
+        let mut findings = check::check(&check::ledger(&recording, None), Some(&stop), &[], None, target.options);
+        set_allowed_apart(target, &mut findings);
         Self { findings, recording: Some(recording), stop: Some(stop), ..Self::default() }
     }
 

@@ -163,3 +163,52 @@ impl Contract for NoClauses {
 fn contract_that_says_nothing() -> Result<()> {
     keyed("a")
 }
+
+#[write(identity = id, effect = "notice")]
+fn notify_by_number(id: u64) -> Result<()> {
+    let _ = id;
+    Ok(())
+}
+
+#[write(identity = id, effect = "notice")]
+fn notify_by_text(id: &str) -> Result<()> {
+    let _ = id;
+    Ok(())
+}
+
+#[agent_target(faults = [lost_acknowledgement])]
+fn fallback_takes_the_id_as_text() -> Result<()> {
+    notify_by_number(7).or_else(|_| notify_by_text("7"))
+}
+
+#[agent_target(faults = [lost_acknowledgement])]
+fn fallback_takes_the_id_as_a_number() -> Result<()> {
+    notify_by_text("7").or_else(|_| notify_by_number(7))
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1, messages = [0, 1])]
+fn padded_id_is_another_identity(message: &u8) -> Result<()> {
+    if *message == 0 { notify_by_number(7) } else { notify_by_text("007") }
+}
+
+#[write(identity = id, undoes = "plain")]
+fn withdraw(id: u64) {
+    let _ = id;
+}
+
+#[agent_target(faults = [latency], max_faults = 1)]
+fn undo_takes_the_id_as_a_number() -> Result<()> {
+    plain("7")?;
+    withdraw(7);
+    plain("7")
+}
+
+#[write(identity = "a")]
+fn reports_its_retries(is_retry: bool) -> Result<()> {
+    if is_retry { upsert(1) } else { Ok(()) }
+}
+
+#[agent_target(faults = [lost_acknowledgement], max_faults = 1)]
+fn wrapper_only_after_a_fault() -> Result<()> {
+    reports_its_retries(false).or_else(|_| reports_its_retries(true))
+}

@@ -185,3 +185,30 @@ fn spins_until_its_thread_is_done() {
         thread::yield_now();
     }
 }
+
+#[write]
+fn threaded_tool_for(id: u32) -> Result<()> {
+    thread::spawn(move || keyed(&id.to_string())).join().unwrap()
+}
+
+/// Past the first calls of a site, its threads are marked only if they are known to call sites.
+#[agent_target(faults = [duplicate_delivery], max_faults = 1, invariants = [every_write_is_nested])]
+fn many_wrappers_around_threads() -> Result<()> {
+    (0..40).try_for_each(threaded_tool_for)
+}
+
+fn every_write_is_nested(trace: &retrial::Trace) {
+    assert_eq!(trace.effects("threaded_tool_for").len(), 0);
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn sees_every_core() -> Result<()> {
+    let cores = std::env::var("CORES").unwrap_or_default();
+    assert_eq!(thread::available_parallelism()?.to_string(), cores);
+    keyed("a")
+}
+
+#[agent_target]
+async fn blocks_in_place() -> Result<()> {
+    tokio::task::block_in_place(|| keyed("a"))
+}

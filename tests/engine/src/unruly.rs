@@ -86,6 +86,36 @@ async fn awaits_for_ever() -> Result<()> {
     keyed("a")
 }
 
+#[agent_target(faults = [before_operation_failure], allow = [aborted])]
+fn allowed_to_abort() -> Result<()> {
+    look().unwrap_or_else(|_| std::process::abort());
+    keyed("a")
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1, allow = [aborted(look)])]
+fn allowed_to_abort_at_one_site() {
+    look().and_then(|()| keyed("a")).unwrap_or_else(|_| std::process::abort());
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1, allow = [hang(look)])]
+fn allowed_to_loop_at_one_site() {
+    while look().is_err() {
+        while look().is_ok() {}
+    }
+    while keyed("a").is_err() {
+        while keyed("a").is_ok() {}
+    }
+}
+
+/// Only a second fault, on the way to the deadlock, leads to the duplicate.
+#[agent_target(faults = [lost_acknowledgement], allow = [hang])]
+async fn duplicate_behind_an_allowed_deadlock() {
+    if keyed("a").is_err() {
+        while plain("alarm").is_err() {}
+        std::future::pending::<()>().await;
+    }
+}
+
 #[agent_target(setup = || -> u8 { std::process::abort() })]
 fn dies_in_setup(_: &u8) -> Result<()> {
     keyed("a")

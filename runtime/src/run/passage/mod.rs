@@ -9,7 +9,7 @@ use std::task::{Poll, Waker, ready};
 use super::call::{Arrival, Entry, Failure, Returned};
 use super::caller::Caller;
 use super::nesting::{Enclosure, OpenBody, Provenance};
-use super::outcome::{Change, Hang, HangCause, Obstacle, Stop};
+use super::outcome::{Caveat, Change, Hang, HangCause, Obstacle, Stop};
 use super::state::{Phase, State};
 use super::turns::{Ticket, Until};
 use super::{MAX_CALLS, nesting, unwind};
@@ -120,7 +120,7 @@ impl Passage {
             state.longest_key_ttl = state.longest_key_ttl.max(site.key_ttl);
         }
         if arrival.question.is_some() {
-            state.obstruct(Obstacle::EventuallyConsistent(site.name.clone()));
+            state.qualify(Caveat::EventuallyConsistent(site.name.clone()));
         }
         passage.question = arrival.question.map(|question| (position, question));
         Some(passage)
@@ -128,7 +128,7 @@ impl Passage {
 
     pub fn of_choice(state: &mut State, name: &str, labels: Vec<String>) -> Option<Box<Self>> {
         if state.phase == Phase::Setup {
-            state.obstruct(Obstacle::ChoiceInSetup(name.to_owned()));
+            state.qualify(Caveat::ChoiceInSetup(name.to_owned()));
         }
         let position = state.choices.iter().position(|site| site.name == name).unwrap_or_else(|| {
             state.choices.push(Arc::new(Site::named(name, SiteKind::Choice)));

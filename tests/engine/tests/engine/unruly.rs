@@ -77,6 +77,29 @@ fn a_future_that_nothing_can_wake_is_a_deadlock() {
 }
 
 #[test]
+fn a_search_with_allowed_deaths_is_not_called_complete() {
+    let report = Report::of(&mut strain(&["allowed_to_abort"]));
+    let target = &report.0["targets"][0];
+    assert_eq!((report.verdict(), &target["complete"]), ("safe", &false.into()));
+    assert!(target["notes"].to_string().contains("lets 2 scenarios hang or abort"), "{target}");
+    assert!(!target.to_string().contains("--max-scenarios"), "{target}");
+}
+
+#[test]
+fn what_is_allowed_at_one_site_does_not_excuse_another() {
+    for (target, code) in [("allowed_to_abort_at_one_site", "aborted"), ("allowed_to_loop_at_one_site", "hang")] {
+        let report = Report::of(&mut strain(&[target, "--timeout", "60s"]));
+        assert_eq!((report.verdict(), report.codes()), ("unsafe", vec![code, code]), "{report}");
+    }
+}
+
+#[test]
+fn the_search_goes_on_behind_an_allowed_deadlock() {
+    let report = Report::of(&mut strain(&["duplicate_behind_an_allowed_deadlock"]));
+    assert_eq!(report.find("duplicate_write").0["details"]["faults"], 2);
+}
+
+#[test]
 fn a_death_in_setup_is_no_verdict() {
     assert_eq!(Report::of(&mut strain(&["dies_in_setup"])).verdict(), "no_verdict");
 }

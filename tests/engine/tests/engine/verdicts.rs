@@ -56,6 +56,7 @@ expect! {
         pool_in_the_world_is_recorded => duplicate_write, 1;
         wrapper_around_a_blocking_task;
         wrapper_around_a_thread;
+        many_wrappers_around_threads;
         wrapper_around_a_task;
         background_write_is_not_nested => duplicate_write, 1;
         spins_until_its_thread_is_done;
@@ -76,6 +77,10 @@ expect! {
         write_that_logs_still_counts => duplicate_write, 1;
         one_of_several_upserts_is_swallowed => lost_write, 1;
         caller_gives_up_on_a_running_body => duplicate_write, 0;
+        fallback_takes_the_id_as_text => duplicate_write, 1;
+        fallback_takes_the_id_as_a_number => duplicate_write, 1;
+        padded_id_is_another_identity;
+        undo_takes_the_id_as_a_number;
         only_the_reported_message_is_excused => lost_write, 1;
     }
 }
@@ -96,6 +101,8 @@ fn what_could_not_be_searched_is_said() {
         ("thread_that_polls_for_ever", "safe", "notes", "was not seen"),
         ("real_timeout_too_long_to_wait_for", "safe", "notes", "did not make it expire"),
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
+        ("wrapper_only_after_a_fault", "safe", "notes", "reports_its_retries` calls another write"),
+        ("blocks_in_place", "no_verdict", "reasons", "block_in_place"),
         ("nothing_works", "safe", "notes", "fails even with no fault"),
         ("nothing_works", "safe", "notes", "other answers were not tried"),
         ("undo_of_nothing", "no_verdict", "reasons", "undoes `no_such_effect`"),
@@ -106,6 +113,13 @@ fn what_could_not_be_searched_is_said() {
         assert_eq!(report.verdict(), verdict, "{target}: {report}");
         assert!(report.0["targets"][0][key].to_string().contains(words), "{target}: {}", report.0["targets"][0]);
     }
+}
+
+#[test]
+fn a_scenario_has_every_core_that_the_harness_has() {
+    let cores = std::thread::available_parallelism().unwrap().to_string();
+    let report = Report::of(strain(&["sees_every_core", "--jobs", &cores]).env("CORES", &cores));
+    assert_eq!((report.verdict(), report.codes()), ("safe", vec![]), "{report}");
 }
 
 #[test]
