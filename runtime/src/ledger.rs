@@ -224,17 +224,11 @@ fn wrappers_of<'a>(inner: &'a Operation, operations: &'a [Operation]) -> impl It
 
 /// The fingerprint of `"7"` for `7`, and the other way round. Two sites may take one id in either type.
 fn twin_of(identity: &Value) -> Option<u128> {
-    let twin = match identity.as_str() {
-        Some(text) => {
-            let unsigned = text.parse::<u64>().map(|number| Value::of(&number));
-            unsigned
-                .or_else(|_| text.parse::<i64>().map(|number| Value::of(&number)))
-                .ok()
-                .filter(|n| n.to_string() == text)
-        }
-        None => identity.as_f64().map(|_| Value::of(identity.to_string().as_str())),
+    let Some(text) = identity.as_str() else {
+        return identity.as_f64().map(|_| Value::of(&identity.to_string()).fingerprint());
     };
-    twin.as_ref().map(Value::fingerprint)
+    let number = text.parse::<i128>().ok()?;
+    (number.to_string() == text).then(|| Value::of(&number).fingerprint())
 }
 
 fn is_write(call: &Operation) -> bool {

@@ -44,7 +44,9 @@ pub(super) fn lanes(count: usize) -> io::Result<Vec<Box<dyn Lane>>> {
             // A supervisor ends when its instructions do, so none may hold another's pipe open.
             drop((instructions, frames));
             lanes.iter_mut().for_each(|lane| lane.instructions = None);
-            cores.inspect(|cores| cores.nth(position % cores.count()).run_on());
+            if let Some(cores) = cores {
+                cores.nth(position % cores.count()).run_on();
+            }
             let _ = Supervisor::new(orders, reports, cores).and_then(Supervisor::serve);
             unix::exit_now();
         };
@@ -146,7 +148,9 @@ impl Supervisor {
         if let Some(child) = unix::fork()? {
             return Ok(child);
         }
-        self.cores.inspect(Cores::run_on);
+        if let Some(cores) = self.cores {
+            cores.run_on();
+        }
         // A bug of ours must not unwind into the supervisor's loop.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             if let Ok(Instruction::<IgnoredAny, Order>::Order(order)) = serde_json::from_slice(line) {

@@ -44,18 +44,27 @@ enum Move {
     GiveUp,
 }
 
+/// The time since anything was last recorded.
+#[derive(Default)]
+struct Idle {
+    tick: u32,
+    /// What the clock read then.
+    since: Duration,
+    /// How often the clock has moved since.
+    steps: u32,
+}
+
 pub(super) struct Conductor {
     pub watch: Watch,
     patience: Patience,
-    /// The latest tick, what the clock read at it, and how often the clock has moved since.
-    idle: (u32, Duration, u32),
+    idle: Idle,
     /// How many hosts had died at the latest rest.
     mourned: usize,
 }
 
 impl Conductor {
     pub fn new() -> Self {
-        Self { watch: Watch::new(), patience: Patience::new(), idle: (0, Duration::ZERO, 0), mourned: 0 }
+        Self { watch: Watch::new(), patience: Patience::new(), idle: Idle::default(), mourned: 0 }
     }
 
     /// Gives what follows `limit` of real time.
@@ -150,22 +159,8 @@ impl Conductor {
         let sleepers = turns.sleepers().filter(|(_, sleeper)| heeds_world || sleeper.caller.host.is_some());
         let imposed = sleepers.map(|(at, _)| at).chain(due).min();
 
-        if self.idle.0 != state.ticks {
-            self.idle = (state.ticks, now, 0);
-        }
-        let (_, idle_since, idle_steps) = self.idle;
-        let stride = now + Duration::from_millis(((now - idle_since).as_millis() as u64 / 16).max(1));
-        let timers = rest.timers.iter().filter_map(|(host, at)| {
-            let is_worker = state.hosts[*host].worker.is_some();
-            let is_ticker = idle_steps > if is_worker { WORKER_IDLE_STEPS } else { WORLD_IDLE_STEPS };
-            (is_worker || heeds_world).then_some(if is_ticker && (is_over || imposed.is_some()) {
-                stride.max(*at)
-            } else {
-                *at
-            })
-        });
-        let is_guessing = self.watch.inspector.is_none() && !rest.is_total && now - idle_since < ETERNITY;
-        let timer = if is_guessing { Some(stride) } else { timers.min() };
+        // A ticker must not hold up a scenario that only waits for a time of its own.
+        let timer = self.next_timer(state, rest, heeds_world, is_over || imposed.is_some());
         let spin = (rest.is_forced && !is_over).then_some(now + SPIN_STEP);
         match [imposed, timer, spin].into_iter().flatten().min() {
             Some(at) if !is_over || at <= state.linger_until => Move::Advance(at),
@@ -173,6 +168,26 @@ impl Conductor {
             _ if is_expected => Move::Turn(Actor::B),
             _ => Move::GiveUp,
         }
+    }
+
+    /// When the next of the runtimes' timers is to fire.
+    fn next_timer(&mut self, state: &State, rest: &Rest, heeds_world: bool, thins_tickers: bool) -> Option<Duration> {
+        let now = state.now();
+        if self.idle.tick != state.ticks {
+            self.idle = Idle { tick: state.ticks, since: now, steps: 0 };
+        }
+        let idle_for = now - self.idle.since;
+        let stride = now + Duration::from_millis((idle_for.as_millis() as u64 / 16).max(1));
+        if self.watch.inspector.is_none() && !rest.is_total && idle_for < ETERNITY {
+            // Timers cannot be seen, so the clock feels its way.
+            return Some(stride);
+        }
+        let timers = rest.timers.iter().filter_map(|&(host, at)| {
+            let is_worker = state.hosts[host].worker.is_some();
+            let is_ticker = self.idle.steps > if is_worker { WORKER_IDLE_STEPS } else { WORLD_IDLE_STEPS };
+            (is_worker || heeds_world).then_some(if is_ticker && thins_tickers { stride.max(at) } else { at })
+        });
+        timers.min()
     }
 
     fn advance(&mut self, mut state: Guard, rest: &Rest, to: Duration) {
@@ -184,7 +199,7 @@ impl Conductor {
         }
         state.recording.elapsed = to;
         state.hosts.iter().for_each(|host| host.advance_clock(by));
-        self.idle.2 += 1;
+        self.idle.steps += 1;
         self.patience.note_clock_moved();
         if self.watch.inspector.is_none() {
             state.hosts.iter_mut().filter(|host| host.parked_at.is_some()).for_each(|host| host.wake());
@@ -196,7 +211,9 @@ impl Conductor {
     fn note_world(&mut self, state: &State, rest: &Rest) {
         if state.phase == Phase::Setup && !rest.is_total {
             self.patience.note_world(state, rest);
-            self.watch.inspector.iter_mut().for_each(|inspector| inspector.adopt_children());
+            if let Some(inspector) = &mut self.watch.inspector {
+                inspector.adopt_children();
+            }
         }
     }
 

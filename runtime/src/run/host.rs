@@ -64,7 +64,9 @@ impl Host {
     /// Has it look at its job, its flags and its timers.
     pub fn wake(&mut self) {
         self.parked_at = None;
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
     }
 
     pub fn has_tasks(&self) -> bool {
@@ -168,7 +170,9 @@ impl Local {
         let _ = unwind::catch(|| {
             drop(self.memory.take());
             // Waiting for the blocking pool would be waiting for this very thread.
-            self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+            if let Some(runtime) = self.runtime.take() {
+                runtime.shutdown_background();
+            }
         });
     }
 

@@ -148,7 +148,9 @@ impl Lifecycle {
             Ok(result) => result.err().map(|ending| describe_ending("teardown", &ending)),
             Err(_) => has_teardown.then(|| "`teardown` did not finish".to_owned()),
         };
-        failure.into_iter().for_each(|failure| lock().obstruct(Obstacle::HookFailed(failure)));
+        if let Some(failure) = failure {
+            lock().obstruct(Obstacle::HookFailed(failure));
+        }
     }
 
     fn enter(&mut self, phase: Phase) {

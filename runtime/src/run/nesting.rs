@@ -108,9 +108,15 @@ pub(super) fn within<T>(enclosure: Enclosure, body: impl FnOnce() -> T) -> T {
     impl Drop for Leave {
         fn drop(&mut self) {
             if self.has_tasks {
-                note(|spawned, id| spawned.last_mut().into_iter().for_each(|(_, after)| *after = Some(id)));
+                note(|spawned, id| {
+                    if let Some((_, after)) = spawned.last_mut() {
+                        *after = Some(id);
+                    }
+                });
             }
-            self.mark.into_iter().for_each(|mark| _ = os::mark_body(mark));
+            if let Some(mark) = self.mark {
+                os::mark_body(mark);
+            }
             ENCLOSING.set(self.enclosing);
         }
     }

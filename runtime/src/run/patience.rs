@@ -244,10 +244,12 @@ fn nap_of(state: &State, thread: &Waiting) -> Option<Duration> {
 }
 
 fn blind_allowance(state: &State, rest: &Rest) -> Duration {
-    match () {
-        () if rest.is_forced => Duration::MAX,
-        () if state.is_in_body() => IN_BODY,
-        () => UNSEEN,
+    if rest.is_forced {
+        Duration::MAX
+    } else if state.is_in_body() {
+        IN_BODY
+    } else {
+        UNSEEN
     }
 }
 

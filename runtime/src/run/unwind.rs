@@ -73,7 +73,9 @@ pub(super) fn shielded(body: impl FnOnce()) {
 
     impl<F: FnOnce()> Drop for OnDrop<F> {
         fn drop(&mut self) {
-            self.0.take().into_iter().for_each(|body| body());
+            if let Some(body) = self.0.take() {
+                body();
+            }
         }
     }
 

@@ -40,6 +40,8 @@ pub(crate) struct Pick {
 }
 
 /// A point that came after the scenario's last step, where the search may add another.
+///
+/// It holds the first five fields of a [`Point`]. They have no names, as a run sends hundreds of these.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer(String, u32, bool, FaultSet, Vec<String>);
 

@@ -123,11 +123,14 @@ pub struct Conclusion {
 impl Conclusion {
     /// The verdict.
     pub fn safety(&self) -> Safety {
-        match () {
-            () if self.witnesses.iter().any(Witness::is_fatal) => Safety::Unsafe,
-            () if !self.doubts.is_empty() => Safety::NoVerdict,
-            () if self.skipped.is_some() => Safety::Skipped,
-            () => Safety::Safe,
+        if self.witnesses.iter().any(Witness::is_fatal) {
+            Safety::Unsafe
+        } else if !self.doubts.is_empty() {
+            Safety::NoVerdict
+        } else if self.skipped.is_some() {
+            Safety::Skipped
+        } else {
+            Safety::Safe
         }
     }
 

@@ -84,7 +84,9 @@ impl<'a> Evidence<'a> {
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording);
         self.conclusion.baseline = Some(recording.clone());
-        failing_write(&recording).into_iter().for_each(|remark| self.conclusion.note(remark));
+        if let Some(remark) = failing_write(&recording) {
+            self.conclusion.note(remark);
+        }
         if !ran_to_end || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
             self.conclusion.output = output;

@@ -103,12 +103,15 @@ impl Search<'_> {
             let Some((stage, waiting)) = within_bounds(last).or_else(|| within_bounds(None)) else { break };
             let budget = self.plan.max_scenarios.saturating_sub(self.taken);
             let has_later = stage.0 < deepest || within_bounds(Some(stage)).is_some() || self.could_race();
-            let count = match () {
-                () if stage == SINGLE_FAULTS || waiting <= budget => waiting,
-                () if budget == 0 && stage < SINGLE_FAULTS && last < Some(stage) => 0,
-                () if budget == 0 => break,
-                () if has_later => budget.div_ceil(2),
-                () => budget,
+            let precedes_single_faults = stage < SINGLE_FAULTS && last < Some(stage);
+            let count = if stage == SINGLE_FAULTS || waiting <= budget {
+                waiting
+            } else if budget == 0 && !precedes_single_faults {
+                break;
+            } else if has_later {
+                budget.div_ceil(2)
+            } else {
+                budget
             };
             let nodes = self.frontier.take(stage, count);
             self.taken += nodes.len() as u64;

@@ -141,21 +141,25 @@ impl Outcome {
     }
 
     /// The outcome of a process that died in the way that `how` describes, with what it had done by then.
-    pub fn of_death(target: &Target, mut recording: Recording, how: &str) -> Self {
-        let mut findings =
-            check::check(&check::ledger(&recording, None), Some(&Stop::Interrupted), &[], None, target.options);
-        findings.push(check::aborted(&recording, how));
-        set_allowed_apart(target, &mut findings);
-        shorten(&mut recording, &mut findings);
-        Self { has_died: true, findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
+    pub fn of_death(target: &Target, recording: Recording, how: &str) -> Self {
+        let death = check::aborted(&recording, how);
+        Self { has_died: true, ..Self::of_unfinished(target, recording, &Stop::Interrupted, Some(death)) }
     }
 
     /// The outcome of a process that had to be killed.
     pub fn of_timeout(target: &Target, recording: Recording) -> Self {
         let stop = Stop::Hang(Hang { cause: HangCause::TimeLimit, stuck: Vec::new() });
-        let mut findings = check::check(&check::ledger(&recording, None), Some(&stop), &[], None, target.options);
+        let outcome = Self::of_unfinished(target, recording, &stop, None);
+        Self { stop: Some(stop), ..outcome }
+    }
+
+    /// Checks a run whose process could not.
+    fn of_unfinished(target: &Target, mut recording: Recording, stop: &Stop, death: Option<Finding>) -> Self {
+        let mut findings = check::check(&check::ledger(&recording, None), Some(stop), &[], None, target.options);
+        findings.extend(death);
         set_allowed_apart(target, &mut findings);
-        Self { findings, recording: Some(recording), stop: Some(stop), ..Self::default() }
+        shorten(&mut recording, &mut findings);
+        Self { findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
     }
 
     /// The outcome of a request that ended before it could show anything.

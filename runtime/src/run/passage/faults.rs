@@ -106,7 +106,9 @@ impl Passage {
         let point = Point { after: true, ..Point::new(&self.site.name, self.occurrence, self.faults(state, true)) };
         let Some(pick) = state.script.pick(&point) else { return };
         self.operation(state).faults.push(Injected { kind: pick.kind, after: true });
-        self.index.into_iter().for_each(|index| state.note(Change::Operation(index)));
+        if let Some(index) = self.index {
+            state.note(Change::Operation(index));
+        }
         match pick.kind {
             FaultKind::Latency => self.stall(state, pick, Stage::AwaitTurnAfter),
             kind => self.interrupt(state, kind),

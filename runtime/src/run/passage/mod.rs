@@ -326,7 +326,9 @@ impl Passage {
             return None;
         }
         self.land(state, if returned.applied { Body::Applied } else { Body::Declined });
-        self.index.into_iter().for_each(|index| nesting::release_unfinished(state, index));
+        if let Some(index) = self.index {
+            nesting::release_unfinished(state, index);
+        }
         if let (Some(question), Some(answer)) = (self.question, returned.answer) {
             let earlier = state.answers.entry(question).or_default();
             if earlier.iter().all(|(_, fingerprint)| *fingerprint != answer.1) {
@@ -357,7 +359,9 @@ impl Passage {
 
     /// Closes the record of a call that is dropped before its caller has an answer.
     pub fn abandon(&mut self, state: &mut State) {
-        self.ticket.take().into_iter().for_each(|ticket| state.turns.withdraw(ticket));
+        if let Some(ticket) = self.ticket.take() {
+            state.turns.withdraw(ticket);
+        }
         if state.phase == Phase::Over {
             return;
         }
