@@ -1,5 +1,6 @@
 //! The steps that every harness knows, and what each of them means.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use retrial::__engine::{self as engine, Code, Detail, FaultKind, Registry, Scenario, Site, SiteKind, message_place};
@@ -160,14 +161,19 @@ impl Builtin {
 impl Counted {
     /// The sites whose calls or effects go by `name`. There is at least one.
     pub fn sites(self, name: &str) -> Result<Vec<&'static Site>> {
-        match self {
-            Self::Effects => sites_called(name, "write", |site| site.kind == SiteKind::Write),
-            Self::Calls => sites_called(name, "site", |site| site.kind != SiteKind::Event),
+        if self == Self::Calls {
+            return one_name(name, sites_called(name, "site", |site| site.kind != SiteKind::Event)?);
         }
-        .or_else(|unknown| {
-            let makers = sites().filter(|site| self == Self::Effects && site.makes_effect(name));
-            Some(makers.collect::<Vec<_>>()).filter(|makers| !makers.is_empty()).ok_or(unknown)
-        })
+        let is_write = |site: &Site| site.kind == SiteKind::Write;
+        let fits = |site: &&Site| is_write(site) && (site.is_called(name) || site.makes_effect(name));
+        let is_exact = |site: &&Site| site.name == name || site.effect == name;
+        let found: Vec<_> = sites().filter(fits).collect();
+        match found.first() {
+            None => sites_called(name, "write", is_write),
+            Some(_) if found.iter().any(is_exact) => Ok(found.into_iter().filter(is_exact).collect()),
+            Some(first) if found.iter().all(|site| site.effect == first.effect) => Ok(found),
+            Some(_) => one_name(name, found),
+        }
     }
 }
 
@@ -175,6 +181,7 @@ fn sites() -> impl Iterator<Item = &'static Site> {
     Registry::get().sites.iter().map(|site| &**site)
 }
 
+/// The eligible sites whose path ends in `name`. There is at least one.
 fn sites_called(name: &str, noun: &str, is_eligible: fn(&Site) -> bool) -> Result<Vec<&'static Site>> {
     let (found, others): (Vec<_>, Vec<_>) =
         sites().filter(|site| site.is_called(name)).partition(|site| is_eligible(site));
@@ -188,19 +195,22 @@ fn sites_called(name: &str, noun: &str, is_eligible: fn(&Site) -> bool) -> Resul
     Err(Error::new(cause, select::near(name, sites().filter(|site| is_eligible(site)).map(|site| site.name.as_str()))))
 }
 
+/// Those of `found` that have exactly this name, or else all of them if they share one.
+fn one_name(name: &str, mut found: Vec<&'static Site>) -> Result<Vec<&'static Site>> {
+    let names: BTreeSet<&str> = found.iter().map(|site| site.name.as_str()).collect();
+    if names.contains(name) {
+        found.retain(|site| site.name == name);
+    } else if names.len() > 1 {
+        let cause = format!("`{name}` matches {} sites", names.len());
+        return Err(Error::new(cause, format!("name one of {}", listed(names))));
+    }
+    Ok(found)
+}
+
 /// The name that scenarios know a site by, from any end of its path.
 fn faulted_site(name: &str) -> Result<String> {
     let found = sites_called(name, "read or write", |site| site.kind.touches_world())?;
-    let mut names: Vec<&str> = found.iter().map(|site| site.name.as_str()).collect();
-    names.sort_unstable();
-    names.dedup();
-    match names.as_slice() {
-        _ if names.contains(&name) => Ok(name.to_owned()),
-        [only] => Ok((*only).to_owned()),
-        _ => {
-            Err(Error::new(format!("`{name}` matches {} sites", names.len()), format!("name one of {}", listed(names))))
-        }
-    }
+    Ok(one_name(name, found)?[0].name.clone())
 }
 
 fn detail(kind: FaultKind, text: &str) -> Result<Detail> {

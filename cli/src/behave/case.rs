@@ -4,12 +4,12 @@ use std::path::Path;
 
 use retrial::__engine::{self as engine, Code, FaultKind, Location, Plan, Scenario, Target};
 
-use super::builtin::{Builtin, Meaning};
+use super::builtin::{Builtin, Counted, Meaning};
 use super::feature::Example;
-use super::stage::{Brief, Check};
+use super::stage::{Brief, Check, invariant_name};
 use super::suite::Action;
 use super::tags::Marks;
-use super::{Active, Source, Step, Suite, TagExpression, listed, mistake};
+use super::{Active, Source, Suite, TagExpression, Written, listed, mistake};
 use crate::error::{Error, Result};
 
 /// One Gherkin scenario, ready to run.
@@ -24,20 +24,28 @@ pub(crate) struct Case {
 /// What a scenario's steps add up to.
 #[derive(Default)]
 pub(super) struct Parts {
+    /// With whether it comes from a background, and so may be replaced.
     target: Option<(&'static Target, bool)>,
     /// The faults, each with the step that pins it.
-    pub pins: Vec<(engine::Step, Step)>,
-    /// The messages that a step has delivered, with the fault that it did so by.
-    deliveries: Vec<(u32, Option<FaultKind>)>,
+    pub pins: Vec<(engine::Step, Written)>,
+    pub deliveries: Vec<Delivery>,
     pub searches: bool,
     /// The user's steps that arrange the world, each with the position of its definition.
-    givens: Vec<(usize, Step)>,
+    givens: Vec<(usize, Written)>,
     /// What every run must satisfy.
-    pub checks: Vec<(Check, Step)>,
+    pub checks: Vec<(Check, Written)>,
     /// The step `the run is safe`.
-    pub safe: Option<Step>,
+    pub safe: Option<Written>,
     /// What some run must show.
-    pub reports: Vec<(Code, Step)>,
+    pub reports: Vec<(Code, Written)>,
+}
+
+/// A step that delivers a message.
+pub(super) struct Delivery {
+    pub message: u32,
+    /// What makes it more than the one delivery that every message gets.
+    pub fault: Option<FaultKind>,
+    pub step: Written,
 }
 
 impl Case {
@@ -49,11 +57,12 @@ impl Case {
     ) -> std::result::Result<Vec<Self>, Vec<Error>> {
         let (mut cases, mut mistakes) = (Vec::new(), Vec::<Error>::new());
         for source in sources {
-            let examples =
-                source.examples().map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
-            let is_admitted = |example: &Example| tags.is_none_or(|tags| tags.admits(&example.tags));
-            for example in examples.into_iter().filter(|example| example.as_ref().map_or(true, is_admitted)) {
-                match example.and_then(|example| Self::compile(example, active)) {
+            let examples = source.examples().unwrap_or_else(|error| {
+                mistakes.push(error);
+                Vec::new()
+            });
+            for example in examples.into_iter().filter(|example| tags.is_none_or(|tags| tags.admits(&example.tags))) {
+                match Self::compile(example, active) {
                     Ok(case) => cases.push(case),
                     // A background's step is met once for each scenario.
                     Err(error) if mistakes.iter().any(|known| known.cause == error.cause) => {}
@@ -115,25 +124,66 @@ impl Parts {
         self.checks.len() + self.reports.len() + usize::from(self.safe.is_some())
     }
 
-    fn add(&mut self, mut step: Step, is_inherited: bool) -> Result<()> {
+    /// The step that the invariant with this name checks.
+    pub fn check_named(&self, invariant: &str) -> Option<&Written> {
+        self.checks.iter().map(|(_, step)| step).find(|step| invariant_name(step) == invariant)
+    }
+
+    /// The steps `.. takes effect ..`.
+    pub fn effect_counts(&self) -> impl Iterator<Item = &Written> {
+        let counts = self.checks.iter().filter(|(check, _)| matches!(check, Check::Count(Counted::Effects, _)));
+        counts.map(|(_, step)| step)
+    }
+
+    fn add(&mut self, mut step: Written, is_inherited: bool) -> Result<()> {
         let (position, args) = definition_of(&step)?;
         step.args = args;
-        let (written, before) = (step.to_string(), self.expectations());
         let action = &Suite::get().definitions[position].action;
+        self.check_place(&step, action)?;
         match action {
             Action::Builtin(builtin) => self.add_builtin(*builtin, step, is_inherited)?,
             Action::Given(_) => self.givens.push((position, step)),
             Action::Then(_) => self.checks.push((Check::Own(position), step)),
         }
-        // All that a scenario arranges happens before all that it checks, so this would not mean what it says.
-        if before > 0 && self.expectations() == before && !matches!(action, Action::Builtin(Builtin::Safe)) {
-            let remedy = "expectations are checked at the end of the run: move it up, or start another scenario";
-            return Err(Error::new(format!("`{written}` comes after an expectation"), remedy));
-        }
         Ok(())
     }
 
-    fn add_builtin(&mut self, builtin: Builtin, step: Step, is_inherited: bool) -> Result<()> {
+    /// A run arranges, delivers and checks, in that order. A step that stands elsewhere would not mean what it says.
+    fn check_place(&self, step: &Written, action: &Action) -> Result<()> {
+        let (cause, remedy) = match action {
+            Action::Then(_) | Action::Builtin(Builtin::Count(..) | Builtin::Safe | Builtin::Reports) => return Ok(()),
+            _ if self.expectations() > 0 => (
+                "comes after an expectation",
+                "expectations are checked at the end of the run: move it up, or start another scenario",
+            ),
+            _ if step.is_then => (
+                "arranges the run, so as a `Then` it would check nothing",
+                "start it with `Given` or `When`, or define it with `Suite::then`",
+            ),
+            Action::Given(_) if !self.deliveries.is_empty() => {
+                ("comes after a delivery", "your own steps run before the first delivery: move it up")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("`{step}` {cause}"), remedy))
+    }
+
+    fn add_delivery(&mut self, new: Delivery) -> Result<()> {
+        let message = new.message;
+        let same: Vec<_> = self.deliveries.iter().filter(|known| known.message == message).collect();
+        if same.iter().any(|known| known.fault == new.fault || known.fault.is_none() || new.fault.is_none()) {
+            let remedy = "say it in one step, such as `the message is delivered 2 times`";
+            return Err(Error::new(format!("an earlier step delivers message {message} already"), remedy));
+        }
+        if let Some(later) = self.deliveries.iter().find(|known| same.is_empty() && known.message > message) {
+            let cause = format!("message {message} cannot come after message {}", later.message);
+            return Err(Error::new(cause, "messages come in the order of the target's `messages`"));
+        }
+        self.deliveries.push(new);
+        Ok(())
+    }
+
+    fn add_builtin(&mut self, builtin: Builtin, step: Written, is_inherited: bool) -> Result<()> {
         if !step.table.is_empty() || step.doc_string.is_some() {
             return Err(Error::new(format!("`{step}` takes no table or doc string"), "remove it"));
         }
@@ -144,12 +194,7 @@ impl Parts {
             Meaning::Target(target) => self.target = Some((target, is_inherited)),
             Meaning::Pins(pins) => self.pins.extend(pins.into_iter().map(|pin| (pin, step.clone()))),
             Meaning::Delivery(message, pin) => {
-                let delivery = (message, pin.as_ref().map(|pin| pin.kind));
-                if self.deliveries.contains(&delivery) {
-                    let remedy = "say it in one step, such as `the message is delivered 2 times`";
-                    return Err(Error::new(format!("an earlier step delivers message {message} already"), remedy));
-                }
-                self.deliveries.push(delivery);
+                self.add_delivery(Delivery { message, fault: pin.as_ref().map(|pin| pin.kind), step: step.clone() })?;
                 self.pins.extend(pin.map(|pin| (pin, step)));
             }
             Meaning::Search => self.searches = true,
@@ -162,7 +207,7 @@ impl Parts {
 }
 
 /// The position of the one definition that fits `step`, and the arguments that it finds.
-fn definition_of(step: &Step) -> Result<(usize, Vec<String>)> {
+fn definition_of(step: &Written) -> Result<(usize, Vec<String>)> {
     let suite = Suite::get();
     let mut found = suite.matching(&step.text);
     if found.len() > 1 {

@@ -1,6 +1,7 @@
 //! Drivers: which ones a run uses, and a scenario's leases on them.
 
 use std::any::{Any, type_name};
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -203,12 +204,36 @@ impl Held {
     }
 }
 
+/// How far a run has come with its leases and `setup`. It is a file, for the process that clears up if this one dies.
+pub(super) struct Progress(PathBuf);
+
+impl Progress {
+    pub fn of(scratch: &Path, slot: usize) -> Self {
+        Self(scratch.join(format!("{slot}.progress")))
+    }
+
+    /// Notes that this many drivers have started, and `setup` has not returned.
+    pub fn note(&self, started: usize) {
+        let _ = fs::write(&self.0, started.to_string());
+    }
+
+    /// Notes that `setup` has returned.
+    pub fn finish(&self) {
+        let _ = fs::remove_file(&self.0);
+    }
+
+    /// How many drivers the slot's last run had started, if its `setup` never returned.
+    pub fn unfinished(&self) -> Option<usize> {
+        fs::read_to_string(&self.0).ok()?.parse().ok()
+    }
+}
+
 /// What this scenario's driver of `kind` has set up. Call it in the target's `setup`.
 ///
 /// Only `behave` leases drivers, so any other command reports such a target as skipped.
 ///
 /// # Errors
-/// If there is no driver of this kind, or it gives another type than `T`.
+/// If there is no driver of this kind, it gives another type than `T`, or its lease is not out, as in `prepare`.
 ///
 /// # Panics
 /// Outside a scenario.
@@ -219,9 +244,13 @@ pub fn driver<T: Clone + 'static>(kind: &str) -> Result<T> {
         drop(guard);
         retrial::skip(format_args!("it needs the `{kind}` driver, and only `behave` leases drivers"))
     };
-    let kinds = || listed(held.iter().map(|held| &held.driver.kind));
-    let lease = held.iter().find(|held| held.driver.kind == kind);
-    let lease = lease.ok_or_else(|| format!("there is no `{kind}` driver; the kinds that are leased: {}", kinds()))?;
+    let Some(lease) = held.iter().find(|held| held.driver.kind == kind) else {
+        let kinds: BTreeSet<&str> = Suite::get().drivers.iter().map(|driver| driver.kind.as_str()).collect();
+        return Err(match kinds.contains(kind) {
+            true => format!("the `{kind}` driver is leased only from `setup` to `teardown`").into(),
+            false => format!("there is no `{kind}` driver; the known kinds: {}", listed(kinds)).into(),
+        });
+    };
     let misfit = || format!("{} does not give a `{}`", lease.driver.title(), type_name::<T>());
     Ok(lease.handle.downcast_ref().cloned().ok_or_else(misfit)?)
 }

@@ -2,41 +2,47 @@
 //!
 //! A finding fails a case only where a step says so. The others stay in the report, as allowed.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use retrial::__engine::{
-    self as engine, Code, Conclusion, Detail, FaultKind, Finding, Obstacle, Outcome, Plan, Recording, Remark, Request,
-    Runner, Safety, Scenario, Stop, Witness, Work,
+    self as engine, Booking, Code, Conclusion, Detail, FaultKind, Finding, Ledger, Operation, Plan, Recording, Remark,
+    Runner, Safety, Witness,
 };
 
 use super::builtin::Counted;
-use super::stage::{Check, EXACT, FEWER, invariant_name};
-use super::{Case, Step, listed};
+use super::observer::{Observer, Plain, Seen, detail};
+use super::stage::{FEWER, invariant_name};
+use super::{Case, Written, listed};
 use crate::launch::Rerun;
 use crate::report::Entry;
 
 impl Case {
     /// Runs it, unless a tag says not to. `own` is the plan that `test` would have for its target.
     pub fn run(&self, own: Plan, runner: &mut dyn Runner, rerun: Rerun) -> Entry {
-        let (started, mut plan) = (Instant::now(), self.plan(own));
+        let (started, mut plan, mut xfail) = (Instant::now(), self.plan(own), self.marks.xfail.clone());
         let mut conclusion = match &self.marks.skipped {
             Some(reason) => Conclusion { skipped: Some(Remark::plain(reason)), ..Conclusion::default() },
             None => loop {
-                let mut observer = Observer { runner, case: self, in_flight: VecDeque::new(), seen: Seen::default() };
+                let mut observer = Observer::new(runner, &self.parts);
                 let mut conclusion = engine::search(self.target, &plan, &mut observer);
-                let is_settled = self.judge(&mut conclusion, &observer.seen);
-                // The search ends at its first errors, which may be ones that this case expects or ignores.
-                if is_settled || std::mem::replace(&mut plan.keep_going, true) {
+                let seen = observer.seen;
+                let missed = seen.plain.as_ref().map(|plain| self.missed_steps(plain)).unwrap_or_default();
+                if !missed.is_empty() && xfail.take().is_some() {
+                    conclusion.notes.push(Remark::plain("`@xfail` does not excuse a step that did not happen"));
+                }
+                let is_settled = self.judge(&mut conclusion, &seen, missed);
+                if is_settled || plan.keep_going {
                     break conclusion;
                 }
+                // The search ended at its first errors, which were ones that this case expects or ignores.
+                plan.keep_going = true;
             },
         };
         conclusion.notes.extend(self.marks.warnings.iter().map(Remark::plain));
         Entry {
             name: self.name.clone(),
             location: self.location.clone(),
-            xfail: self.marks.xfail.clone(),
+            xfail,
             target: self.target,
             plan,
             conclusion,
@@ -45,9 +51,35 @@ impl Case {
         }
     }
 
+    /// A failure for each fault or delivery that did not happen as its step says.
+    fn missed_steps(&self, plain: &Plain) -> Vec<Finding> {
+        let mut failures = Vec::new();
+        for (position, (pin, step)) in self.parts.pins.iter().enumerate() {
+            if plain.unfired.contains(&position) {
+                failures.push(failure(step, format!("`{step}` never fired")).help(why_unfired(pin)));
+            } else if let Some(namesake) = namesake_hit(pin, step, &plain.recording) {
+                let message = format!("`{step}` fell on `{}`, which has the same name", namesake.site.path);
+                failures.push(
+                    failure(step, message).help(
+                        "their calls are counted together: pick one with `on call N`, or give a site a `name = ..`",
+                    ),
+                );
+            }
+        }
+        let has_come = |message| plain.recording.deliveries.iter().any(|delivery| delivery.message == message);
+        for delivery in self.parts.deliveries.iter().filter(|delivery| delivery.fault.is_none()) {
+            // If not even the first one came, the search says why.
+            if delivery.message > 1 && !has_come(delivery.message) {
+                let message = format!("`{}` never happened", delivery.step);
+                failures.push(failure(&delivery.step, message).help("check that the target has this message"));
+            }
+        }
+        failures
+    }
+
     /// Makes the verdict of `conclusion` this case's. False if a deeper search could change it.
-    fn judge(&self, conclusion: &mut Conclusion, seen: &Seen) -> bool {
-        conclusion.invariants.retain(|name, _| self.check_named(name).is_none());
+    fn judge(&self, conclusion: &mut Conclusion, seen: &Seen, missed: Vec<Finding>) -> bool {
+        conclusion.invariants.retain(|name, _| self.parts.check_named(name).is_none());
         let Some(plain) = &seen.plain else {
             // It never came to this case's own run, and the search says why.
             conclusion.witnesses.iter_mut().for_each(|witness| self.relocate(&mut witness.finding, None));
@@ -55,41 +87,34 @@ impl Case {
         };
         // A target with no write is skipped for having nothing to check, and a case always has something.
         conclusion.skipped = None;
-        let is_cut_short = conclusion.stopped_early && conclusion.baseline_succeeded();
-        let is_reported = |code: Code, witnesses: &[Witness]| {
-            seen.codes.contains(&code)
-                || (code == Code::Nondeterministic && witnesses.iter().any(|witness| witness.finding.code == code))
-        };
-
-        conclusion.witnesses.retain(|witness| !seen.excuses(&witness.finding));
-        conclusion.witnesses.iter_mut().for_each(|witness| self.weigh(witness));
-        let is_final = |witness: &Witness| witness.is_fatal() && detail(&witness.finding, "clause") != Some(FEWER);
-        let has_failed = conclusion.witnesses.iter().any(is_final) || !plain.unfired.is_empty();
-
-        // What has been shown stands, however little else was searched. And a run with no fault that does not
-        // succeed may be the very thing that is expected.
-        let reports = || self.parts.reports.iter().map(|(code, _)| *code);
-        let is_all_shown = self.parts.expectations() == reports().len()
-            && reports().all(|code| is_reported(code, &conclusion.witnesses));
-        let is_ending = |code| matches!(code, Code::Hang | Code::Aborted | Code::NeverAcknowledged | Code::Panic);
-        let fails_as_expected = reports().any(is_ending) && !self.parts.searches && !conclusion.baseline_succeeded();
-        if (is_all_shown || fails_as_expected) && !seen.has_trouble {
-            conclusion.doubts.clear();
-        }
-
-        let mut failures = Vec::new();
-        for (pin, step) in plain.unfired.iter().map(|position| &self.parts.pins[*position]) {
-            conclusion.doubts.retain(|doubt| !doubt.message.starts_with(&format!("`{pin}`")));
-            failures.push(failure(step, format!("`{step}` never fired")).help(why_unfired(pin)));
-        }
-        if !failures.is_empty() {
+        if !plain.unfired.is_empty() {
+            // The search gave up at the plain run, with a doubt that `missed` tells better, and did not count it.
+            for (pin, _) in plain.unfired.iter().map(|position| &self.parts.pins[*position]) {
+                conclusion.doubts.retain(|doubt| !doubt.message.starts_with(&format!("`{pin}`")));
+            }
             conclusion.witnesses.retain(|witness| witness.scenario == plain.scenario);
             conclusion.scenarios = conclusion.scenarios.max(2);
             conclusion.depth = plain.scenario.faults();
-        } else if conclusion.doubts.is_empty() {
-            for (_, step) in self.parts.reports.iter().filter(|(code, _)| !is_reported(*code, &conclusion.witnesses)) {
-                failures
-                    .push(failure(step, format!("`{step}` does not hold: the findings are {}", listed(&seen.codes))));
+        }
+        conclusion.witnesses.retain(|witness| !seen.excuses(&witness.finding));
+        conclusion.witnesses.iter_mut().for_each(|witness| self.weigh(witness));
+
+        let is_cut_short = conclusion.stopped_early && conclusion.baseline_succeeded();
+        let is_final = |witness: &Witness| witness.is_fatal() && detail(&witness.finding, "clause") != Some(FEWER);
+        let has_failed = !missed.is_empty() || conclusion.witnesses.iter().any(is_final);
+        let unreported = self.unreported(conclusion, seen);
+        let is_all_shown = self.parts.expectations() == self.parts.reports.len() && unreported.is_empty();
+        // What has been shown stands, however little else was searched.
+        if (is_all_shown || self.expects_only_doubt(conclusion)) && !seen.has_trouble {
+            conclusion.doubts.clear();
+        }
+        self.doubt_counts_of_wrappers(conclusion, plain);
+
+        let mut failures = missed;
+        if failures.is_empty() && conclusion.doubts.is_empty() {
+            for step in unreported.into_iter().filter(|_| !is_cut_short) {
+                let message = format!("`{step}` does not hold: the findings are {}", listed(&seen.codes));
+                failures.push(failure(step, message));
             }
             let is_explained = conclusion.witnesses.iter().any(Witness::is_fatal);
             for (_, step) in self.parts.checks.iter().filter(|_| !seen.has_ended && !is_explained) {
@@ -103,27 +128,64 @@ impl Case {
         !is_cut_short || has_failed || is_all_shown
     }
 
+    /// The steps `the run reports ..` whose finding no run has shown.
+    fn unreported(&self, conclusion: &Conclusion, seen: &Seen) -> Vec<&Written> {
+        let is_reported = |code: Code| {
+            let stands = conclusion.witnesses.iter().any(|witness| witness.finding.code == code);
+            match code {
+                // It comes of comparing runs, so no one run has it.
+                Code::Nondeterministic => stands,
+                // The search withdraws what rests on a baseline that drifts. Of one that fails, it drops the warnings.
+                _ => seen.codes.contains(&code) && (stands || !conclusion.baseline_succeeded()),
+            }
+        };
+        self.parts.reports.iter().filter(|(code, _)| !is_reported(*code)).map(|(_, step)| step).collect()
+    }
+
+    /// Whether the one doubt is that the run with no fault does not succeed, and that is the very thing expected.
+    fn expects_only_doubt(&self, conclusion: &Conclusion) -> bool {
+        let is_ending = |code| matches!(code, Code::Hang | Code::Aborted | Code::NeverAcknowledged | Code::Panic);
+        self.parts.reports.iter().any(|(code, _)| is_ending(*code))
+            && !self.parts.searches
+            && !conclusion.baseline_succeeded()
+            && conclusion.doubts.len() == 1
+    }
+
+    /// A write that only wraps another never takes effect, so its count is 0 whatever the target does.
+    fn doubt_counts_of_wrappers(&self, conclusion: &mut Conclusion, plain: &Plain) {
+        for step in self.parts.effect_counts() {
+            let name = &step.args[0];
+            if conclusion.baseline.iter().chain([&plain.recording]).any(|recording| only_wraps(name, recording)) {
+                let message = format!("{}: `{name}` calls another write, so it has no effects to count", step.location);
+                conclusion.doubts.push(Remark::new(message, "count those of the inner write, or say `is called`"));
+                let invariant = invariant_name(step);
+                conclusion.witnesses.retain(|witness| detail(&witness.finding, "invariant") != Some(&invariant));
+            }
+        }
+    }
+
     /// Decides whether a finding fails this case, and if so, points it at the step that it breaks.
     fn weigh(&self, witness: &mut Witness) {
         let finding = &mut witness.finding;
-        if let Some(step) = self.step_of(finding) {
+        if let Some(step) = detail(finding, "invariant").and_then(|name| self.parts.check_named(name)) {
             let error = detail(finding, "error").unwrap_or_default();
             let message = format!("`{step}` does not hold: {}", error.lines().next().unwrap_or_default());
             let Finding { message, location, details, .. } = failure(step, message);
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);
             finding.details.extend(details);
-            return;
-        }
-        let is_expected = self.parts.reports.iter().any(|(code, _)| *code == finding.code);
-        // No step can be checked on a run that did not end.
-        let voids_run = matches!(finding.code, Code::Hang | Code::Aborted) && !is_expected;
-        witness.is_allowed |= finding.is_error() && self.parts.safe.is_none() && !voids_run;
-        if witness.is_fatal() {
-            self.relocate(&mut witness.finding, self.parts.safe.as_ref());
+        } else if finding.is_error() {
+            let broken = self.parts.safe.as_ref().filter(|_| !witness.is_allowed);
+            // No step can be checked on a run that did not end, whatever the target allows.
+            let is_expected = self.parts.reports.iter().any(|(code, _)| *code == finding.code);
+            let voids_run = matches!(finding.code, Code::Hang | Code::Aborted) && !is_expected;
+            witness.is_allowed = broken.is_none() && !voids_run;
+            if !witness.is_allowed {
+                self.relocate(finding, broken);
+            }
         }
     }
 
-    fn relocate(&self, finding: &mut Finding, step: Option<&Step>) {
+    fn relocate(&self, finding: &mut Finding, step: Option<&Written>) {
         let site = finding.location.replace(step.map_or(&self.location, |step| &step.location).clone());
         finding.notes.extend(site.map(|site| format!("the site is at {site}")));
         if let Some(step) = step {
@@ -131,25 +193,31 @@ impl Case {
             finding.details.extend(failure(step, String::new()).details);
         }
     }
-
-    fn check_named(&self, invariant: &str) -> Option<&Step> {
-        self.parts.checks.iter().map(|(_, step)| step).find(|step| invariant_name(step) == invariant)
-    }
-
-    /// The step whose own check made `finding`.
-    fn step_of(&self, finding: &Finding) -> Option<&Step> {
-        self.check_named(detail(finding, "invariant")?)
-    }
-}
-
-fn detail<'a>(finding: &'a Finding, name: &str) -> Option<&'a str> {
-    finding.details.get(name)?.as_str()
 }
 
 /// A step that failed.
-fn failure(step: &Step, message: String) -> Finding {
+fn failure(step: &Written, message: String) -> Finding {
     let finding = Finding::new(Code::InvariantViolated, message).detail("step", &step.to_string());
     Finding { group: invariant_name(step), location: Some(step.location.clone()), ..finding }
+}
+
+/// A fault goes by a site's name. So one that `step` gave a longer path for can fall on a call of another site.
+fn namesake_hit<'a>(pin: &engine::Step, step: &Written, recording: &'a Recording) -> Option<&'a Operation> {
+    let path = step.args.first().filter(|path| engine::path_ends_with(path, &pin.place))?;
+    recording.operations.iter().find(|call| {
+        call.site.name == pin.place
+            && (pin.first..=pin.last).contains(&call.occurrence)
+            && call.suffered(pin.kind)
+            && !call.site.is_called(path)
+    })
+}
+
+/// Whether the writes that go by `name` were called, and each call only wrapped another write.
+fn only_wraps(name: &str, recording: &Recording) -> bool {
+    let (sites, ledger) = (Counted::Effects.sites(name).unwrap_or_default(), Ledger::of(recording));
+    let calls = recording.operations.iter().enumerate();
+    let mut calls = calls.filter(|(_, call)| sites.iter().any(|site| site.path == call.site.path)).peekable();
+    calls.peek().is_some() && calls.all(|(index, _)| ledger.booking(index) == Booking::Wrapper)
 }
 
 fn why_unfired(pin: &engine::Step) -> &'static str {
@@ -162,125 +230,5 @@ fn why_unfired(pin: &engine::Step) -> &'static str {
             "check that the run comes to this call, and that the site can have this fault"
         }
         _ => "check that the run comes to this call, and that the site is a write that can have this fault",
-    }
-}
-
-/// What the runs of a case showed, the baseline that it is only compared with aside.
-#[derive(Default)]
-struct Seen {
-    /// The run with the pinned faults and nothing else.
-    plain: Option<Plain>,
-    codes: BTreeSet<Code>,
-    /// Whether any run came to its end, where steps are checked.
-    has_ended: bool,
-    /// Whether a driver, a step or one of the world's functions went wrong, in any run.
-    has_trouble: bool,
-    /// The counts that a run met by a duplicate, by the name of their invariant.
-    duplicates: BTreeSet<String>,
-}
-
-impl Seen {
-    /// A count that describes a duplicate is the worst case. The runs that escape the bug do not refute it.
-    fn excuses(&self, finding: &Finding) -> bool {
-        detail(finding, "clause") == Some(FEWER)
-            && detail(finding, "invariant").is_some_and(|name| self.duplicates.contains(name))
-    }
-}
-
-struct Plain {
-    scenario: Scenario,
-    recording: Recording,
-    output: String,
-    unfired: Vec<usize>,
-}
-
-impl Plain {
-    fn witness(&self, finding: Finding) -> Witness {
-        let (scenario, recording, output) = (self.scenario.clone(), self.recording.clone(), self.output.clone());
-        Witness { finding, scenario, recording, output, scenarios: 1, is_confirmed: None, is_allowed: false }
-    }
-}
-
-/// Looks at each outcome on its way to the search, whose conclusion does not say what came together in one run.
-struct Observer<'a> {
-    runner: &'a mut dyn Runner,
-    case: &'a Case,
-    in_flight: VecDeque<Request>,
-    seen: Seen,
-}
-
-impl Observer<'_> {
-    fn observe(&mut self, scenario: Scenario, known: &[(Code, String)], outcome: &Outcome) {
-        let (case, seen) = (self.case, &mut self.seen);
-        let has_run = matches!(outcome.stop, None | Some(Stop::Hang(_)));
-        let is_a_steps =
-            |group: &str| case.check_named(group.rsplit_once(": ").map_or(group, |(name, _)| name)).is_some();
-        let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
-        let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
-        findings.retain(|(_, group)| case.check_named(group).is_none() && !is_a_steps(group));
-        seen.codes.extend(findings.iter().map(|(code, _)| code));
-        seen.has_ended |= outcome.clauses.iter().any(|(name, ..)| case.check_named(name).is_some());
-
-        for (_, step) in
-            case.parts.checks.iter().filter(|(check, _)| matches!(check, Check::Count(Counted::Effects, _)))
-        {
-            let name = invariant_name(step);
-            let is_met = outcome.clauses.iter().any(|(invariant, clause, _)| *invariant == name && clause == EXACT);
-            let is_duplicate = |(code, path): &(Code, String)| {
-                *code == Code::DuplicateWrite
-                    && Counted::Effects
-                        .sites(step.arg(0))
-                        .is_ok_and(|sites| sites.iter().any(|site| site.path == *path))
-            };
-            if is_met && findings.iter().any(is_duplicate) {
-                seen.duplicates.insert(name);
-            }
-        }
-        if let (None, Some(recording), true) = (&seen.plain, &outcome.recording, has_run) {
-            let (recording, output, unfired) = (recording.clone(), outcome.output.clone(), outcome.unfired.clone());
-            seen.plain = Some(Plain { scenario, recording, output, unfired });
-        }
-    }
-}
-
-impl Runner for Observer<'_> {
-    fn window(&self) -> usize {
-        self.runner.window()
-    }
-
-    fn set_baseline(&mut self, baseline: &Recording) {
-        self.runner.set_baseline(baseline);
-    }
-
-    fn set_time_limit(&mut self, limit: Duration) {
-        self.runner.set_time_limit(limit);
-    }
-
-    fn submit(&mut self, request: Request) {
-        self.in_flight.push_back(request.clone());
-        self.runner.submit(request);
-    }
-
-    fn collect(&mut self) -> Outcome {
-        let mut outcome = self.runner.collect();
-        self.seen.has_trouble |= !outcome.invalid.is_empty()
-            || !matches!(outcome.stop, None | Some(Stop::Hang(_)))
-            || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
-        let Some(Request { work: Work::Play(scenario), known, .. }) = self.in_flight.pop_front() else {
-            return outcome;
-        };
-        if scenario.steps.is_empty() && !self.case.parts.pins.is_empty() {
-            // This is not the run that the case describes. All that matters is whether it can be compared with.
-            outcome.findings.retain(|finding| {
-                matches!(finding.code, Code::Hang | Code::Aborted) || finding.details.contains_key("baseline")
-            });
-        } else {
-            self.observe(scenario, &known.unwrap_or_default(), &outcome);
-        }
-        outcome
-    }
-
-    fn show_progress(&mut self, done: u64, planned: u64) {
-        self.runner.show_progress(done, planned);
     }
 }

@@ -31,6 +31,7 @@ mod case;
 mod driver;
 mod feature;
 mod judge;
+mod observer;
 mod pattern;
 mod playlist;
 mod stage;
@@ -47,6 +48,7 @@ pub use self::agent::{Agent, OpResult, Results, Script};
 pub use self::driver::{Driver, Lease, driver};
 pub use self::playlist::Playlist;
 pub use self::step::Step;
+use self::step::Written;
 #[doc(hidden)]
 pub use self::suite::Registration;
 pub use self::suite::Suite;

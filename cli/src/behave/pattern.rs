@@ -38,6 +38,7 @@ impl Pattern {
             let (inside, rest) = characters.as_str().split_once(closer).ok_or_else(unclosed)?;
             parts.push(Part::Literal(std::mem::take(&mut literal)));
             parts.push(match inside {
+                _ if closer == ')' && inside.contains('{') => return Err("a placeholder cannot be optional".to_owned()),
                 _ if closer == ')' => Part::Optional(inside.to_owned()),
                 "string" => Part::Quoted,
                 "int" => Part::Bare(|text| text.parse::<i128>().is_ok()),
@@ -136,5 +137,6 @@ mod tests {
     fn a_broken_pattern_says_why() {
         assert_eq!(Pattern::new("{number}").unwrap_err(), "`{number}` is no placeholder");
         assert_eq!(Pattern::new("time(s").unwrap_err(), "its `(` is never closed");
+        assert_eq!(Pattern::new("an order ({int})").unwrap_err(), "a placeholder cannot be optional");
     }
 }

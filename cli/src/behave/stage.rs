@@ -15,9 +15,9 @@ use retrial::contracts::{Contract, Judgement};
 use serde::{Deserialize, Serialize};
 
 use super::builtin::Counted;
-use super::driver::Held;
+use super::driver::{Held, Progress};
 use super::suite::Action;
-use super::{Pending, Step, Suite, at_once};
+use super::{Pending, Suite, Written, at_once};
 use crate::console::counted;
 
 /// The clauses of a count.
@@ -32,8 +32,8 @@ pub(crate) struct Brief {
     pub(super) scratch: PathBuf,
     /// With pinned faults, the baseline is run only for comparison, and nothing is expected of it.
     pub(super) has_pins: bool,
-    pub(super) givens: Vec<(usize, Step)>,
-    pub(super) checks: Vec<(Check, Step)>,
+    pub(super) givens: Vec<(usize, Written)>,
+    pub(super) checks: Vec<(Check, Written)>,
 }
 
 /// A `Then` that is about one run.
@@ -58,23 +58,29 @@ impl Brief {
         settings: engine::Settings,
         run: impl FnOnce(Hooks) -> T,
     ) -> T {
-        let mut brief = self.clone();
+        Held::open_account();
+        let (mut brief, mut progress) =
+            (self.clone(), self.has_teardown().then(|| Progress::of(&self.scratch, settings.job)));
         match work {
             Work::Prepare => return run(hooks),
             Work::Sweep => {
                 (brief.givens, brief.checks) = (Vec::new(), Vec::new());
-                // It may be `setup` that ends the process, so it runs again only for the sake of `teardown`.
+                // What ended the last process would end this one too, before it has returned a lease.
+                if let Some(started) = progress.take().and_then(|progress| progress.unfinished()) {
+                    brief.drivers.truncate(started);
+                    (hooks.setup, hooks.teardown) = (None, None);
+                }
+                // `setup` runs again only for the sake of `teardown`.
                 hooks.setup.take_if(|_| hooks.teardown.is_none());
             }
             Work::Play(scenario) if self.has_pins && scenario.steps.is_empty() => brief.checks.clear(),
             Work::Play(_) => {}
         }
-        Held::open_account();
         hooks.invariants.extend(brief.checks.iter().map(|(check, step)| invariant(*check, step.clone())));
         let has_own_steps =
             !self.givens.is_empty() || self.checks.iter().any(|(check, _)| matches!(check, Check::Own(_)));
         if has_own_steps || self.has_teardown() {
-            Stage::wrap(brief, settings.job, &mut hooks);
+            Stage::wrap(brief, settings.job, progress, &mut hooks);
         }
         let output = run(hooks);
         return_forgotten_leases(settings.time_limit);
@@ -83,7 +89,7 @@ impl Brief {
 }
 
 /// The name of the invariant that checks `step`.
-pub(super) fn invariant_name(step: &Step) -> String {
+pub(super) fn invariant_name(step: &Written) -> String {
     step.location.to_string()
 }
 
@@ -91,12 +97,12 @@ fn action(position: usize) -> &'static Action {
     &Suite::get().definitions[position].action
 }
 
-fn invariant(check: Check, step: Step) -> Invariant {
+fn invariant(check: Check, step: Written) -> Invariant {
     // The process ends with its scenario.
-    let (name, step): (&str, &Step) = (invariant_name(&step).leak(), Box::leak(Box::new(step)));
+    let (name, step): (&str, &Written) = (invariant_name(&step).leak(), Box::leak(Box::new(step)));
     let check = match check {
         Check::Count(counted, expected) => {
-            engine::Check::Contract(Box::new(Count { name, site: step.arg(0), counted, expected }))
+            engine::Check::Contract(Box::new(Count { name, site: &step.args[0], counted, expected }))
         }
         Check::Own(position) => {
             let Action::Then(code) = action(position) else { unreachable!("every process has the same suite") };
@@ -126,6 +132,9 @@ impl Contract for Count {
             Counted::Effects => (trace.effects(self.site), "took effect"),
             Counted::Calls => (trace.calls(self.site), "was called"),
         };
+        // A query also takes in `Mailer::send` for `send`.
+        let meant = self.counted.sites(self.site).unwrap_or_default();
+        let calls = calls.filter(|call| meant.iter().any(|site| site.name == call.name()));
         let message = format!("`{}` {verb} {}", self.site, counted(calls.len(), "time"));
         Judgement::of(|judgement| {
             match calls.len().cmp(&self.expected) {
@@ -141,13 +150,14 @@ impl Contract for Count {
 struct Stage {
     brief: Brief,
     slot: usize,
+    progress: Option<Progress>,
     is_async: bool,
     setup: Option<Hook<Shared>>,
     teardown: Option<Hook<()>>,
 }
 
 impl Stage {
-    fn wrap(brief: Brief, slot: usize, hooks: &mut Hooks) {
+    fn wrap(brief: Brief, slot: usize, progress: Option<Progress>, hooks: &mut Hooks) {
         let (setup, teardown) = (hooks.setup.take(), hooks.teardown.take());
         let is_async = setup.as_ref().is_some_and(|hook| hook.is_async)
             || teardown.as_ref().is_some_and(|hook| hook.is_async)
@@ -155,7 +165,7 @@ impl Stage {
                 .givens
                 .iter()
                 .any(|(position, _)| matches!(action(*position), Action::Given(code) if code.is_async));
-        let stage: &Self = Box::leak(Box::new(Self { brief, slot, is_async, setup, teardown }));
+        let stage: &Self = Box::leak(Box::new(Self { brief, slot, progress, is_async, setup, teardown }));
         hooks.setup = Some(Hook { is_async, call: Box::new(|inputs| stage.set_up(inputs)) });
         if stage.teardown.is_some() || stage.brief.has_teardown() {
             hooks.teardown = Some(Hook { is_async, call: Box::new(|inputs| stage.tear_down(inputs)) });
@@ -164,14 +174,19 @@ impl Stage {
 
     /// Drivers and a sync `setup` are called outside any future, where they may block on a runtime of their own.
     fn set_up<'a>(&'static self, inputs: Inputs<'a>) -> Called<'a, Shared> {
-        for driver in self.brief.drivers.iter().map(|position| &Suite::get().drivers[*position]) {
+        let note = |started| self.progress.iter().for_each(|progress| progress.note(started));
+        note(0);
+        for (started, position) in (1..).zip(&self.brief.drivers) {
+            let driver = &Suite::get().drivers[*position];
             if let Err(cause) = caught(|| Held::take_out(driver, self.slot, &self.brief.scratch)) {
                 return Called::Done(Err(format!("{} did not start: {cause}", driver.title())));
             }
+            note(started);
         }
         let built = self.setup.as_ref().map_or(Called::Done(Ok(Box::new(()) as Shared)), |hook| (hook.call)(inputs));
         let arranged = async move {
             let mut world = finish(built).await?;
+            self.progress.iter().for_each(Progress::finish);
             let Err(failure) = self.arrange(&mut *world).await else { return Ok(world) };
             // The engine tears down only a world that it was given.
             let inputs = Inputs { world: &*world, ..inputs };

@@ -9,8 +9,12 @@ use retrial::Trace;
 use super::builtin::{self, Builtin};
 use super::driver::{Declared, Driver};
 use super::pattern::Pattern;
-use super::{Pending, Result, Step, error_text};
+use super::step::Misfit;
+use super::{Pending, Result, Step, Written, error_text};
 use crate::error::Error;
+
+/// Starts the error of a `Then` that does not fit its definition. Only text gets from there to the harness.
+pub(super) const MISFIT: &str = "the step does not fit its definition: ";
 
 /// One use of [`register!`](super::register).
 pub struct Registration {
@@ -25,7 +29,7 @@ inventory::collect!(Registration);
 /// Collects your steps and drivers.
 ///
 /// A pattern is text with the placeholders `{string}`, `{int}`, `{float}`, `{word}` and `{}`, and with optional text
-/// in parentheses: `{int} issue(s)`. A backslash makes the next character literal. The step's keyword plays no part.
+/// in parentheses: `{int} issue(s)`. A backslash makes the next character literal. The step's keyword is not matched.
 ///
 /// `W` is the type of the world that the target's `setup` builds. A step that takes `()` fits every target.
 pub struct Suite {
@@ -39,8 +43,8 @@ pub(super) struct Definition {
     pub action: Action,
 }
 
-type Arrange = dyn for<'a> Fn(&'a mut dyn Any, &'a Step) -> Pending<'a> + Send + Sync;
-type Check = dyn for<'a> Fn(&'a dyn Any, &'a Trace, &'a Step) -> Pending<'a> + Send + Sync;
+type Arrange = dyn for<'a> Fn(&'a mut dyn Any, &'a Written) -> Pending<'a> + Send + Sync;
+type Check = dyn for<'a> Fn(&'a dyn Any, &'a Trace, &'a Written) -> Pending<'a> + Send + Sync;
 
 pub(super) enum Action {
     Builtin(Builtin),
@@ -116,8 +120,9 @@ impl Suite {
             let step = step.clone();
             Box::pin(async move {
                 let nothing: &mut dyn Any = &mut ();
-                let world = world.downcast_mut().or(nothing.downcast_mut()).ok_or_else(misfit::<W>)?;
-                step(world, written).await.map_err(error_text)
+                let world = world.downcast_mut().or(nothing.downcast_mut()).ok_or_else(wrong_world::<W>)?;
+                let written = Step::new(written);
+                step(world, &written).await.and_then(|()| written.require_all_read()).map_err(error_text)
             })
         });
         self.define(pattern, Action::Given(Code { is_async, fits: |world| view::<W>(world).map(drop), call }));
@@ -133,7 +138,12 @@ impl Suite {
         let step = Arc::new(step);
         let call: Box<Check> = Box::new(move |world, trace, written| {
             let step = step.clone();
-            Box::pin(async move { step(view(world)?, trace, written).await.map_err(error_text) })
+            Box::pin(async move {
+                let written = Step::new(written);
+                let outcome = step(view(world)?, trace, &written).await.and_then(|()| written.require_all_read());
+                outcome
+                    .map_err(|error| if error.is::<Misfit>() { format!("{MISFIT}{error}") } else { error_text(error) })
+            })
         });
         self.define(pattern, Action::Then(Code { is_async, fits: |world| view::<W>(world).map(drop), call }));
     }
@@ -184,9 +194,9 @@ impl Suite {
 }
 
 fn view<W: Any>(world: &dyn Any) -> std::result::Result<&W, String> {
-    world.downcast_ref().or((&() as &dyn Any).downcast_ref()).ok_or_else(misfit::<W>)
+    world.downcast_ref().or((&() as &dyn Any).downcast_ref()).ok_or_else(wrong_world::<W>)
 }
 
-fn misfit<W>() -> String {
+fn wrong_world<W>() -> String {
     format!("it takes a `{}`, which is not what this target's `setup` builds", type_name::<W>())
 }

@@ -79,3 +79,7 @@ fn bare() -> behave::Result {
 /// Has no `teardown`.
 #[agent_target(setup = setup)]
 fn untidy(_store: &String) {}
+
+/// Asks for its driver before any is leased.
+#[agent_target(prepare = || setup().map(drop))]
+fn hasty() {}

@@ -58,6 +58,11 @@ fn steps(suite: &mut Suite) {
         let _ = trace.calls(step.arg(0));
         Ok(())
     });
+    suite.then("these are refunded:", |(): &(), _: &Trace, step: &Step| step.table().map(drop));
+    suite.then("{word} refunds are made", |(): &(), trace: &Trace, step: &Step| {
+        assert_eq!(trace.effects("refund").len(), step.parse::<usize>(0)?);
+        Ok(())
+    });
     suite.then("a {word} step", |(): &(), _: &Trace, _: &Step| Ok(()));
     suite.then("a twin {word}", |(): &(), _: &Trace, _: &Step| Ok(()));
     if let Ok(pattern) = std::env::var("EXTRA_PATTERN") {

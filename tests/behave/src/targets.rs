@@ -1,7 +1,7 @@
 //! Ordinary targets, which know nothing of feature files.
 
 use std::io::Result;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use retrial::{Trace, agent_target, choose, clock, read, write};
@@ -84,6 +84,24 @@ fn doubles_in_baseline() -> Result<()> {
 #[agent_target(messages = ["p1", "p2"])]
 fn two_messages(id: &str) -> Result<()> {
     refund(id, None)
+}
+
+/// Tries two refunds in all, so that a retry of the first takes the place of the second.
+#[agent_target(messages = ["p1", "p2"], faults = [before_operation_failure, lost_acknowledgement])]
+fn rationed(id: &str) -> Result<()> {
+    static TRIES: AtomicU32 = AtomicU32::new(0);
+    if TRIES.fetch_add(1, SeqCst) < 2 { refund(id, None) } else { Ok(()) }
+}
+
+#[agent_target(faults = [before_operation_failure], allow = [aborted])]
+fn brittle() {
+    fixed().unwrap_or_else(|_| std::process::abort());
+}
+
+/// Refunds only in the first scenario that runs in a folder.
+#[agent_target]
+fn leaky() -> Result<()> {
+    if std::fs::File::create_new("refunded").is_ok() { fixed() } else { Ok(()) }
 }
 
 #[agent_target]

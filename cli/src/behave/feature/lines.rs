@@ -125,6 +125,11 @@ impl Lines {
             if line.trim_start() == fence {
                 break;
             }
+            // It would be the start of the next one, and the steps in between would be taken for text.
+            if line.trim_start().starts_with(fence) {
+                let remedy = format!("close it with {fence} alone on a line, or write {escaped} for that text");
+                return Err(mistake(location, "syntax error: this doc string runs into another", remedy));
+            }
             let margin = line.chars().take(indentation).take_while(|character| character.is_whitespace());
             content.push(line[margin.map(char::len_utf8).sum()..].replace(&escaped, fence));
         }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use retrial::__engine::{Location, decode_text};
 
 use super::tags::Tag;
-use super::{Step, mistake};
+use super::{Written, mistake};
 use crate::error::{Error, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -29,7 +29,7 @@ pub(super) struct Example {
     /// The lines that pick it: its own, its steps', and those of the headings above it.
     lines: Vec<u32>,
     pub tags: Vec<Tag>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Written>,
     /// How many of the first steps come from backgrounds.
     pub inherited: usize,
 }

@@ -47,6 +47,8 @@ fn leases_are_returned_however_a_scenario_ends() {
         ("leasing_async", "ci return fails", 1, "was not torn down: it broke"),
         ("bare", "delivery aborts", 1, "error[aborted]"),
         ("untidy", "setup aborts", 2, "during `setup`"),
+        ("leasing", "setup aborts", 2, "during `setup`"),
+        ("leasing", "ci start aborts", 2, "during `setup`"),
         ("leasing", "setup fails", 2, "`setup` failed: it broke"),
         ("leasing", "setup panics", 2, "`setup` panicked: it broke"),
         ("leasing", "setup hangs", 2, "`setup` outran the time limit"),
@@ -110,6 +112,11 @@ fn no_more_leases_are_out_than_a_driver_has_capacity_for() {
         }
     }
     assert!(out.is_empty() && journal.contains("lease disk") && !journal.contains("memory"));
+}
+
+#[test]
+fn asking_for_a_driver_too_early_is_no_reason_to_skip() {
+    leasing("hasty", "Then the run is safe").run().ends(2, &["NO VERDICT", "leased only from `setup` to `teardown`"]);
 }
 
 #[test]

@@ -15,6 +15,11 @@ fn a_faulty_step_is_named_with_its_line() {
         (r#"And the worker crashes after "refnud""#, "no site `refnud`", "`refund`"),
         (r#"Then "refnud" takes effect 0 times"#, "no site `refnud`", "`refund`"),
         (r#"Then "is_refunded" takes effect 0 times"#, "is no write", "`refund`"),
+        (r#"Then "post" takes effect twice"#, "`post` matches 2 sites", "`Blog::post`, `Forum::post`"),
+        (r#"Then "post" is called twice"#, "`post` matches 2 sites", "`Blog::post`, `Forum::post`"),
+        (r#"And "post" stalls"#, "`post` matches 2 sites", "`Blog::post`, `Forum::post`"),
+        ("Then the orders:; | p1 |", "as a `Then` it would check nothing", "`Suite::then`"),
+        ("Then the message is delivered", "as a `Then` it would check nothing", "`When`"),
         (r#"Then the run reports "duplicate""#, "`duplicate` is no finding", "`duplicate_write`"),
         (r#"And "refund" times out on call 0"#, "`0` is out of range", "from 1 on"),
         (r#"Then "refund" takes effect -1 times"#, "`-1` is out of range", "from 0 on"),
@@ -38,17 +43,20 @@ fn an_unknown_target_is_named() {
 #[test]
 fn a_scenario_must_have_a_target_and_an_expectation() {
     feature("Feature: F\nScenario: S\nThen the run is safe").run().ends(2, &["a.feature:2: ", "names no target"]);
-    scenario("fixed", "Then the message is delivered").run().ends(2, &["a.feature:2: ", "no `Then` step"]);
+    scenario("fixed", "When the message is delivered").run().ends(2, &["a.feature:2: ", "no `Then` step"]);
 }
 
 #[test]
 fn steps_that_would_not_mean_what_they_say_are_refused() {
-    scenario("buggy", r#"Then "refund" takes effect once; When the message is delivered twice"#)
-        .run()
-        .ends(2, &["a.feature:5: ", "comes after an expectation"]);
-    scenario("buggy", "When the message is delivered; And the message is delivered; Then the run is safe")
-        .run()
-        .ends(2, &["a.feature:5: ", "delivered 2 times"]);
+    for (steps, cause) in [
+        ("Then the run is safe; When the message is delivered twice", "comes after an expectation"),
+        ("When the message is delivered; And the orders:; | p1 |", "comes after a delivery"),
+        ("When the message is delivered; And the message is delivered", "delivered 2 times"),
+        ("When the message is delivered; And the message is delivered twice", "delivers message 1 already"),
+        ("When message 2 is delivered; And message 1 is delivered", "message 1 cannot come after message 2"),
+    ] {
+        scenario("steps::shop", &format!("{steps}; Then the run is safe")).run().ends(2, &["a.feature:5: ", cause]);
+    }
 }
 
 #[test]
@@ -64,6 +72,9 @@ fn a_syntax_error_is_named_with_its_line() {
         (format!("{start}@dangling\n"), "a.feature:5: syntax error"),
         (format!("@two words\n{start}"), "a.feature:1: syntax error: `words`"),
         (format!("{start}\"\"\"\nopen\n"), "a.feature:5: syntax error: this doc string never ends"),
+        (format!("{start}```\nopen\nAnd more\n```json\n1\n```\n"), "a.feature:5: syntax error: this doc string runs"),
+        (format!("Feature: F\nBackground:\n{SAFE}Scenario: Later\n"), "a.feature:5: this scenario has no steps"),
+        (format!("Feature: F\nScenario Outline: S\n{SAFE}"), "a.feature:2: this outline has no examples"),
         (format!("{start}Examples:\n| a |\n| 1 | 2 |\n"), "a.feature:7: syntax error: this row has 2"),
         (format!("{start}Examples:\n| a |\n| 1\n"), "a.feature:7: syntax error: this row does not end"),
         (format!("{start}Examples:\n| a |\n"), "a.feature:5: these examples have no rows"),
@@ -84,6 +95,27 @@ fn a_misspelt_keyword_does_not_turn_steps_into_a_description() {
     feature(format!("Feature: F\nScenaro: Lost\n{SAFE}Scenario: S\n{SAFE}"))
         .run()
         .ends(2, &["a.feature:3: ", "looks like a step"]);
+    for text in [
+        format!("\nFeature: F\nScenario: S\nGiven\"refund\" times out\n{SAFE}"),
+        format!("\nFeature: F\nScenario Outline: S\ngiven \"refund\" <fault>\n{SAFE}Examples:\n|fault|\n|times out|"),
+        "# language: fr\nFonctionnalité: F\nScénario: S\nÉtant done que \"refund\" times out\n* a step".to_owned(),
+    ] {
+        feature(text).run().ends(2, &["a.feature:4: ", "looks like a step"]);
+    }
+}
+
+#[test]
+fn a_placeholder_that_misses_its_column_is_not_taken_for_text() {
+    let outline = |examples: &str| {
+        feature(format!("Feature: F\nScenario Outline: S\n{SAFE}And a <size> step\nExamples:\n{examples}")).run()
+    };
+    outline("| sise |\n| big |").ends(2, &["a.feature:7: this table has no column for `<size>`", "`sise`"]);
+    outline("| size | size |\n| big | small |").ends(2, &["a.feature:7: two columns are called `size`"]);
+    outline("| size | remark |\n| big | unused |").ends(0, &["PASS"]);
+
+    let two = format!("Feature: F\nScenario Outline: <n>\n{SAFE}And a <b> step\nExamples:\n| n |\n| 1 |\n");
+    feature(&two).run().ends(0, &["PASS"]);
+    feature(two + "Examples:\n| n | b |\n| 2 | big |").run().ends(2, &["a.feature:7: this table has no column"]);
 }
 
 #[test]

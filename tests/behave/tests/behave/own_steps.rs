@@ -17,6 +17,11 @@ fn a_step_that_cannot_do_its_job_is_no_regression() {
         ("steps::shop", "And the note:", "needs a doc string"),
         ("fixed", "And the orders:; | p1 |", "steps::Shop`, which is not what"),
         ("fixed", r#"Then the note is "x""#, "steps::Shop`, which is not what"),
+        ("fixed", "Then these are refunded:", "needs a table"),
+        ("fixed", "Then many refunds are made", "`many` cannot be read"),
+        ("fixed", "Then 1 refunds are made; | p2 |", "did not read its table"),
+        ("fixed", "Then 1 refunds are made; ```; p2; ```", "did not read its doc string"),
+        ("steps::shop", "And the orders:; ```; p2; ```; | p1 |", "did not read its doc string"),
         ("fixed", r#"Then a step looks up "refnud""#, "no site named `refnud`"),
     ] {
         let run = scenario(target, &format!("{step}; Then the run is safe")).run();

@@ -38,6 +38,10 @@ fn each_expectation_can_fail() {
         ("timid", r#"When the message is delivered concurrently; Then "refund" takes effect 0 times"#, "1 time"),
         // The search must go on past the duplicate notice, which this scenario does not mind.
         ("layered", r#"When every fault is tried; Then "refund" takes effect once"#, "took effect 0 times"),
+        // Two refunds are what it should make, so that they can also be a duplicate does not excuse fewer.
+        ("rationed", r#"When every fault is tried; Then "refund" takes effect twice"#, "took effect 1 time"),
+        ("posting", r#"When the message is delivered; Then "pin" takes effect twice"#, "took effect 1 time"),
+        ("posting", r#"When the message is delivered; Then "pin" is called twice"#, "was called 1 time"),
         ("lenient", r#"When the message is delivered; Then "refund" takes effect twice"#, "took effect 1 time"),
         ("always_fails", r#"When the message is delivered; Then "refund" takes effect once"#, "out of order"),
     ] {
@@ -61,11 +65,40 @@ fn a_pinned_fault_that_never_fires_fails_the_scenario() {
         ("approval", r#"And "aprover" chooses "deny""#),
         ("fixed", "When message 2 is delivered twice"),
     ] {
-        for when in ["the message is delivered", "every fault is tried"] {
-            let run = scenario(target, &format!("{step}; When {when}; Then the run is safe")).run();
+        for search in ["", "When every fault is tried"] {
+            let run = scenario(target, &format!("{step}; {search}; Then the run is safe")).run();
             run.ends(1, &[&format!("`{step}` never fired\n  --> a.feature:4"), "acknowledges"]);
         }
     }
+}
+
+#[test]
+fn a_message_that_the_target_lacks_is_not_delivered() {
+    let steps = "When message 2 is delivered; Then the run is safe";
+    scenario("fixed", steps).run().ends(1, &["`When message 2 is delivered` never happened\n  --> a.feature:4"]);
+    scenario("two_messages", steps).run().ends(0, &["PASS"]);
+}
+
+#[test]
+fn a_fault_that_falls_on_a_namesake_fails_the_scenario() {
+    let run = |step| scenario("namesakes", &format!(r#"And {step}; Then "mail::send" is called once"#)).run();
+    run(r#""mail::send" stalls"#).ends(1, &["fell on `behave_fixture::names::sms::send`", "--> a.feature:4"]);
+    run(r#""mail::send" stalls on call 2"#).ends(0, &["PASS"]);
+    run(r#""send" stalls always"#).ends(0, &["PASS"]);
+}
+
+#[test]
+fn a_write_that_only_wraps_another_has_no_effects_to_count() {
+    for times in [0, 1] {
+        let run = scenario("wrapping", &format!(r#"Then "close_order" takes effect {times} times"#)).run();
+        run.ends(2, &["a.feature:4: `close_order` calls another write"]);
+    }
+    scenario("wrapping", r#"Then "close_order" is called once; And "refund" takes effect once"#).run().ends(0, &[]);
+}
+
+#[test]
+fn state_that_leaks_between_runs_is_no_finding_to_report() {
+    scenario("leaky", r#"Then the run reports "lost_write""#).run().ends(2, &["state leaks between scenarios"]);
 }
 
 #[test]
@@ -82,6 +115,8 @@ fn a_search_that_is_incomplete_proves_no_absence() {
         let run = scenario("opaque", &format!("When every fault is tried; Then {then}")).run();
         run.ends(2, &["no error can be injected at `print`"]);
     }
+    let steps = r#"When every fault is tried; Then the run is safe; And the run reports "lost_write""#;
+    scenario("layered", steps).run().ends(1, &["error[duplicate_write]"]).lacks("the findings are");
 }
 
 #[test]
@@ -90,6 +125,9 @@ fn a_run_that_does_not_end_satisfies_only_the_step_that_expects_it() {
     aborting(r#"Then "refund" takes effect 0 times"#).ends(1, &["error[aborted]", "--> a.feature:2"]);
     aborting(r#"Then the run reports "aborted"; And "refund" takes effect 0 times"#).ends(1, &["could not be checked"]);
     aborting(r#"Then the run reports "aborted""#).ends(0, &["PASS"]);
+
+    let steps = r#"When every fault is tried; Then "refund" takes effect once"#;
+    scenario("brittle", steps).run().ends(1, &["error[aborted]"]);
 }
 
 #[test]
@@ -180,6 +218,15 @@ fn xfail_is_strict() {
     marked("@xfail(no key yet) @other", "buggy").ends(0, &["XFAIL", "xfail: no key yet"]);
     marked("@xfail:no-key", "buggy").ends(0, &["xfail: no-key"]);
     marked("@xfail(\"no key\")", "always_fails").ends(2, &["NO VERDICT"]);
+}
+
+#[test]
+fn xfail_does_not_excuse_a_step_that_did_not_happen() {
+    for step in [r#"And "refund" times out on call 9"#, "When message 2 is delivered"] {
+        let text =
+            format!("Feature: F\n@xfail:bug\nScenario: S\nGiven the target \"buggy\"\n{step}\nThen the run is safe");
+        feature(text).run().ends(1, &["--> a.feature:5", "`@xfail` does not excuse"]).lacks("XFAIL");
+    }
 }
 
 const OUTLINE: &str = r#"Feature: F

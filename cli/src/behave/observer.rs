@@ -1,0 +1,150 @@
+//! Looks at each outcome on its way to the search, whose conclusion does not say what came together in one run.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use retrial::__engine::{Code, Finding, Obstacle, Outcome, Recording, Request, Runner, Scenario, Stop, Witness, Work};
+
+use super::builtin::Counted;
+use super::case::Parts;
+use super::stage::{EXACT, FEWER, invariant_name};
+use super::suite::MISFIT;
+
+/// What the runs of a case showed, the baseline that it is only compared with aside.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The run with the pinned faults and nothing else.
+    pub plain: Option<Plain>,
+    /// The findings about the target. A step that fails is not one.
+    pub codes: BTreeSet<Code>,
+    /// Whether any run came to its end, where steps are checked.
+    pub has_ended: bool,
+    /// Whether a driver, a step or one of the world's functions went wrong, in any run.
+    pub has_trouble: bool,
+    /// For each count of effects that was met, by the name of its invariant: whether that always took a duplicate.
+    takes_duplicate: BTreeMap<String, bool>,
+}
+
+impl Seen {
+    /// A count that describes a duplicate is the worst case. The runs that escape the bug do not refute it.
+    pub fn excuses(&self, finding: &Finding) -> bool {
+        detail(finding, "clause") == Some(FEWER)
+            && detail(finding, "invariant").is_some_and(|name| self.takes_duplicate.get(name) == Some(&true))
+    }
+}
+
+pub(super) struct Plain {
+    pub scenario: Scenario,
+    pub recording: Recording,
+    output: String,
+    /// The positions of the pins that never fired.
+    pub unfired: Vec<usize>,
+}
+
+impl Plain {
+    pub fn witness(&self, finding: Finding) -> Witness {
+        let (scenario, recording, output) = (self.scenario.clone(), self.recording.clone(), self.output.clone());
+        Witness { finding, scenario, recording, output, scenarios: 1, is_confirmed: None, is_allowed: false }
+    }
+}
+
+pub(super) fn detail<'a>(finding: &'a Finding, name: &str) -> Option<&'a str> {
+    finding.details.get(name)?.as_str()
+}
+
+pub(super) struct Observer<'a> {
+    runner: &'a mut dyn Runner,
+    parts: &'a Parts,
+    in_flight: VecDeque<Request>,
+    pub seen: Seen,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(runner: &'a mut dyn Runner, parts: &'a Parts) -> Self {
+        Self { runner, parts, in_flight: VecDeque::new(), seen: Seen::default() }
+    }
+
+    fn observe(&mut self, scenario: Scenario, known: &[(Code, String)], outcome: &Outcome) {
+        let (parts, seen) = (self.parts, &mut self.seen);
+        let is_step = |invariant: &str| parts.check_named(invariant).is_some();
+        // A finding's group is the name of its invariant, and then that of its clause if it has one.
+        let is_of_step = |group: &str| is_step(group) || group.rsplit_once(": ").is_some_and(|(name, _)| is_step(name));
+        let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
+        let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
+        findings.retain(|(_, group)| !is_of_step(group));
+        seen.codes.extend(findings.iter().map(|(code, _)| code));
+        seen.has_ended |= outcome.clauses.iter().any(|(name, ..)| is_step(name));
+
+        for step in parts.effect_counts() {
+            let name = invariant_name(step);
+            if outcome.clauses.iter().any(|(invariant, clause, _)| *invariant == name && clause == EXACT) {
+                let sites = Counted::Effects.sites(&step.args[0]).unwrap_or_default();
+                let is_duplicate = |(code, path): &(Code, String)| {
+                    *code == Code::DuplicateWrite && sites.iter().any(|site| site.path == *path)
+                };
+                *seen.takes_duplicate.entry(name).or_insert(true) &= findings.iter().any(is_duplicate);
+            }
+        }
+        if let (None, Some(recording), true) = (&seen.plain, &outcome.recording, has_run(outcome)) {
+            let (recording, output, unfired) = (recording.clone(), outcome.output.clone(), outcome.unfired.clone());
+            seen.plain = Some(Plain { scenario, recording, output, unfired });
+        }
+    }
+}
+
+fn has_run(outcome: &Outcome) -> bool {
+    matches!(outcome.stop, None | Some(Stop::Hang(_)))
+}
+
+/// A `Then` that does not fit its definition has not failed: it could not be judged.
+fn set_misfits_aside(outcome: &mut Outcome) {
+    let misfit = |finding: &Finding| {
+        let cause = detail(finding, "error")?.strip_prefix(MISFIT)?;
+        Some((detail(finding, "invariant")?.to_owned(), cause.to_owned()))
+    };
+    outcome.invalid.extend(outcome.findings.iter().filter_map(misfit));
+    outcome.findings.retain(|finding| misfit(finding).is_none());
+}
+
+impl Runner for Observer<'_> {
+    fn window(&self) -> usize {
+        self.runner.window()
+    }
+
+    fn set_baseline(&mut self, baseline: &Recording) {
+        self.runner.set_baseline(baseline);
+    }
+
+    fn set_time_limit(&mut self, limit: Duration) {
+        self.runner.set_time_limit(limit);
+    }
+
+    fn submit(&mut self, request: Request) {
+        self.in_flight.push_back(request.clone());
+        self.runner.submit(request);
+    }
+
+    fn collect(&mut self) -> Outcome {
+        let mut outcome = self.runner.collect();
+        set_misfits_aside(&mut outcome);
+        self.seen.has_trouble |= !outcome.invalid.is_empty()
+            || !has_run(&outcome)
+            || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
+        let Some(Request { work: Work::Play(scenario), known, .. }) = self.in_flight.pop_front() else {
+            return outcome;
+        };
+        if scenario.steps.is_empty() && !self.parts.pins.is_empty() {
+            // This is not the run that the case describes. All that matters is whether it can be compared with.
+            outcome.findings.retain(|finding| {
+                matches!(finding.code, Code::Hang | Code::Aborted) || finding.details.contains_key("baseline")
+            });
+        } else {
+            self.observe(scenario, &known.unwrap_or_default(), &outcome);
+        }
+        outcome
+    }
+
+    fn show_progress(&mut self, done: u64, planned: u64) {
+        self.runner.show_progress(done, planned);
+    }
+}
