@@ -5,6 +5,7 @@ mod drivers;
 mod files;
 mod mistakes;
 mod own_steps;
+mod schema;
 mod verdicts;
 
 use std::fs;
