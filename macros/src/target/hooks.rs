@@ -51,8 +51,12 @@ fn add(name: &str, reply: &TokenStream) -> TokenStream {
 }
 
 /// The variable that stands for the type of `input`.
-fn slot(input: Input) -> Ident {
-    format_ident!("__{}", input.description()[1..].to_lowercase(), span = Span::mixed_site())
+fn slot(input: Input) -> TokenStream {
+    match input {
+        Input::World => emit!(__world),
+        Input::Worker => emit!(__worker),
+        Input::Message => emit!(__message),
+    }
 }
 
 fn lend(input: Input, span: Span) -> TokenStream {
@@ -60,7 +64,6 @@ fn lend(input: Input, span: Span) -> TokenStream {
         Input::World => emit!(at span => __world.world(__request)),
         Input::Worker => emit!(at span => __worker.worker(__request)),
         Input::Message => emit!(at span => __message.message(__request)),
-        Input::Trace => emit!(at span => __request.trace()),
     }
 }
 
@@ -121,7 +124,7 @@ fn call_closure(closure: &ExprClosure, arguments: Vec<TokenStream>, private: &To
 fn invariant(entry: &Expr, has_world: bool, private: &TokenStream) -> TokenStream {
     let span = entry.span();
     let world = if has_world { lend(Input::World, span) } else { emit!(at span => &()) };
-    let trace = lend(Input::Trace, span);
+    let trace = emit!(at span => __request.trace());
     let (value, call) = match tokens::bare_expr(entry) {
         Expr::Closure(closure) => {
             let arguments = if has_world && closure.inputs.len() > 1 { vec![world, trace] } else { vec![trace] };

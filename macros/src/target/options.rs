@@ -40,7 +40,6 @@ pub enum Input {
     World,
     Worker,
     Message,
-    Trace,
 }
 
 impl Input {
@@ -49,7 +48,6 @@ impl Input {
             Self::World => "&World",
             Self::Worker => "&Worker",
             Self::Message => "&Message",
-            Self::Trace => "&Trace",
         }
     }
 }
