@@ -7,7 +7,7 @@ use syn::{Attribute, Error, Result};
 
 use super::options::{Kind, Options};
 use super::parameters::{self, Parameter};
-use super::returns::{Delivery, Returns};
+use super::returns::{Delivery, Returns, pin_return_type};
 use super::shim::Shim;
 use crate::function::Function;
 use crate::options::separator;
@@ -77,11 +77,6 @@ fn checks(shim: &Shim, returns: &Returns) -> TokenStream {
         checks.extend(emit!(if false { #ty #result_checks #pin #private::unreachable() }));
     }
     checks
-}
-
-/// A statement that makes the enclosing function or async block return the type `__ty`.
-pub fn pin_return_type(private: &TokenStream) -> TokenStream {
-    emit!(if let #private::Some(__out) = __ty.none() { return __out; })
 }
 
 /// The function's body under the `harness` feature.

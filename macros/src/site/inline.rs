@@ -7,8 +7,8 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Result, Token};
 
-use super::attribute::pin_return_type;
 use super::options::{Kind, Options};
+use super::returns::pin_return_type;
 use super::shim::Shim;
 use crate::options::{separator, unknown};
 use crate::{HARNESS, tokens};
@@ -49,8 +49,11 @@ pub fn inline(input: TokenStream) -> Result<TokenStream> {
         let (value_checks, result_checks) = (shim.value_checks(), shim.result_checks(true));
         (value_checks, emit!(let __out = #out; if false { #result_checks } __out))
     };
+    // A name in `skip(..)` that is no variable would let the secret that it meant into the trace.
+    let skipped = &options.skipped;
     // The first branch is never taken. It hands the type that the context expects to the second.
     let site = emit!({
+        #(if false { let _ = &#skipped; })*
         #before
         let __ty = #private::Type::<_>::NEW;
         if let #private::Some(__out) = __ty.none() { __out } else { #call }

@@ -66,6 +66,11 @@ impl Returns {
     }
 }
 
+/// A statement that makes the enclosing function or async block return the type `__ty`.
+pub fn pin_return_type(private: &TokenStream) -> TokenStream {
+    emit!(if let #private::Some(__out) = __ty.none() { return __out; })
+}
+
 struct Holes {
     hole: TokenStream,
     found: bool,

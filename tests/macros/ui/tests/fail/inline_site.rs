@@ -11,6 +11,7 @@ fn _misuses(id: u8) {
     site!(read, name = "a", identity = id, drop(id));
     site!(write, name = "a", if id == 0 { return });
     site!(read, name = "a", eventually_consistent, drop(format!("{id}")));
+    site!(write, name = "a", key = id, skip(di), ());
 }
 
 fn main() {}
