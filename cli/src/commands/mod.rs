@@ -2,9 +2,11 @@
 
 #[cfg(feature = "behave")]
 mod behave;
+mod check;
 mod list;
+mod record;
+mod replay;
 mod test;
-mod traces;
 
 use crate::arguments::{Arguments, Command};
 use crate::console;
@@ -17,10 +19,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<Exit> {
         Command::Behave(arguments) => behave::run(&arguments),
         Command::List { json } => list::run(json),
         Command::Record { target, out, scenario, limit } => {
-            traces::record(&target, &out, &scenario.unwrap_or_default(), limit)
+            record::run(&target, &out, &scenario.unwrap_or_default(), limit)
         }
-        Command::Replay { file, limit } => traces::replay(&file, limit),
-        Command::Check { file } => traces::check(&file),
+        Command::Replay { file, limit } => replay::run(&file, limit),
+        Command::Check { file } => check::run(&file),
         Command::Version => console::print(concat!("retrial ", env!("CARGO_PKG_VERSION"), "\n")).map(|_| Exit::Safe),
     }
 }

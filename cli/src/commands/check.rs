@@ -1,0 +1,20 @@
+//! `check`: looks for duplicates in a saved trace.
+
+use std::path::Path;
+
+use retrial::__engine::check_saved;
+
+use crate::error::{Error, Exit, Result};
+use crate::report::terminal;
+use crate::{console, files};
+
+pub(super) fn run(file: &Path) -> Result<Exit> {
+    let checked = check_saved(files::load_trace(file)?);
+    if let (Some(site), []) = (checked.undecidable.first(), checked.findings.as_slice()) {
+        let cause =
+            format!("`{site}` took effect more than once, and the trace holds nothing that tells those calls apart");
+        return Err(Error::new(cause, "declare `identity = ...` on it, and record again"));
+    }
+    console::print(&terminal::saved_check(&checked))?;
+    Ok(if checked.findings.is_empty() { Exit::Safe } else { Exit::Unsafe })
+}

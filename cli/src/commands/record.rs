@@ -1,0 +1,64 @@
+//! `record`: saves the trace of one run.
+
+use std::path::Path;
+
+use indicatif::ProgressBar;
+use retrial::__engine::{Code, Ending, Outcome, Request, Runner, Scenario, Stop, Target, Work, blank_recording};
+
+use crate::arguments::Limit;
+use crate::console::{self, counted, printable};
+use crate::error::{Error, Exit, Result};
+use crate::isolation::Pool;
+use crate::{files, select};
+
+pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, limit: Limit) -> Result<Exit> {
+    let target = select::target(pattern)?;
+    select::check_sites(scenario)?;
+    let outcome = run_once(&mut Pool::start(1)?, target, scenario, limit);
+    let blank = blank_recording(target, scenario);
+    let recording = outcome.recording.as_ref().unwrap_or(&blank);
+    files::save(out, &files::to_json(recording))?;
+    let summary =
+        format!("Recorded {} of {} in {}", counted(recording.operations.len(), "call"), target.path, out.display());
+    console::print(&(printable(&summary) + "\n"))?;
+    match failure(&outcome, scenario) {
+        Some(cause) => Err(Error::new(format!("`{}` failed: {cause}", target.path), "the trace shows how far it got")),
+        None => Ok(Exit::Safe),
+    }
+}
+
+/// Runs `prepare`, and then `scenario` alone.
+pub(super) fn run_once(pool: &mut Pool, target: &'static Target, scenario: &Scenario, limit: Limit) -> Outcome {
+    let mut runner = pool.runner(target, 1, ProgressBar::hidden());
+    runner.set_time_limit(limit.get());
+    let mut run = |work| {
+        runner.submit(Request::alone(work));
+        runner.collect()
+    };
+    let failed_to_prepare =
+        target.options.has_prepare.then(|| run(Work::Prepare)).filter(|outcome| outcome.stop.is_some());
+    failed_to_prepare.unwrap_or_else(|| run(Work::Play(scenario.clone())))
+}
+
+/// Why a run did not do what it was asked, if it did not.
+pub(super) fn failure(outcome: &Outcome, scenario: &Scenario) -> Option<String> {
+    match &outcome.stop {
+        Some(Stop::Failed(reason)) => return Some(reason.clone()),
+        Some(Stop::Skipped(reason)) => return Some(format!("it is skipped: {reason}")),
+        Some(Stop::Interrupted) => return Some("it was interrupted".to_owned()),
+        Some(Stop::Hang(_)) | None => {}
+    }
+    if let Some(finding) = outcome.findings.iter().find(|finding| matches!(finding.code, Code::Hang | Code::Aborted)) {
+        return Some(finding.message.clone());
+    }
+    if let Some(step) = outcome.unfired.first() {
+        return Some(format!("`{}` never fired", scenario.steps[*step]));
+    }
+    let recording = outcome.recording.as_ref()?;
+    let message = recording.unacknowledged().next()?;
+    let cause = match recording.last_ending(message) {
+        Some(Ending::Failed(text) | Ending::Panicked(text)) => format!(": {text}"),
+        _ => String::new(),
+    };
+    Some(format!("message {message} was never acknowledged{cause}"))
+}
