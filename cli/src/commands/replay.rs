@@ -1,8 +1,9 @@
 //! `replay`: runs a saved trace's scenario again, and compares.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use retrial::__engine::{Aspect, Difference, Ending, Recording, Scenario, Stop, differences};
+use retrial::__engine::{Aspect, Difference, Ending, Operation, Recording, Scenario, Stop, differences};
 
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
@@ -12,7 +13,7 @@ use crate::isolation::Pool;
 use crate::{files, select};
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
-    let saved = files::load_trace(file)?;
+    let mut saved = files::load_trace(file)?;
     let target = select::target(&saved.target)?;
     let unreadable =
         |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
@@ -27,17 +28,12 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
     let fresh = run()?;
+    order_arguments(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let mut note = String::new();
-    if found.iter().any(|difference| difference.aspect >= Aspect::Arguments) {
-        // A value that is new in every run, such as a timestamp, says nothing about the saved one.
-        let volatile = differences(&fresh, &run()?);
-        let is_volatile = |found: &Difference| {
-            found.aspect >= Aspect::Arguments
-                && volatile.iter().any(|other| (other.position, other.aspect) == (found.position, found.aspect))
-        };
+    if found.iter().any(is_about_value) {
         let before = found.len();
-        found.retain(|difference| !is_volatile(difference));
+        forgive_volatile(&mut found, [&saved, &fresh, &run()?]);
         if found.len() < before {
             note = format!("  not compared: {} that no two runs share\n", counted(before - found.len(), "value"));
         }
@@ -49,6 +45,39 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let (recorded, replayed) = (printable(&recorded), printable(&replayed));
     let heading = format!("{RED}REPLAY MISMATCH{RED:#}: {}\n  the first difference is at {place}", target.path);
     console::print(&format!("{heading}\n  recorded: {recorded}\n  replayed: {replayed}\n")).map(|_| Exit::Unsafe)
+}
+
+/// Arguments are saved as a JSON object, whose keys a formatter may have sorted. This puts them back in `fresh`'s order.
+fn order_arguments(saved: &mut Recording, fresh: &Recording) {
+    for (saved, fresh) in saved.operations.iter_mut().zip(&fresh.operations) {
+        let position = |name: &str| fresh.args.iter().position(|(known, _)| known == name);
+        if saved.args.iter().all(|(name, _)| position(name).is_some()) {
+            saved.args.sort_by_key(|(name, _)| position(name));
+        }
+    }
+}
+
+fn is_about_value(difference: &Difference) -> bool {
+    matches!(difference.aspect, Aspect::Arguments | Aspect::Key | Aspect::Result)
+}
+
+/// Drops the differences in values that are new in every run, such as a timestamp: they say nothing about the saved one.
+fn forgive_volatile(found: &mut Vec<Difference>, runs @ [_, fresh, again]: [&Recording; 3]) {
+    let volatile: BTreeSet<(usize, Aspect)> =
+        differences(fresh, again).into_iter().filter(is_about_value).map(|it| (it.position, it.aspect)).collect();
+    found.retain(|&Difference { position, aspect, .. }| {
+        !volatile.contains(&(position, aspect))
+            || aspect == Aspect::Arguments && has_changed_argument(runs.map(|run| &run.operations[position]))
+    });
+}
+
+/// Whether both fresh calls agree on an argument, and the saved one does not.
+/// It looks no deeper, as two timestamps may well agree in their seconds.
+fn has_changed_argument(calls @ [saved, fresh, _]: [&Operation; 3]) -> bool {
+    (0..saved.args.len().max(fresh.args.len())).any(|position| {
+        let [saved, fresh, again] = calls.map(|call| call.args.get(position).map(|(_, value)| value));
+        fresh == again && saved != fresh
+    })
 }
 
 /// The first delivery that one run acknowledged and the other did not. AgentIdem records none.

@@ -1,6 +1,7 @@
 //! Targets whose traces are worth saving.
 
 use std::io::Result;
+use std::time::SystemTime;
 
 use retrial::{Usage, Verdict, agent_target, choose, event, gate, read, task, write};
 
@@ -14,13 +15,13 @@ fn configured() -> Result<()> {
 }
 
 #[write(identity = "stamp", key = "stamp")]
-fn stamp(_process: u32) -> Result<()> {
+fn stamp(_time: SystemTime, _account: &str) -> Result<()> {
     Ok(())
 }
 
 #[agent_target]
 fn volatile() -> Result<()> {
-    stamp(std::process::id())
+    stamp(SystemTime::now(), "account-1")
 }
 
 #[read(usage = |_| Usage::tokens(120, 30).cost(0.002))]

@@ -52,6 +52,24 @@ fn a_value_that_no_two_runs_share_is_no_mismatch() {
 }
 
 #[test]
+fn a_timestamp_hides_no_change_in_the_argument_beside_it() {
+    let folder = Folder::new();
+    folder.run("record volatile").exits(0);
+    folder.write("edited.json", folder.read("trace.json").replace("account-1", "account-2"));
+    folder.run("replay edited.json").exits(1).says("account-2");
+}
+
+#[test]
+fn the_order_of_a_traces_keys_makes_no_difference() {
+    let folder = Folder::new();
+    folder.run("record volatile").exits(0);
+    let mut trace = folder.read_json("trace.json");
+    trace.sort_all_objects();
+    folder.write("sorted.json", trace.to_string());
+    folder.run("replay sorted.json").exits(0);
+}
+
+#[test]
 fn changed_code_is_a_mismatch_at_the_first_difference() {
     let folder = Folder::new();
     let with = |payments, arguments| Ran::of(folder.harness(arguments).env("PAYMENTS", payments));
