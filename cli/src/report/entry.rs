@@ -78,13 +78,13 @@ impl Entry {
     pub fn search(target: &'static Target, plan: Plan, runner: &mut dyn Runner) -> Self {
         let started = Instant::now();
         let conclusion = engine::search(target, &plan, runner);
-        // That one scenario is safe says nothing against an `xfail`.
-        let is_searched = plan.max_faults > 0 || conclusion.safety() == Safety::Unsafe;
-        let xfail = target.options.xfail.filter(|_| is_searched).map(str::to_owned);
+        // That the one scenario which a flag picked is safe says nothing against an `xfail`.
+        let is_picked = !plan.interleaves || plan.max_faults == 0 && target.options.max_faults > 0;
+        let xfail = target.options.xfail.filter(|_| !is_picked || conclusion.safety() == Safety::Unsafe);
         Self {
             name: target.path.clone(),
             location: target.location.clone(),
-            xfail,
+            xfail: xfail.map(str::to_owned),
             target,
             plan,
             conclusion,
@@ -174,11 +174,23 @@ impl Entry {
         match (self.status(), &self.xfail) {
             (Status::UnexpectedlySafe, Some(reason)) => vec![Remark::new(
                 format!("nothing went wrong, although it is marked `xfail`: {reason}"),
-                "if the bug is fixed, remove the `xfail`",
+                if self.is_narrowed() {
+                    "search it again with its own faults and bounds. If the bug is fixed, remove the `xfail`"
+                } else {
+                    "if the bug is fixed, remove the `xfail`"
+                },
             )],
             (Status::NoVerdict, _) => self.doubts(),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether flags left out some of what the target's own options would search.
+    fn is_narrowed(&self) -> bool {
+        let (plan, own) = (&self.plan, self.target.options);
+        let dropped = own.faults.without(own.skip_faults).without(plan.faults);
+        let is_less = !dropped.is_empty() || plan.max_faults < own.max_faults || plan.max_scenarios < own.max_scenarios;
+        is_less && self.behaviour.is_none()
     }
 
     /// The doubts, with those that have one remedy told as one: a single leak keeps every fault from firing.

@@ -38,6 +38,12 @@ fn twice_wrong() {
     let _ = keyed().or_else(|_| keyed()).or_else(|_| refund("pay-1", None).map(drop));
 }
 
+/// It has no search but a scenario of its own.
+#[agent_target(max_faults = 0, scenarios = ["lost_acknowledgement@refund#1"], xfail = "it used to send no key")]
+fn pinned() -> Result<()> {
+    keyed()
+}
+
 /// It spins for two seconds of real time.
 #[agent_target(max_faults = 0)]
 fn slow() -> Result<()> {

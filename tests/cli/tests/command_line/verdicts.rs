@@ -111,8 +111,20 @@ fn xfail_is_strict() {
 }
 
 #[test]
+fn xfail_is_strict_on_a_target_that_has_only_its_own_scenarios() {
+    run("test pinned").exits(1).says("XPASS").never_says("search it again");
+    run("test pinned --scenario timeout@refund#1").exits(0).never_says("XPASS");
+}
+
+#[test]
+fn an_xpass_says_when_flags_may_have_hidden_the_bug() {
+    run("test known --faults timeout").exits(1).says("XPASS").says("search it again with its own faults and bounds");
+}
+
+#[test]
 fn one_safe_scenario_says_nothing_against_an_xfail() {
     run("test known --scenario timeout@refund#1").exits(0).never_says("XPASS");
+    run("test known --max-faults 0").exits(0).never_says("XPASS");
 }
 
 #[test]
