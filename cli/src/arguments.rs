@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use retrial::__engine::{FaultKind, FaultSet, Plan, Scenario, Target};
 
 use crate::error::{Error, Result};
@@ -47,7 +47,7 @@ pub(crate) enum Command {
         #[arg(long, short, value_name = "FILE", default_value = "trace.json")]
         out: PathBuf,
         /// The faults to inject, such as 'lost_acknowledgement@refund#1'
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", value_parser = scenario)]
         scenario: Option<Scenario>,
         #[command(flatten)]
         limit: Limit,
@@ -134,7 +134,7 @@ pub(crate) struct Search {
     #[command(flatten)]
     pub limit: Limit,
     /// Run only this scenario, such as 'lost_acknowledgement@refund#1'
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = scenario)]
     pub scenario: Option<Scenario>,
 }
 
@@ -143,6 +143,13 @@ pub(crate) struct Limit {
     /// The real time after which a scenario counts as hung [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+}
+
+impl Arguments {
+    /// Whether `word` is the name of a command.
+    pub fn is_command(word: &str) -> bool {
+        word == "help" || Self::command().find_subcommand(word).is_some()
+    }
 }
 
 impl Limit {
@@ -202,6 +209,11 @@ fn fault_name(name: &str) -> std::result::Result<FaultKind, String> {
             faults().map(FaultKind::name).collect::<Vec<_>>().join(", ")
         )
     })
+}
+
+fn scenario(text: &str) -> std::result::Result<Scenario, String> {
+    // Most likely a shell variable that is not set, which must not turn a search into a run with no fault.
+    if text.trim().is_empty() { Err("it is empty; for no fault, write `baseline`".to_owned()) } else { text.parse() }
 }
 
 fn budget(text: &str) -> std::result::Result<u64, &'static str> {

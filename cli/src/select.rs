@@ -46,25 +46,40 @@ pub(crate) fn target(pattern: &str) -> Result<&'static Target> {
 
 /// The targets that `pattern` names: at least one.
 pub(crate) fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
-    let targets = all()?;
-    let name = pattern
-        .split(['.', ':'])
-        .filter(|segment| !segment.is_empty())
-        .collect::<Vec<_>>()
-        .join("::")
-        .replace('-', "_");
-    let those = |test: &dyn Fn(&str) -> bool| targets.iter().filter(|target| test(&target.path)).collect::<Vec<_>>();
-    let in_module = |path: &str| path.match_indices("::").any(|(end, _)| path_ends_with(&path[..end], &name));
-    match (those(&|path| path == name), those(&|path| path_ends_with(path, &name)), those(&in_module)) {
-        (exact, ..) if !exact.is_empty() => Ok(exact),
-        (_, ends, _) if ends.len() > 1 => Err(ambiguous(pattern, &ends)),
-        // A name may be both a target and a module. Leaving out either could hide a finding.
-        (_, ends, module) if ends.len() + module.len() > 0 => Ok(ends.into_iter().chain(module).collect()),
-        _ => {
-            let names = near(&name, targets.iter().map(|target| target.path.as_str()));
-            Err(Error::new(format!("no target matches `{pattern}`"), format!("{names} (`list` shows them all)")))
-        }
+    let (targets, name) = (all()?, rust_path(pattern));
+    let (ends, in_module) = candidates(&name, targets);
+    if ends.len() > 1 {
+        return Err(ambiguous(pattern, &ends));
     }
+    if ends.is_empty() && in_module.is_empty() {
+        let names = near(&name, targets.iter().map(|target| target.path.as_str()));
+        return Err(Error::new(format!("no target matches `{pattern}`"), format!("{names} (`list` shows them all)")));
+    }
+    // A name may be both a target and a module. Leaving out either could hide a finding.
+    Ok([ends, in_module].concat())
+}
+
+/// Whether `pattern` names `target`, be it as one of several that it could mean.
+pub(crate) fn fits(pattern: &str, target: &Target) -> bool {
+    let (ends, in_module) = candidates(&rust_path(pattern), &Registry::get().targets);
+    ends.iter().chain(&in_module).any(|candidate| candidate.path == target.path)
+}
+
+/// `my-shop.refunds:run` as `my_shop::refunds::run`.
+fn rust_path(pattern: &str) -> String {
+    let segments: Vec<&str> = pattern.split(['.', ':']).filter(|segment| !segment.is_empty()).collect();
+    segments.join("::").replace('-', "_")
+}
+
+/// The targets whose paths end in `name`, and those below a module whose path does.
+/// A full path names its target alone, which a rerun line relies on.
+fn candidates<'a>(name: &str, targets: &'a [Target]) -> (Vec<&'a Target>, Vec<&'a Target>) {
+    if let Some(exact) = targets.iter().find(|target| target.path == name) {
+        return (vec![exact], Vec::new());
+    }
+    let is_below = |path: &str| path.match_indices("::").any(|(end, _)| path_ends_with(&path[..end], name));
+    let (ends, others): (Vec<_>, Vec<_>) = targets.iter().partition(|target| path_ends_with(&target.path, name));
+    (ends, others.into_iter().filter(|target| is_below(&target.path)).collect())
 }
 
 fn ambiguous(pattern: &str, targets: &[&Target]) -> Error {

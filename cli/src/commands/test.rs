@@ -1,13 +1,13 @@
 //! `test`: searches targets, and reports.
 
-use crate::arguments::Test;
-use crate::error::{Exit, Result};
+use crate::arguments::{Arguments, Test};
+use crate::error::{Error, Exit, Result};
 use crate::isolation::Pool;
 use crate::report::{Entry, Reporter};
 use crate::{console, select};
 
 pub(super) fn run(test: &Test) -> Result<Exit> {
-    let targets = select::targets(&test.targets)?;
+    let targets = select::targets(&test.targets).map_err(|error| misplaced_command(test).unwrap_or(error))?;
     let plans: Vec<_> = targets.iter().map(|target| test.search.plan(target)).collect::<Result<_>>()?;
     let mut pool = Pool::start(targets.iter().map(|target| test.search.jobs(target)).max().unwrap_or(1))?;
     let mut reporter = Reporter::new(&test.outputs);
@@ -19,4 +19,11 @@ pub(super) fn run(test: &Test) -> Result<Exit> {
     }
     drop(pool);
     reporter.finish()
+}
+
+/// After a flag, as in `--json list`, a command is taken for a target.
+fn misplaced_command(test: &Test) -> Option<Error> {
+    let word = test.targets.first().filter(|word| Arguments::is_command(word))?;
+    let is_unknown = select::all().is_ok() && select::matching(word).is_err();
+    is_unknown.then(|| Error::new(format!("`{word}` is a command, not a target"), "put it first, before any flag"))
 }

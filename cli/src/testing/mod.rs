@@ -38,8 +38,8 @@ fn flags_for(target: &Target) -> Result<Search> {
         )
     })?;
     // The variable reaches every test binary, and so may name a target that another one has.
-    let names_it = |pattern| select::matching(pattern).is_ok_and(|all| all.iter().any(|one| one.path == target.path));
-    let is_meant = overrides.targets.is_empty() || overrides.targets.iter().map(String::as_str).any(names_it);
+    // A name that is ambiguous here is for each target that it fits.
+    let is_meant = overrides.targets.is_empty() || overrides.targets.iter().any(|pattern| select::fits(pattern, target));
     Ok(if is_meant { overrides.search } else { Search::default() })
 }
 

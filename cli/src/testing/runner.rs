@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use libtest_mimic::{Completion, Failed, Trial};
 use retrial::__engine::Target;
 
@@ -30,8 +30,7 @@ impl RunnerArguments {
     pub fn detect() -> Option<Self> {
         let arguments = launch::is_test_binary().then(Self::try_parse)?.ok()?;
         // `cargo test check` hands its filter to every test binary, and is no call of `check` with the file missing.
-        let is_command = |word: &str| word == "help" || Arguments::command().find_subcommand(word).is_some();
-        let starts_with_command = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(is_command));
+        let starts_with_command = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(Arguments::is_command));
         let is_ours = starts_with_command && (!arguments.further_filters.is_empty() || Arguments::try_parse().is_ok());
         (!is_ours).then_some(arguments)
     }

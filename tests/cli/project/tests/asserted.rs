@@ -32,9 +32,15 @@ fn broken() -> Result<()> {
 #[agent_target]
 fn idle() {}
 
+mod counter {
+    /// It makes `take_order` an ambiguous name.
+    #[retrial::agent_target]
+    fn take_order() {}
+}
+
 #[test]
 fn orders_are_safe() {
-    assert_safe("take_order");
+    assert_safe("bakery::take_order");
 }
 
 #[test]
@@ -81,14 +87,14 @@ fn being_skipped_fails() {
 }
 
 #[test]
-#[should_panic = "did you mean `bakery::take_order`"]
+#[should_panic = "did you mean `bakery::big_order`"]
 fn an_unknown_target_fails() {
-    assert_safe("take_ordre");
+    assert_safe("big_ordre");
 }
 
 #[test]
 fn another_thread_is_refused() {
-    let refusal = std::thread::spawn(|| assert_safe("take_order")).join().unwrap_err().downcast::<String>().unwrap();
+    let refusal = std::thread::spawn(|| assert_safe("bakery::take_order")).join().unwrap_err().downcast::<String>().unwrap();
     assert!(refusal.contains("call it on the test's own thread"), "{refusal}");
 }
 

@@ -28,6 +28,7 @@ fn bad_usage_names_the_cause() {
         ("--scenario explode@refund#1", "`explode` is no fault"),
         ("--scenario timeout@refund#0", "names no call"),
         ("--scenario timeout@refnud#1", "did you mean `refund`"),
+        ("--scenario=", "for no fault, write `baseline`"),
         ("--out", "--out"),
         ("--max-fault 1", "--max-faults"),
     ] {

@@ -89,6 +89,7 @@ fn assert_safe_panics_at_the_call_and_reads_its_flags_from_the_environment() {
         |flags| Ran::of(started(&binary, &folder, "orders_are_safe").env("BAKERY_BUG", "1").env("RETRIAL_ARGS", flags));
     with("").exits(101).says("panicked at tests/cli/project/tests/asserted.rs:").never_says("\u{1b}");
     with("--faults timeout").exits(0);
+    with("take_order --faults timeout").exits(0);
     with("big_order --faults timeout").exits(101).says("error[duplicate_write]");
     with("--json").exits(101).says("RETRIAL_ARGS cannot be read");
 }

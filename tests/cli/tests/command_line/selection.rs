@@ -41,6 +41,11 @@ fn an_unknown_name_lists_the_near_matches_and_runs_nothing() {
 }
 
 #[test]
+fn a_command_after_a_flag_is_told_to_come_first() {
+    run("--json list").refuses("`list` is a command, not a target");
+}
+
+#[test]
 fn no_targets_at_all_explains_linking() {
     for arguments in ["", "test run", "list", "list --json", "record run"] {
         let folder = Folder::new();
