@@ -71,15 +71,19 @@ pub(crate) fn progress_bar(label: &str) -> ProgressBar {
 pub(crate) fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        let is_steering =
-            matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
-        if character.is_control() || is_steering {
+        if is_steering(character) {
             line.extend(character.escape_default())
         } else {
             line.push(character)
         }
     }
     line
+}
+
+/// Whether `character` steers a terminal, breaks or reorders a line, or cannot stand in XML.
+pub(crate) fn is_steering(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// `text`, cut to `limit` characters.

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use retrial::__engine::{FORMAT_VERSION, Recording, Unreadable, read_trace};
 
+use crate::console;
 use crate::error::{Error, Result};
 
 const MAX_TRACE_BYTES: u64 = 256 << 20;
@@ -53,6 +54,9 @@ pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
 
 /// Writes beside `path` and then renames, creating folders as needed.
 pub(crate) fn save(path: &Path, content: &str) -> Result<()> {
+    if path == Path::new("/dev/stdout") {
+        return console::print_raw(content).map(drop);
+    }
     replace(path, content.as_bytes()).map_err(|error| {
         Error::new(
             format!("`{}` cannot be written: {error}", path.display()),
@@ -63,9 +67,10 @@ pub(crate) fn save(path: &Path, content: &str) -> Result<()> {
 
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let old = fs::metadata(path).ok();
-    // A device or a pipe, such as /dev/stdout, cannot be replaced and has no old content to keep.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return File::options().write(true).open(path)?.write_all(content);
+    // A device or a pipe cannot be replaced. Nor may a log that one of our streams is redirected to.
+    let is_stream = ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|stream| path.starts_with(stream));
+    if is_stream || old.as_ref().is_some_and(|old| !old.is_file()) {
+        return File::options().append(true).open(path)?.write_all(content);
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -80,7 +85,20 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft.persist(&path).map(drop).map_err(|failure| failure.error)
 }
 
-/// Indented JSON with a final newline.
+/// Indented JSON with a final newline, which cannot steer a terminal that shows it.
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("our types have only text for keys") + "\n"
+    let json = serde_json::to_string_pretty(value).expect("our types have only text for keys") + "\n";
+    if json.is_ascii() {
+        return json;
+    }
+    // serde_json escapes only ASCII. Whatever else there is stands inside a string.
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if !character.is_ascii() && console::is_steering(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

@@ -31,7 +31,7 @@ fn a_pipe_gets_plain_text_and_nothing_on_standard_error() {
 fn users_text_cannot_steer_a_terminal_or_forge_a_line() {
     let folder = Folder::new();
     folder.run("record awkward --scenario duplicate_delivery").exits(0);
-    for arguments in ["test awkward", "check trace.json", "list"] {
+    for arguments in ["test awkward", "test awkward --json", "check trace.json", "list", "list --json"] {
         let shown = folder.run(arguments).says("$(touch pasted)").never_says("\nSAFE").never_says("\u{202e}").stdout;
         assert!(!shown.contains(|character: char| character.is_control() && character != '\n'), "{shown:?}");
     }
@@ -41,7 +41,8 @@ fn users_text_cannot_steer_a_terminal_or_forge_a_line() {
 #[test]
 fn what_a_target_prints_is_kept_out_of_the_json_and_in_its_result() {
     let report = run("test awkward --json").exits(0).json();
-    assert!(report["results"][0]["output"].as_str().unwrap().contains("\u{1b}[2J"));
+    let output = report["results"][0]["output"].as_str().unwrap();
+    assert!(output.contains("\u{1b}[2J") && output.contains("\u{9b}\u{202e}"), "{output:?}");
 }
 
 #[test]
@@ -112,4 +113,15 @@ fn saving_makes_folders_and_keeps_links_and_permissions() {
     folder.run("record racy --out link").exits(0);
     assert_eq!(folder.read_json("private")["target"], "cases::shop::racy::run");
     assert_eq!(fs::metadata(folder.path("private")).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_report_sent_to_a_stream_adds_to_the_log_behind_it() {
+    for (stream, descriptor) in [("/dev/stdout", 1), ("/dev/stderr", 2), ("/dev/fd/3", 3)] {
+        let folder = Folder::new();
+        folder.write("log", "earlier\n");
+        Ran::of(&mut folder.shell(&format!("\"$HARNESS\" test racy --junit {stream} {descriptor}>>log"))).exits(1);
+        let log = folder.read("log");
+        assert!(log.starts_with("earlier\n") && log.contains("<testsuites"), "{stream}: {log}");
+    }
 }
