@@ -11,7 +11,7 @@ use retrial::__engine::Scenario;
 pub(crate) use self::cargo::is_test_binary;
 use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
 
-/// The way to start the harness again.
+/// The way to start the harness again. The default is that of a command line.
 #[derive(Debug, Default)]
 pub(crate) struct Launch {
     /// The arguments that lead to a call of `assert_safe`, if the search is one.
@@ -27,11 +27,6 @@ pub(crate) struct Rerun {
 }
 
 impl Launch {
-    /// The launch of a command line.
-    pub fn detect() -> Self {
-        Self::default()
-    }
-
     /// The launch of a test that calls `assert_safe`, and that this binary runs when it gets `arguments`.
     pub fn of_assertion(arguments: Vec<String>) -> Self {
         Self { way_to_assertion: Some(arguments), ..Self::default() }

@@ -46,9 +46,18 @@ impl Status {
     pub const ALL: [Self; 6] =
         [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
 
-    /// The word in front of an entry, and the words for it in a summary.
+    /// The word in front of an entry.
+    pub fn heading(self, is_behaviour: bool) -> &'static str {
+        self.words(is_behaviour).0
+    }
+
+    /// The words after a number of entries.
+    pub fn in_tally(self, is_behaviour: bool) -> &'static str {
+        self.words(is_behaviour).1
+    }
+
     /// A Gherkin scenario may expect a bug, so its passing is not called safe.
-    pub fn words(self, is_behaviour: bool) -> (&'static str, &'static str) {
+    fn words(self, is_behaviour: bool) -> (&'static str, &'static str) {
         match self {
             Self::Safe if is_behaviour => ("PASS", "passed"),
             Self::Unsafe if is_behaviour => ("FAIL", "failed"),
@@ -266,8 +275,10 @@ pub(super) fn grade(witness: &Witness) -> &'static str {
 
 /// What there is to say under a finding's story.
 pub(super) fn notes(witness: &Witness) -> impl Iterator<Item = &str> {
+    const MORE: &str = "there are more notes, which `--json` has";
     const UNCONFIRMED: &str =
         "this did not come back when the scenario was run again, so it is not reproducible at will";
-    let notes = witness.finding.notes.iter().map(String::as_str).take(MAX_NOTES);
-    notes.chain((witness.is_confirmed == Some(false)).then_some(UNCONFIRMED))
+    let notes = &witness.finding.notes;
+    let shown = notes.iter().map(String::as_str).take(MAX_NOTES).chain((notes.len() > MAX_NOTES).then_some(MORE));
+    shown.chain((witness.is_confirmed == Some(false)).then_some(UNCONFIRMED))
 }

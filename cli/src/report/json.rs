@@ -6,7 +6,7 @@ use retrial::__engine::{Code, FaultKind, Location, Metrics, Recording, Safety, S
 use retrial::Value;
 use serde::Serialize;
 
-use super::{Entry, Report};
+use super::{Entry, Report, platform_note};
 use crate::error::Exit;
 use crate::files;
 use crate::launch::Launch;
@@ -100,34 +100,28 @@ pub(super) fn render(report: &Report) -> String {
 
 /// One result for each scenario that a finding shows.
 fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
-    let mut results: Vec<(JsonResult<'_>, &Witness)> = Vec::new();
+    // A finding that did not come back keeps the trace of its first run, and the others that of the second.
+    let run_of = |witness: &'a Witness| (&witness.scenario, witness.is_confirmed == Some(false));
+    let mut runs: Vec<Vec<&Witness>> = Vec::new();
     for witness in entry.witnesses() {
-        let is_same_run = |first: &Witness| {
-            first.scenario == witness.scenario
-                && first.is_confirmed.unwrap_or(true) == witness.is_confirmed.unwrap_or(true)
-        };
-        let position = results.iter().position(|(_, first)| is_same_run(first)).unwrap_or_else(|| {
-            let (trace, output) = (&witness.recording, witness.output.as_str());
-            let (scenario, metrics) = (trace.scenario.as_str(), Metrics::of(trace));
-            results.push((
-                JsonResult {
-                    target: &entry.target.path,
-                    scenario,
-                    safe: true,
-                    findings: Vec::new(),
-                    output,
-                    metrics,
-                    trace,
-                },
-                witness,
-            ));
-            results.len() - 1
-        });
-        let result = &mut results[position].0;
-        result.safe &= !witness.is_fatal();
-        result.findings.push(finding(entry, witness, launch));
+        match runs.iter_mut().find(|run| run_of(run[0]) == run_of(witness)) {
+            Some(run) => run.push(witness),
+            None => runs.push(vec![witness]),
+        }
     }
-    results.into_iter().map(|(result, _)| result).collect()
+    let result = |witnesses: Vec<&'a Witness>| {
+        let Witness { recording, output, .. } = witnesses[0];
+        JsonResult {
+            target: &entry.target.path,
+            scenario: &recording.scenario,
+            safe: !witnesses.iter().any(|witness| witness.is_fatal()),
+            findings: witnesses.iter().map(|witness| finding(entry, witness, launch)).collect(),
+            output,
+            metrics: Metrics::of(recording),
+            trace: recording,
+        }
+    };
+    runs.into_iter().map(result).collect()
 }
 
 fn finding<'a>(entry: &Entry, witness: &'a Witness, launch: &Launch) -> JsonFinding<'a> {
@@ -170,7 +164,7 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
         verdict: conclusion.safety(),
         xfail: entry.xfail.as_deref(),
         reasons: conclusion.doubts.iter().chain(&conclusion.skipped).map(|remark| remark.message.as_str()).collect(),
-        notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).collect(),
+        notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).chain(platform_note()).collect(),
         baseline_succeeded: conclusion.baseline_succeeded(),
         scenarios: conclusion.scenarios,
         scenarios_left_out: conclusion.left_out,

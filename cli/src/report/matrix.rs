@@ -4,7 +4,7 @@ use retrial::__engine::{Actor, Code, FaultKind, Registry, Site, SiteKind};
 
 use super::Entry;
 
-/// What became of one fault at one site. Across entries the greatest counts, and firings add up.
+/// What became of one fault at one site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cell {
     /// The site's kind, signature or options rule it out.
@@ -15,6 +15,16 @@ pub(super) enum Cell {
     NeverFired,
     /// This many times.
     Fired(u64),
+}
+
+impl Cell {
+    /// Across entries firings add up, and otherwise the greatest counts.
+    fn merge(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Fired(these), Self::Fired(those)) => Self::Fired(these + those),
+            _ => self.max(other),
+        }
+    }
 }
 
 pub(super) struct Row {
@@ -48,15 +58,11 @@ impl Matrix {
                 .map(|entry| (entry, has_tried_everything(entry, site)))
                 .collect();
             let cells = faults.iter().map(|fault| {
+                if !suits(site, *fault) {
+                    return Cell::Inapplicable;
+                }
                 let cells = callers.iter().map(|(entry, is_exhausted)| cell(entry, site, *fault, *is_exhausted));
-                let merged = cells.reduce(|a, b| match (a, b) {
-                    (Cell::Fired(a), Cell::Fired(b)) => Cell::Fired(a + b),
-                    _ => a.max(b),
-                });
-                merged.filter(|_| suits(site, *fault)).unwrap_or(match suits(site, *fault) {
-                    true => Cell::NeverFired,
-                    false => Cell::Inapplicable,
-                })
+                cells.reduce(Cell::merge).unwrap_or(Cell::NeverFired)
             });
             Row { site, is_reached: !callers.is_empty(), cells: cells.collect() }
         });

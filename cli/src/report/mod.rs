@@ -23,14 +23,14 @@ use crate::launch::Launch;
 use crate::{files, isolation};
 
 /// All the entries of one run of the harness.
-pub(crate) struct Report {
-    pub entries: Vec<Entry>,
-    pub launch: Launch,
-    pub is_interrupted: bool,
+struct Report {
+    entries: Vec<Entry>,
+    launch: Launch,
+    is_interrupted: bool,
 }
 
 impl Report {
-    pub fn exit(&self) -> Exit {
+    fn exit(&self) -> Exit {
         let worst = self.entries.iter().filter_map(|entry| entry.status().exit()).max();
         worst.filter(|_| !self.is_interrupted).unwrap_or(Exit::NoVerdict)
     }
@@ -58,27 +58,23 @@ impl Report {
     /// Labelled lines that limit what the whole run says.
     fn caveats(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let is_all_skipped = self.entries.iter().all(|entry| entry.status() == Status::Skipped);
-        let caveats = [
-            (
-                !engine::sees_threads(),
-                "note",
-                "this platform does not show what threads wait for, so slow background work may be missed",
-            ),
-            (self.is_interrupted, "interrupted", "this is only what was found so far"),
-            (is_all_skipped && !self.is_interrupted, "error", "everything was skipped, so there is no verdict"),
-        ];
-        caveats.into_iter().filter_map(|(applies, label, text)| applies.then_some((label, text)))
+        let ending = if self.is_interrupted {
+            Some(("interrupted", "this is only what was found so far"))
+        } else {
+            is_all_skipped.then_some(("error", "everything was skipped, so there is no verdict"))
+        };
+        platform_note().map(|note| ("note", note)).into_iter().chain(ending)
     }
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
-    pub fn unreached_paths(&self) -> Vec<&'static str> {
+    fn unreached_paths(&self) -> Vec<&'static str> {
         let mut paths: Vec<&str> = self.unreached().map(|site| site.path.as_str()).collect();
         paths.dedup();
         paths
     }
 
     /// The registered sites that no scenario called.
-    pub fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
+    fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
         let is_unreached =
             |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
         Registry::get()
@@ -88,6 +84,12 @@ impl Report {
             .filter(move |(position, _)| is_unreached(position))
             .map(|(_, site)| site)
     }
+}
+
+/// What limits every verdict on this platform, if anything does.
+fn platform_note() -> Option<&'static str> {
+    const BLIND: &str = "this platform does not show what threads wait for, so slow background work may be missed";
+    (!engine::sees_threads()).then_some(BLIND)
 }
 
 type Render = fn(&Report) -> String;
@@ -100,7 +102,7 @@ pub(crate) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(outputs: &'a Outputs) -> Self {
-        Self { outputs, report: Report { entries: Vec::new(), launch: Launch::detect(), is_interrupted: false } }
+        Self { outputs, report: Report { entries: Vec::new(), launch: Launch::default(), is_interrupted: false } }
     }
 
     fn files(&self) -> impl Iterator<Item = (&Path, Render)> {
@@ -110,10 +112,14 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {
-        let has_run = entry.conclusion.scenarios > 0 || !isolation::is_interrupted();
-        let is_read = self.outputs.json || !has_run || console::print(&terminal::entry(&entry, &self.report.launch))?;
-        if !is_read && self.files().next().is_none() {
-            isolation::interrupt();
+        // After Ctrl-C, the summary speaks for the entries that never started.
+        let has_started = entry.conclusion.scenarios > 0 || !isolation::is_interrupted();
+        if has_started && !self.outputs.json {
+            let is_read = console::print(&terminal::entry(&entry, &self.report.launch))?;
+            // Nobody would learn what the remaining searches find.
+            if !is_read && self.files().next().is_none() {
+                isolation::interrupt();
+            }
         }
         self.report.entries.push(entry);
         Ok(())

@@ -1,6 +1,6 @@
 //! A recording retold as rows, for any renderer. The texts are still the user's, and unescaped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use retrial::__engine::{
@@ -39,6 +39,7 @@ impl Row {
 /// Tells `recording`, for a finding that points at the calls `marked`.
 pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
     let ledger = Ledger::of(recording);
+    let marked: BTreeSet<usize> = marked.iter().copied().collect();
     let mut rows: Vec<(u32, Row)> = Vec::new();
     for (index, call) in recording.operations.iter().enumerate() {
         let depth = std::iter::successors(call.parent, |outer| recording.operations[*outer].parent).take(4).count();

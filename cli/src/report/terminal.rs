@@ -26,7 +26,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
         Status::Unsafe | Status::UnexpectedlySafe => RED,
         Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
     };
-    let (word, name) = (status.words(entry.behaviour.is_some()).0, printable(&entry.name));
+    let (word, name) = (status.heading(entry.behaviour.is_some()), printable(&entry.name));
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
     for (name, fact) in entry.facts() {
         match name {
@@ -154,7 +154,7 @@ fn output(text: &mut String, output: &str) {
 }
 
 /// The closing lines.
-pub(crate) fn summary(report: &Report) -> String {
+pub(super) fn summary(report: &Report) -> String {
     let mut text = String::new();
     let unreached = report.unreached_paths();
     if !unreached.is_empty() {
@@ -168,7 +168,7 @@ pub(crate) fn summary(report: &Report) -> String {
         let _ = writeln!(text, "{style}{word}{style:#}: {caveat}");
     }
     let tally: Vec<String> =
-        report.tally().map(|(status, count)| format!("{count} {}", status.words(report.is_behaviour()).1)).collect();
+        report.tally().map(|(status, count)| format!("{count} {}", status.in_tally(report.is_behaviour()))).collect();
     let _ = writeln!(text, "{BOLD}{}{BOLD:#}; {}", tally.join(", "), report.effort());
     text
 }

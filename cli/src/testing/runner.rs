@@ -37,7 +37,7 @@ impl RunnerArguments {
 
     pub fn run(self) -> Result<ExitCode> {
         let is_verbose = self.no_capture || self.libtest.nocapture || self.libtest.show_output;
-        let stage = Arc::new(Mutex::new(Stage { pool: None, jobs: 1, launch: Launch::detect(), is_verbose }));
+        let stage = Arc::new(Mutex::new(Stage { pool: None, jobs: 1, launch: Launch::default(), is_verbose }));
         let (mut trials, mut unwanted, mut jobs) = (Vec::new(), Vec::new(), 1);
         for target in select::all()? {
             // One shard may well be safe while the target is not, which says nothing against an `xfail`.

@@ -55,17 +55,7 @@ pub(super) fn render(report: &Report) -> String {
 }
 
 fn page(html: &mut String, report: &Report) -> fmt::Result {
-    let has_xfail = report.entries.iter().any(|entry| entry.status() == Status::ExpectedUnsafe);
-    let has_unsafe = report.entries.iter().any(|entry| entry.status() == Status::Unsafe);
-    let (tone, headline) = match report.exit() {
-        Exit::Safe if report.is_behaviour() => ("good", "Every scenario is as expected"),
-        Exit::Unsafe if report.is_behaviour() => ("bad", "Not every scenario is as expected"),
-        _ if has_unsafe => ("bad", "Not safe to retry"),
-        Exit::Safe if has_xfail => ("good", "Every verdict is as expected"),
-        Exit::Safe => ("good", "Safe to retry, as far as was searched"),
-        Exit::Unsafe => ("bad", "A target that is marked unsafe is safe"),
-        Exit::NoVerdict => ("warn", "No verdict"),
-    };
+    let (tone, headline) = headline(report);
     writeln!(
         html,
         "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
@@ -80,7 +70,7 @@ fn page(html: &mut String, report: &Report) -> fmt::Result {
             html,
             "<span class=\"badge {}\">{count} {}</span>",
             tone_of(status),
-            status.words(report.is_behaviour()).1
+            status.in_tally(report.is_behaviour())
         )?;
     }
     writeln!(html, "<span class=dim>{}</span></p>", report.effort())?;
@@ -89,14 +79,38 @@ fn page(html: &mut String, report: &Report) -> fmt::Result {
     }
     writeln!(html, "</header>\n<main>")?;
 
-    // What needs somebody's attention comes first.
     let mut entries: Vec<(usize, &Entry)> = report.entries.iter().enumerate().collect();
-    entries.sort_by_key(|(_, entry)| ["bad", "warn", "known", "good"].map(|tone| tone != tone_of(entry.status())));
+    entries.sort_by_key(|(_, entry)| rank(entry.status()));
     verdicts(html, &entries)?;
     writeln!(html, "<h2>Targets</h2>")?;
     entries.iter().try_for_each(|(number, entry)| target(html, *number, entry, &report.launch))?;
     coverage::of_report(html, report)?;
     writeln!(html, "</main>\n</html>")
+}
+
+/// The page's tone, and what it says first.
+fn headline(report: &Report) -> (&'static str, &'static str) {
+    let has = |status| report.entries.iter().any(|entry| entry.status() == status);
+    match report.exit() {
+        Exit::NoVerdict if !has(Status::Unsafe) => ("warn", "No verdict"),
+        Exit::Safe if report.is_behaviour() => ("good", "Every scenario is as expected"),
+        Exit::Safe if has(Status::ExpectedUnsafe) => ("good", "Every verdict is as expected"),
+        Exit::Safe => ("good", "Safe to retry, as far as was searched"),
+        _ if report.is_behaviour() => ("bad", "Not every scenario is as expected"),
+        _ if has(Status::Unsafe) => ("bad", "Not safe to retry"),
+        _ => ("bad", "A target that is marked unsafe is safe"),
+    }
+}
+
+/// What needs somebody's attention comes first.
+fn rank(status: Status) -> u8 {
+    match status {
+        Status::Unsafe | Status::UnexpectedlySafe => 0,
+        Status::NoVerdict => 1,
+        Status::ExpectedUnsafe => 2,
+        Status::Safe => 3,
+        Status::Skipped => 4,
+    }
 }
 
 fn tone_of(status: Status) -> &'static str {
@@ -112,7 +126,7 @@ fn tone_of(status: Status) -> &'static str {
 fn badge(entry: &Entry) -> String {
     let (status, is_behaviour) = (entry.status(), entry.behaviour.is_some());
     let word =
-        if status == Status::ExpectedUnsafe && !is_behaviour { "UNSAFE, xfail" } else { status.words(is_behaviour).0 };
+        if status == Status::ExpectedUnsafe && !is_behaviour { "UNSAFE, xfail" } else { status.heading(is_behaviour) };
     format!("<span class=\"badge {}\">{word}</span>", tone_of(status))
 }
 

@@ -142,3 +142,11 @@ fn both_kinds_of_isolation_give_the_same_results() {
     assert_eq!(results("fork").exits(1).json()["results"], results("exec").exits(1).json()["results"]);
     results("thread").refuses("set it to `fork` or `exec`");
 }
+
+#[test]
+fn a_platform_that_hides_its_threads_is_noted_for_people_and_for_programs() {
+    const NOTE: &str = "slow background work may be missed";
+    let folder = Folder::new();
+    Ran::of(folder.harness("test safe::run --max-faults 0 --out report.json").env("RETRIAL_NO_PROC", "1")).says(NOTE);
+    assert!(folder.read_json("report.json")["targets"][0]["notes"].to_string().contains(NOTE));
+}
