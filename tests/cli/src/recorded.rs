@@ -14,6 +14,17 @@ fn configured() -> Result<()> {
     payments.split(',').try_for_each(|id| refund(id, Some(id)).map(drop))
 }
 
+#[write(identity = text)]
+fn upload(text: &str) -> Result<()> {
+    Ok(())
+}
+
+/// Two identities that differ only past the limit for a value.
+#[agent_target(faults = [duplicate_delivery], max_faults = 1)]
+fn large() -> Result<()> {
+    ["a", "b"].into_iter().try_for_each(|end| upload(&("x".repeat(1 << 20) + end)))
+}
+
 #[write(identity = "stamp", key = "stamp")]
 fn stamp(_time: SystemTime, _account: &str) -> Result<()> {
     Ok(())

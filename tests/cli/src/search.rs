@@ -44,6 +44,16 @@ fn pinned() -> Result<()> {
     keyed()
 }
 
+/// Once its baseline has passed, it leaves the file `asleep` and sleeps until it is interrupted.
+#[agent_target(faults = [timeout], jobs = 1)]
+fn sleepy() -> Result<()> {
+    if keyed().is_err() {
+        File::create("asleep")?;
+        std::thread::sleep(Duration::from_secs(600));
+    }
+    Ok(())
+}
+
 /// It spins for two seconds of real time.
 #[agent_target(max_faults = 0)]
 fn slow() -> Result<()> {

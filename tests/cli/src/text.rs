@@ -1,8 +1,11 @@
 //! Text that must stay text, and text that must stay secret.
 
 use std::io::{Error, Result};
+use std::process::Command;
 
 use retrial::{Trace, agent_target, write};
+
+use crate::shop::refund;
 
 const AWKWARD: &str =
     "\u{1b}[2J\u{1b}]0;title\u{7}\0\r\u{9b}\u{202e}\u{ffff}</td><script>alert(1)</script>]]>&amp;\"'\nSAFE  forged";
@@ -20,6 +23,25 @@ fn complains(_: &Trace) -> std::result::Result<(), String> {
 fn awkward() -> Result<()> {
     println!("{AWKWARD}");
     send(AWKWARD).map(drop)
+}
+
+fn make_noise(who: &str) {
+    let noise = format!("{{\"from\": \"{who}\"\n");
+    print!("{noise}");
+    eprint!("{noise}");
+}
+
+/// Everything of it prints, and so does a process that it starts: more than a pipe holds.
+#[agent_target(
+    prepare = || make_noise("prepare"),
+    setup = || make_noise("setup"),
+    teardown = |_: &()| make_noise("teardown"),
+    faults = [duplicate_delivery],
+)]
+fn noisy(_: &()) -> Result<()> {
+    Command::new("seq").arg("100000").status()?;
+    make_noise("the target");
+    refund("pay-1", None).map(drop)
 }
 
 #[write(identity = account, skip(card, return))]

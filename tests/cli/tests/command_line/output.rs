@@ -46,6 +46,16 @@ fn what_a_target_prints_is_kept_out_of_the_json_and_in_its_result() {
 }
 
 #[test]
+fn hooks_and_child_processes_print_into_the_finding_too() {
+    for isolation in ["fork", "exec"] {
+        let with = |arguments| Ran::of(Folder::new().harness(arguments).env("RETRIAL_ISOLATION", isolation));
+        let ran = with("test noisy --json").exits(1);
+        assert_eq!((ran.stderr.as_str(), &ran.json()["unsafe_count"]), ("", &1.into()));
+        with("test noisy").says("the scenario printed, in the end").says("| 100000\n").says("teardown");
+    }
+}
+
+#[test]
 fn a_skipped_argument_appears_nowhere() {
     let folder = Folder::new();
     folder.run(&format!("test secretive --keep-going --max-faults 1 {ALL_FILES}")).exits(1).never_says("SECRET");
@@ -78,6 +88,19 @@ fn a_closed_pipe_ends_quietly_and_never_makes_unsafe_safe() {
         );
         assert_eq!(folder.path("report.json").exists(), arguments.contains("--out"));
     }
+}
+
+#[test]
+fn ctrl_c_saves_every_report_and_none_says_safe() {
+    let folder = Folder::new();
+    // The shell becomes the harness, so `$$` names it.
+    let interrupt = "while kill -0 $$; do [ -e asleep ] && kill -INT $$ && break; sleep 0.02; done >/dev/null 2>&1 &";
+    let line = format!("{interrupt} exec \"$HARNESS\" test sleepy safe::run --timeout 1h {ALL_FILES}");
+    Ran::of(&mut folder.shell(&line)).exits(2).says("interrupted: ").says("2 with no verdict").never_says("SAFE");
+    assert_eq!(folder.read_json("report.json")["safe"], false);
+    assert_eq!(folder.read("report.xml").matches("<error ").count(), 2);
+    let html = folder.read("report.html");
+    assert!(html.contains("<h1>No verdict</h1>") && !html.contains("SAFE"), "{html}");
 }
 
 #[test]

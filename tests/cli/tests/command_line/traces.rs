@@ -148,6 +148,18 @@ fn check_has_no_verdict_on_calls_that_it_cannot_tell_apart() {
 }
 
 #[test]
+fn values_past_the_limit_are_marked_and_stay_apart() {
+    let folder = Folder::new();
+    folder.run("record large").exits(0);
+    assert!(folder.read("trace.json").len() < 10_000);
+    folder.run("check trace.json").exits(0);
+    folder.run("replay trace.json").exits(0).never_says("not compared");
+    folder.run("record large --scenario duplicate_delivery").exits(0);
+    folder.run("check trace.json").exits(1).says("took effect twice");
+    assert!(folder.read_json("trace.json")["operations"][0]["identity"]["$digest"].is_string());
+}
+
+#[test]
 fn an_unreadable_trace_names_the_cause() {
     let folder = Folder::new();
     folder.run(TWICE);
