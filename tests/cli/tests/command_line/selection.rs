@@ -1,5 +1,7 @@
 //! Naming targets, and the commands that run none.
 
+use std::collections::BTreeSet;
+
 use crate::support::{Folder, Ran, run, texts};
 
 fn selected(patterns: &str) -> Vec<String> {
@@ -57,6 +59,9 @@ fn no_targets_at_all_explains_linking() {
 #[test]
 fn list_gives_the_file_and_line_of_each_annotation() {
     let listing = run("list --json").exits(0).json();
+    let keys = |list: &str| listing[list][0].as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
+    assert_eq!(Vec::from_iter(keys("targets")), ["file", "line", "name", "xfail"]);
+    assert_eq!(Vec::from_iter(keys("sites")), ["file", "kind", "line", "name", "path"]);
     let text = run("list").exits(0).says("Targets").says("write  cases::shop::refund");
     for (list, name, annotation) in
         [("targets", "cases::shop::marked::known", "#[agent_target"), ("sites", "refund", "#[write")]
