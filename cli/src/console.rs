@@ -71,11 +71,7 @@ pub(crate) fn progress_bar(label: &str) -> ProgressBar {
 pub(crate) fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_steering(character) {
-            line.extend(character.escape_default())
-        } else {
-            line.push(character)
-        }
+        if is_steering(character) { line.extend(character.escape_default()) } else { line.push(character) }
     }
     line
 }

@@ -39,7 +39,8 @@ fn flags_for(target: &Target) -> Result<Search> {
     })?;
     // The variable reaches every test binary, and so may name a target that another one has.
     // A name that is ambiguous here is for each target that it fits.
-    let is_meant = overrides.targets.is_empty() || overrides.targets.iter().any(|pattern| select::fits(pattern, target));
+    let is_meant =
+        overrides.targets.is_empty() || overrides.targets.iter().any(|pattern| select::fits(pattern, target));
     Ok(if is_meant { overrides.search } else { Search::default() })
 }
 

@@ -30,7 +30,8 @@ impl RunnerArguments {
     pub fn detect() -> Option<Self> {
         let arguments = launch::is_test_binary().then(Self::try_parse)?.ok()?;
         // `cargo test check` hands its filter to every test binary, and is no call of `check` with the file missing.
-        let starts_with_command = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(Arguments::is_command));
+        let starts_with_command =
+            std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(Arguments::is_command));
         let is_ours = starts_with_command && (!arguments.further_filters.is_empty() || Arguments::try_parse().is_ok());
         (!is_ours).then_some(arguments)
     }

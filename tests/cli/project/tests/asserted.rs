@@ -94,7 +94,8 @@ fn an_unknown_target_fails() {
 
 #[test]
 fn another_thread_is_refused() {
-    let refusal = std::thread::spawn(|| assert_safe("bakery::take_order")).join().unwrap_err().downcast::<String>().unwrap();
+    let refusal =
+        std::thread::spawn(|| assert_safe("bakery::take_order")).join().unwrap_err().downcast::<String>().unwrap();
     assert!(refusal.contains("call it on the test's own thread"), "{refusal}");
 }
 

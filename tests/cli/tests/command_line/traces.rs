@@ -62,11 +62,12 @@ fn a_timestamp_hides_no_change_in_the_argument_beside_it() {
 #[test]
 fn the_order_of_a_traces_keys_makes_no_difference() {
     let folder = Folder::new();
-    folder.run("record volatile").exits(0);
-    let mut trace = folder.read_json("trace.json");
-    trace.sort_all_objects();
-    folder.write("sorted.json", trace.to_string());
-    folder.run("replay sorted.json").exits(0);
+    folder.run("record safe::run").exits(0);
+    let (clean, reversed) = (r#"{"id":"pay-1","key":"refund-pay-1"}"#, r#"{"key":"refund-pay-1","id":"pay-1"}"#);
+    let trace = folder.read_json("trace.json").to_string();
+    assert!(trace.contains(clean), "{trace}");
+    folder.write("reordered.json", trace.replace(clean, reversed));
+    folder.run("replay reordered.json").exits(0).never_says("not compared");
 }
 
 #[test]
