@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::iter;
+use std::path::{Path, PathBuf};
 
 use retrial::__engine::{FORMAT_VERSION, Recording, Unreadable, read_trace};
 
@@ -10,6 +11,8 @@ use crate::console;
 use crate::error::{Error, Result};
 
 const MAX_TRACE_BYTES: u64 = 256 << 20;
+/// Links can form a circle.
+const MAX_LINKS: usize = 40;
 const RECORD_AGAIN: &str = "save a trace with `record TARGET --out FILE`";
 
 pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
@@ -72,7 +75,7 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     if is_stream || old.as_ref().is_some_and(|old| !old.is_file()) {
         return File::options().append(true).open(path)?.write_all(content);
     }
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let path = behind_links(path);
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     // Unlike a plain temporary file, this one gets the usual permissions.
@@ -83,6 +86,12 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     }
     draft.as_file().sync_all()?;
     draft.persist(&path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Where `path` leads, even if there is no file yet.
+fn behind_links(path: &Path) -> PathBuf {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
 }
 
 /// Indented JSON with a final newline, which cannot steer a terminal that shows it.

@@ -136,6 +136,10 @@ fn saving_makes_folders_and_keeps_links_and_permissions() {
     folder.run("record racy --out link").exits(0);
     assert_eq!(folder.read_json("private")["target"], "cases::shop::racy::run");
     assert_eq!(fs::metadata(folder.path("private")).unwrap().permissions().mode() & 0o777, 0o600);
+
+    symlink("not-yet", folder.path("new/link")).unwrap();
+    folder.run("record racy --out new/link").exits(0);
+    assert_eq!(folder.read_json("new/not-yet")["target"], "cases::shop::racy::run");
 }
 
 #[test]
