@@ -130,8 +130,8 @@ impl Entry {
 
     /// Whether every scenario within the bounds ran to its end.
     pub fn is_complete(&self) -> bool {
-        let Conclusion { left_out, cut_short, stopped_early, doubts, .. } = &self.conclusion;
-        left_out + cut_short == 0 && !stopped_early && doubts.is_empty()
+        let Conclusion { scenarios, left_out, cut_short, stopped_early, ref doubts, .. } = self.conclusion;
+        scenarios > 0 && left_out + cut_short == 0 && !stopped_early && doubts.is_empty()
     }
 
     /// What was searched, in one sentence.
@@ -145,6 +145,10 @@ impl Entry {
         );
         let known = conclusion.scenarios + conclusion.left_out;
         let mut text = match () {
+            () if conclusion.scenarios == 0 => "nothing".to_owned(),
+            () if plan.max_faults == 0 && plan.root.steps.is_empty() && conclusion.depth > 0 => {
+                "only the baseline and the target's own `scenarios`".to_owned()
+            }
             () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
             () if plan.max_faults == 0 && !plan.interleaves => format!("only the baseline and `{}`", plan.root),
             () if plan.max_faults == 0 && !plan.root.steps.is_empty() && self.is_complete() => {

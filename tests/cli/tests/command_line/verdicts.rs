@@ -97,6 +97,14 @@ fn a_skipped_target_has_no_say_unless_all_are_skipped() {
 }
 
 #[test]
+fn a_search_that_never_began_claims_no_coverage() {
+    for target in ["skips_itself", "setup_fails"] {
+        let summary = &run(&format!("test {target} --json")).json()["targets"][0];
+        assert_eq!((&summary["coverage"], &summary["complete"]), (&"nothing".into(), &false.into()), "{target}");
+    }
+}
+
+#[test]
 fn no_verdict_outweighs_the_others() {
     run("test safe::run setup_fails --max-faults 1").exits(2);
     run("test racy setup_fails").exits(2).says("error[duplicate_write]");
@@ -112,7 +120,7 @@ fn xfail_is_strict() {
 
 #[test]
 fn xfail_is_strict_on_a_target_that_has_only_its_own_scenarios() {
-    run("test pinned").exits(1).says("XPASS").never_says("search it again");
+    run("test pinned").exits(1).says("XPASS").says("and the target's own `scenarios`").never_says("search it again");
     run("test pinned --scenario timeout@refund#1").exits(0).never_says("XPASS");
 }
 
