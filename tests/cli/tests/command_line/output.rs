@@ -152,3 +152,12 @@ fn a_report_sent_to_a_stream_adds_to_the_log_behind_it() {
         assert!(log.starts_with("earlier\n") && log.contains("<testsuites"), "{stream}: {log}");
     }
 }
+
+#[test]
+fn a_rerun_line_quotes_the_path_of_the_harness() {
+    let folder = Folder::new();
+    let harness = folder.path("Ann's $HOME & co");
+    symlink(CASES, &harness).unwrap();
+    let first = Ran::of(folder.command(harness).args(["test", "racy"])).exits(1).says("$HOME & co");
+    Ran::of(&mut folder.shell(first.rerun())).exits(1).says("error[duplicate_write]");
+}
