@@ -47,7 +47,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     console::print(&format!("{heading}\n  recorded: {recorded}\n  replayed: {replayed}\n")).map(|_| Exit::Unsafe)
 }
 
-/// Arguments are saved as a JSON object, whose keys a formatter may have sorted. This puts them back in `fresh`'s order.
+/// Arguments are saved as a JSON object, whose keys a formatter may have sorted. This gives them `fresh`'s order.
 fn order_arguments(saved: &mut Recording, fresh: &Recording) {
     for (saved, fresh) in saved.operations.iter_mut().zip(&fresh.operations) {
         let position = |name: &str| fresh.args.iter().position(|(known, _)| known == name);
@@ -61,7 +61,7 @@ fn is_about_value(difference: &Difference) -> bool {
     matches!(difference.aspect, Aspect::Arguments | Aspect::Key | Aspect::Result)
 }
 
-/// Drops the differences in values that are new in every run, such as a timestamp: they say nothing about the saved one.
+/// Drops the differences in values that are new in every run, such as a timestamp.
 fn forgive_volatile(found: &mut Vec<Difference>, runs @ [_, fresh, again]: [&Recording; 3]) {
     let volatile: BTreeSet<(usize, Aspect)> =
         differences(fresh, again).into_iter().filter(is_about_value).map(|it| (it.position, it.aspect)).collect();
