@@ -1,5 +1,7 @@
 //! Looks for duplicates in a saved trace, which comes with no baseline to count against.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use super::effects;
 use crate::ledger::{Booking, Ledger};
 use crate::model::{Finding, Recording, SiteKind, Value};
@@ -18,18 +20,28 @@ pub struct SavedCheck {
 pub fn check_saved(mut recording: Recording) -> SavedCheck {
     // Before the arguments stand in: a correct key may come with a timestamp among them.
     let reused_keys = effects::reused_keys(&recording, &Ledger::of(&recording));
-    let mut blind = Vec::new();
+    let (mut blind, mut half_blind) = (Vec::new(), HashSet::new());
+    let mut usual_names: HashMap<String, Vec<String>> = HashMap::new();
     for (index, call) in recording.operations.iter_mut().enumerate() {
         if call.site.kind != SiteKind::Write || call.identity.is_some() || call.site.undoes.is_some() {
             continue;
         }
-        let visible: Vec<&Value> =
-            call.args.iter().map(|(_, value)| value).filter(|value| !value.is_opaque()).collect();
-        match (&call.key, visible.as_slice()) {
-            (None, []) if call.site.skips_args || !call.args.is_empty() => blind.push(index),
+        let visible: BTreeMap<&str, &Value> =
+            call.args.iter().filter(|(_, value)| !value.is_opaque()).map(|(name, value)| (&**name, value)).collect();
+        let names = || visible.keys().map(|name| (*name).to_owned()).collect::<Vec<_>>();
+        // Python's keyword arguments may differ from call to call. Where they do not, names only clutter a message.
+        let has_usual_names = *usual_names.entry(call.site.path.clone()).or_insert_with(names) == names();
+        let values: Vec<&Value> = call.args.iter().map(|(_, value)| value).filter(|value| !value.is_opaque()).collect();
+        let has_unseen = call.site.skips_args || visible.len() < call.args.len();
+        if has_unseen {
+            half_blind.insert(index);
+        }
+        match (&call.key, values.as_slice()) {
+            (None, []) if has_unseen => blind.push(index),
             (Some(key), []) => call.identity = Some(key.clone()),
+            _ if !has_usual_names => call.identity = Some(Value::of(&visible)),
             (_, [only]) => call.identity = Some((*only).clone()),
-            _ => call.identity = Some(Value::of(&visible)),
+            _ => call.identity = Some(Value::of(&values)),
         }
     }
     let ledger = Ledger::of(&recording);
@@ -38,6 +50,12 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
     names.sort_unstable();
     let undecidable =
         names.chunk_by(|a, b| a == b).filter(|calls| calls.len() > 1).map(|calls| calls[0].to_owned()).collect();
-    let findings = effects::duplicates(&recording, &ledger).into_iter().chain(reused_keys).collect();
+    let qualify = |finding: Finding| match finding.calls.iter().any(|call| half_blind.contains(call)) {
+        true => {
+            finding.note("it has no `identity = ...`, and the trace lacks an argument that may tell these calls apart")
+        }
+        false => finding,
+    };
+    let findings = effects::duplicates(&recording, &ledger).into_iter().map(qualify).chain(reused_keys).collect();
     SavedCheck { recording, findings, undecidable }
 }

@@ -4,6 +4,7 @@
 //! safe. Anything else needs a new [`FORMAT_VERSION`], a migration here, and a fixture.
 
 mod layout;
+mod wide;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -76,7 +77,7 @@ pub fn read_trace(bytes: &[u8]) -> Result<Recording, Unreadable> {
         Header { format_version: None, schema_version: Some(_) } if text.contains("\"results\"") => {
             Err(Unreadable::Report)
         }
-        _ => serde_json::from_str(text).map_err(explain),
+        _ => serde_json::from_str(&wide::quote_wide_integers(text)).map_err(explain),
     }
 }
 

@@ -26,7 +26,8 @@ pub(super) fn unacknowledged(baseline: &Recording) -> Remark {
     let cause = match baseline.last_ending(message) {
         Some(Ending::Failed(error)) => format!(": it failed with `{error}`"),
         Some(Ending::Panicked(panic)) => format!(": it panicked with `{panic}`"),
-        _ => String::new(),
+        Some(_) => String::new(),
+        None => return Remark::plain(format!("even with no fault, the delivery of message {message} did not end")),
     };
     Remark::new(
         format!("even with no fault, the baseline leaves message {message} unacknowledged{cause}"),

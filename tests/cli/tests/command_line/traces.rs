@@ -141,6 +141,25 @@ fn check_takes_equal_arguments_for_one_identity() {
 }
 
 #[test]
+fn check_tells_apart_keyword_arguments_and_wide_integers() {
+    let folder = Folder::new();
+    let check = |calls: &[&str]| {
+        let send = |rest| format!(r#"{{ "name": "send", "kind": "write", "status": "success", {rest} }}"#);
+        let calls: Vec<_> = calls.iter().map(send).collect();
+        folder.write("trace.json", format!(r#"{{ "target": "elsewhere", "operations": [{}] }}"#, calls.join(",")));
+        folder.run("check trace.json")
+    };
+    let to = r#""args": { "args": [], "kwargs": { "to": "ann" } }"#;
+    let cc = r#""args": { "args": [], "kwargs": { "cc": "ann" } }"#;
+    let (wide, next) = (r#""identity": 1180591620717411303424"#, r#""identity": 1180591620717411303425"#);
+    check(&[to, cc, wide, next]).exits(0);
+    check(&[to, cc, cc]).exits(1);
+    check(&[wide, wide]).exits(1).never_says("lacks an argument");
+    let partly = r#""args": { "text": "hi", "to": { "$opaque": "User" } }"#;
+    check(&[partly, partly]).exits(1).says("lacks an argument");
+}
+
+#[test]
 fn check_has_no_verdict_on_calls_that_it_cannot_tell_apart() {
     let folder = Folder::new();
     let send = json!({ "name": "send", "kind": "write", "args": { "to": { "$opaque": "User" } }, "status": "success" });
