@@ -37,6 +37,16 @@ pub(crate) struct Unit {
     pub stands: bool,
     /// It does not stand for certain, but it may.
     pub uncertain: bool,
+    /// How many calls have, or may have, made it since it was last undone.
+    pub times: usize,
+}
+
+impl Unit {
+    /// How many effects it is, at most. With no identity, calls that look alike may differ in what
+    /// is not recorded, such as `self`.
+    pub fn count(&self) -> usize {
+        if self.identity.is_some() { self.times.min(1) } else { self.times }
+    }
 }
 
 /// All the units of one named effect.
@@ -171,9 +181,10 @@ impl<'a> Ledger<'a> {
             None => fresh,
         };
         if position == fresh {
-            account.units.push(Unit { call: index, identity, stands: false, uncertain: false });
+            account.units.push(Unit { call: index, identity, stands: false, uncertain: false, times: 0 });
         }
         let unit = &mut account.units[position];
+        unit.times += 1;
         if !certain {
             unit.uncertain = true;
             Booking::Uncertain
@@ -198,6 +209,7 @@ impl<'a> Ledger<'a> {
             .max_by_key(|unit| unit.call);
         if let Some(unit) = undone {
             (unit.stands, unit.uncertain) = (false, !certain);
+            unit.times = if certain { 0 } else { unit.times };
         }
         if certain { Booking::Undo } else { Booking::Uncertain }
     }

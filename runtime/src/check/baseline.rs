@@ -1,12 +1,15 @@
 //! The effects of the run with no faults, and how another run's differ from them.
 
 use std::collections::HashSet;
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::{brief, help, times};
 use crate::ledger::{Account, Fingerprints, Ledger, Unit};
 use crate::model::{Code, Finding, Operation, Recording, Site, SiteKind, Value};
 use crate::registry::TargetOptions;
+
+const ONLY_COUNTED: &str = "it has no `identity = ...`, so only its effects were counted";
 
 /// What the baseline did, which every other scenario should do too.
 #[derive(Debug)]
@@ -23,8 +26,10 @@ pub struct Baseline {
 #[derive(Debug)]
 struct Expected {
     effect: String,
-    /// The calls whose effects stood at the end.
+    /// A call for each effect that stood at the end.
     calls: Vec<usize>,
+    /// The most calls that looked alike. In another run, further ones are repeats.
+    most_alike: usize,
     identified: usize,
     counted: usize,
     /// Whether some of it was undone.
@@ -37,7 +42,13 @@ impl Baseline {
         let ledger = Ledger::of(&recording);
         let expect = |account: &Account<'_>| Expected {
             effect: account.effect.to_owned(),
-            calls: account.units.iter().filter(|unit| unit.stands).map(|unit| unit.call).collect(),
+            calls: account
+                .units
+                .iter()
+                .filter(|unit| unit.stands)
+                .flat_map(|unit| repeat_n(unit.call, unit.count()))
+                .collect(),
+            most_alike: account.units.iter().map(Unit::count).fold(1, usize::max),
             identified: standing(&recording, account, true).count(),
             counted: standing(&recording, account, false).count(),
             has_undone: account.units.iter().any(|unit| !unit.stands && !unit.uncertain),
@@ -72,13 +83,15 @@ impl Baseline {
             // A site may turn out to be a wrapper only under faults. Its inner write then counts.
             let is_due = |index: &usize| {
                 let call = &self.recording.operations[*index];
-                let is_excused =
-                    |(message, from): &(u32, usize)| self.recording.message_of(call) == Some(*message) && index >= from;
+                // What `settle` does may be for any message.
+                let is_excused = |(message, from): &(u32, usize)| {
+                    self.recording.message_of(call).is_none_or(|own| own == *message) && index >= from
+                };
                 !call.site.may_skip
                     && !excuses.iter().any(is_excused)
                     && !ledger.wrappers.contains(&call.site.path.as_str())
             };
-            let present = units.iter().filter(|unit| unit.stands || unit.uncertain).count();
+            let present = units.iter().map(|unit| unit.count().min(expected.most_alike)).sum();
             if present < expected.calls.len() {
                 let due: Vec<usize> = expected.calls.iter().copied().filter(is_due).collect();
                 findings.extend(self.lost(recording, units, &due, present, expected.calls.len()));
@@ -158,6 +171,8 @@ impl Baseline {
             .detail("count", &present)
             .detail("baseline", &expected)
             .help(help::for_loss(recording, attempts.last().map(|index| &recording.operations[*index])));
+        let is_counted = site.may_repeat && baseline[first_due].identity.is_none() && expected > 1;
+        let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))
     }
 }
@@ -195,7 +210,7 @@ fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expe
     .detail("operation_name", &excess.site.name)
     .detail("count", &calls.len())
     .detail("baseline", &usual)
-    .note("it has no `identity = ...`, so only its effects were counted")
+    .note(ONLY_COUNTED)
     .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
     Some(finding.calls(calls))
 }

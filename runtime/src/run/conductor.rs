@@ -104,6 +104,9 @@ impl Conductor {
                 state.excused += if is_imposed { since.elapsed() } else { Duration::ZERO };
                 continue;
             }
+            if !matches!(intent, Intent::Turn) && self.patience.leaves_reply_behind(&state, &rest) {
+                state.qualify(Caveat::UnseenReply);
+            }
             match (next, &mut goal) {
                 (Move::Turn(actor), goal) => {
                     if let (false, Goal::Delivered(deliveries) | Goal::Drained(deliveries)) =
@@ -119,7 +122,7 @@ impl Conductor {
                     self.advance(state, &rest, to);
                 }
                 (Move::Finish, _) => {
-                    if self.patience.leaves_work_unseen(&state, &rest) {
+                    if self.patience.leaves_thread_behind(&state, &rest) {
                         state.qualify(Caveat::UnseenWork);
                     }
                     return Ok(());

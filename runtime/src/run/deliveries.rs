@@ -8,7 +8,7 @@ use super::host::{self, Job, Local};
 use super::outcome::{Change, Stop};
 use super::state::State;
 use super::sync::lock;
-use super::turns::{Duty, WORKERS};
+use super::turns::{Duty, WORKERS, position_of};
 use crate::model::{Actor, Delivery, Ending, FaultKind, FaultSet};
 use crate::registry::{Hooks, Inputs, Shared};
 use crate::scenario::{Point, message_place};
@@ -116,7 +116,7 @@ impl Deliveries {
                 return self.assign(state, actor, None);
             }
         };
-        let arrivals = &mut self.counts().arrivals[usize::from(actor == Actor::B)];
+        let arrivals = &mut self.counts().arrivals[position_of(actor)];
         *arrivals += 1;
         let (attempt, message) = (*arrivals, self.message);
         let could_race = actor == Actor::A && state.turns.worker(Actor::B).duty == Duty::Idle;

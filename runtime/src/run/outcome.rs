@@ -100,6 +100,8 @@ pub enum Caveat {
     ChoiceInSetup(String),
     /// A background thread was still running, or in a long real sleep.
     UnseenWork,
+    /// Background work waited too long for a reply from another process.
+    UnseenReply,
     /// The write with this path calls another, and so is not counted.
     Wrapper(String),
 }

@@ -60,7 +60,8 @@ pub(super) struct Patience {
     /// Each napping thread's count of blocks when the latest sign of life was seen.
     nappers: HashMap<ThreadId, u64>,
     tickers: Vec<ThreadId>,
-    world_threads: Vec<ThreadId>,
+    /// The threads that `setup` left, as they waited then.
+    world_threads: Vec<Waiting>,
 }
 
 impl Patience {
@@ -79,18 +80,39 @@ impl Patience {
 
     /// Notes the threads that `setup` left. One that naps with nothing to do is a ticker.
     pub fn note_world(&mut self, state: &State, rest: &Rest) {
-        self.world_threads = rest.others.iter().map(|other| other.thread).collect();
+        self.world_threads = rest.others.clone();
         self.tickers =
             rest.others.iter().filter(|other| nap_of(state, other).is_some()).map(|other| other.thread).collect();
     }
 
-    /// Whether a thread that a delivery started would have gone on within `redeliver_after`, had we waited.
-    pub fn leaves_work_unseen(&self, state: &State, rest: &Rest) -> bool {
-        let is_cut_off = |other: &Waiting| {
-            let length = if let Wait::Sleep(length) = other.wait { Some(length) } else { other.wait.limit() };
-            length.is_some_and(|length| length < state.options.redeliver_after)
+    /// Whether a thread that is at work would have gone on within `redeliver_after`, had we waited.
+    pub fn leaves_thread_behind(&self, state: &State, rest: &Rest) -> bool {
+        let is_at_work = |other: &&Waiting| {
+            let was_on_a_timer = self.in_world(other).is_some_and(|idle| idle.wait.length().is_some());
+            !was_on_a_timer || state.retrying_threads.contains(&other.thread)
         };
-        rest.is_forced || rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread)).any(is_cut_off)
+        let mut lengths = rest.others.iter().filter(is_at_work).filter_map(|other| other.wait.length());
+        rest.is_forced || lengths.any(|length| length < state.options.redeliver_after)
+    }
+
+    /// Whether work that no delivery waits for is still owed a reply.
+    pub fn leaves_reply_behind(&self, state: &State, rest: &Rest) -> bool {
+        let is_waiting = self.has_background(state, rest) || state.is_in_body();
+        !rest.is_total && self.sign.1.owed && state.turns.busy_workers() == 0 && is_waiting
+    }
+
+    /// How a thread waited when `setup` ended, if it was there.
+    fn in_world(&self, thread: &Waiting) -> Option<&Waiting> {
+        self.world_threads.iter().find(|idle| idle.thread == thread.thread)
+    }
+
+    fn is_reading(&self, rest: &Rest) -> bool {
+        rest.others.iter().any(|other| other.wait == Wait::Input && self.in_world(other).is_none())
+    }
+
+    fn has_background(&self, state: &State, rest: &Rest) -> bool {
+        self.is_reading(rest)
+            || state.hosts.iter().any(|host| (host.worker.is_some() || !state.is_delivering()) && host.has_tasks())
     }
 
     pub fn note_clock_moved(&mut self) {
@@ -154,10 +176,8 @@ impl Patience {
     fn allowance(&mut self, intent: Intent, state: &State, rest: &Rest, connections: Connections) -> Duration {
         let is_awaited =
             state.turns.busy_workers() > 0 || state.hosts.iter().any(|host| host.worker.is_none() && host.has_job);
-        let own_threads = || rest.others.iter().filter(|other| !self.world_threads.contains(&other.thread));
-        let is_reading = own_threads().any(|other| other.wait == Wait::Input);
-        let has_background = is_reading
-            || state.hosts.iter().any(|host| (host.worker.is_some() || !state.is_delivering()) && host.has_tasks());
+        let own_threads = || rest.others.iter().filter(|other| self.in_world(other).is_none());
+        let (is_reading, has_background) = (self.is_reading(rest), self.has_background(state, rest));
         let is_connected = connections.open || connections.opaque;
 
         let could_wake = |other: &Waiting| {
@@ -173,8 +193,8 @@ impl Patience {
         if rest.is_forced
             || is_alive
             || awaits_process
-            || (awaits_reply && is_awaited)
-            || self.has_napper(state, rest, is_awaited)
+            || (awaits_reply && (is_awaited || state.is_in_body()))
+            || self.has_napper(state, rest)
         {
             Duration::MAX
         } else if awaits_reply && has_background {
@@ -197,7 +217,7 @@ impl Patience {
     }
 
     /// Whether a thread sleeps in real time and may do something of interest when it wakes.
-    fn has_napper(&mut self, state: &State, rest: &Rest, is_awaited: bool) -> bool {
+    fn has_napper(&mut self, state: &State, rest: &Rest) -> bool {
         let mut found = false;
         for (napper, length) in rest.others.iter().filter_map(|other| Some((other, nap_of(state, other)?))) {
             let naps = napper.blocks.saturating_sub(*self.nappers.entry(napper.thread).or_insert(napper.blocks));
@@ -205,12 +225,10 @@ impl Patience {
             if !is_ticker && naps >= TICKER_NAPS && self.sign_seen.elapsed() >= TICKER_TIME {
                 self.tickers.push(napper.thread);
             }
-            found |= match (self.world_threads.contains(&napper.thread), is_ticker) {
-                (true, _) => is_awaited && !is_ticker,
-                // A worker's ticker may poll for work, so it gets to look once more if that is soon.
-                (false, true) => naps < 2 && length < TICKER_TIME,
-                (false, false) => true,
-            };
+            // A ticker may poll for work, so it gets to look once more if that is soon. The world's are mostly
+            // servers, which are waited for only when they have a failed call to repeat.
+            let may_poll = self.in_world(napper).is_none() || state.retrying_threads.contains(&napper.thread);
+            found |= !is_ticker || (may_poll && naps < 2 && length < TICKER_TIME);
         }
         found
     }

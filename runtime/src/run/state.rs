@@ -52,6 +52,8 @@ pub(super) struct State {
     pub handed_over: Vec<usize>,
     /// Whether any thread but a host's own has called a site.
     pub threads_call_sites: bool,
+    /// Those of them whose latest call failed, and that may be about to try again.
+    pub retrying_threads: Vec<ThreadId>,
     /// Threads of a crashed worker that outlived it idle. They can only be a pool in a static.
     pub survivors: Vec<ThreadId>,
     pub longest_key_ttl: Option<Duration>,
@@ -92,6 +94,7 @@ impl State {
             open_bodies: Vec::new(),
             handed_over: Vec::new(),
             threads_call_sites: false,
+            retrying_threads: Vec::new(),
             survivors: Vec::new(),
             longest_key_ttl: None,
             linger_until: Duration::ZERO,
@@ -157,7 +160,14 @@ impl State {
                 self.turns.worker_mut(actor).duty = Duty::Ended;
                 self.note(Change::Delivery(index));
             }
-            (Duty::Booting, _) => self.turns.worker_mut(actor).duty = Duty::Idle,
+            (Duty::Booting, _) => {
+                // A process that fails to start is started again.
+                let worker = self.turns.worker_mut(actor);
+                let has_failed = matches!(ending, Ending::Failed(_) | Ending::Panicked(_));
+                worker.failed_boots += u32::from(has_failed);
+                let tries_again = has_failed && worker.failed_boots <= self.options.redeliveries;
+                worker.duty = if tries_again { Duty::Restart } else { Duty::Idle };
+            }
             _ => {}
         }
     }

@@ -33,6 +33,8 @@ pub(super) struct Worker {
     pub duty: Duty,
     /// Its latest delivery, as an index into the recording.
     pub delivery: Option<usize>,
+    /// How often a restart has failed.
+    pub failed_boots: u32,
 }
 
 /// Identifies one wait.
@@ -77,13 +79,18 @@ pub(super) struct Turns {
 
 pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 
+/// Where a worker is in [`WORKERS`].
+pub(super) fn position_of(actor: Actor) -> usize {
+    usize::from(actor == Actor::B)
+}
+
 impl Turns {
     pub fn worker(&self, actor: Actor) -> &Worker {
-        &self.workers[usize::from(actor == Actor::B)]
+        &self.workers[position_of(actor)]
     }
 
     pub fn worker_mut(&mut self, actor: Actor) -> &mut Worker {
-        &mut self.workers[usize::from(actor == Actor::B)]
+        &mut self.workers[position_of(actor)]
     }
 
     pub fn holder(&self) -> Actor {

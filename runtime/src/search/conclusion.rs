@@ -196,6 +196,10 @@ impl Conclusion {
                 format!("`choose({name:?}, ..)` was called by `setup`, so its other answers were not tried"),
                 "call it where the fake answers",
             )),
+            Caveat::UnseenReply => self.note(Remark::new(
+                "background work was still waiting for another process, so what it does with the reply was not seen",
+                "make that request a site, which is waited for up to half of `--timeout`",
+            )),
             Caveat::UnseenWork => self.note(Remark::new(
                 "a background thread was still running or waiting in real time, so what it does later was not seen",
                 "if it calls a site, have it wait with `retrial::clock::sleep`",

@@ -79,7 +79,7 @@ impl<'a> Evidence<'a> {
     pub fn run_baseline(&mut self, wanted: FaultSet) -> Option<Vec<Offer>> {
         let scenario = Scenario::default();
         let first = self.run_alone(Work::Play(scenario.clone()), wanted);
-        let (recording, output, ran_to_end) = (first.recording.clone(), first.output.clone(), first.stop.is_none());
+        let (recording, output, ran_to_end) = (first.recording.clone(), first.output.clone(), first.has_ended());
         let offers = self.take(&scenario, first);
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording);
@@ -246,6 +246,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn take_findings(&mut self, scenario: &Scenario, outcome: Outcome) {
+        let has_ended = outcome.has_ended();
         let mut shown = outcome.repeated;
         shown.iter().for_each(|known| self.conclusion.witnesses[*known].scenarios += 1);
         if let Some(recording) = &outcome.recording {
@@ -255,14 +256,11 @@ impl<'a> Evidence<'a> {
         }
         let is_unsafe = shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal());
         self.conclusion.unsafe_scenarios += u64::from(is_unsafe);
-        self.conclusion.cut_short += u64::from(!is_unsafe && (outcome.has_died || outcome.stop.is_some()));
+        self.conclusion.cut_short += u64::from(!is_unsafe && !has_ended);
     }
 
     fn witness_of(&self, finding: &Finding) -> Option<usize> {
-        self.conclusion
-            .witnesses
-            .iter()
-            .position(|known| known.finding.code == finding.code && known.finding.group == finding.group)
+        self.conclusion.witnesses.iter().position(|known| known.finding.key() == finding.key())
     }
 
     fn add_witness(&mut self, finding: Finding, scenario: &Scenario, recording: &Recording, output: &str) -> usize {

@@ -105,8 +105,8 @@ impl Outcome {
         run.caveats.extend(ledger.wrappers.iter().map(|path| Caveat::Wrapper((*path).to_owned())));
         let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
         for finding in findings {
-            let is_it = |(code, group): &(Code, String)| *code == finding.code && *group == finding.group;
-            match request.known.iter().flatten().position(is_it) {
+            let key = finding.key();
+            match request.known.iter().flatten().position(|known| *known == key) {
                 Some(position) => outcome.repeated.push(position),
                 None => outcome.findings.push(finding),
             }
@@ -138,6 +138,11 @@ impl Outcome {
         }
         let Run { stop, obstacles, caveats, unfired, offers, .. } = run;
         Self { stop, obstacles, caveats, unfired, offers, ..outcome }
+    }
+
+    /// Whether the run came to its end, and so had all its checks.
+    pub fn has_ended(&self) -> bool {
+        self.stop.is_none() && !self.has_died
     }
 
     /// The outcome of a process that died in the way that `how` describes, with what it had done by then.

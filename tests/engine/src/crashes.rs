@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use retrial::{Trace, agent_target, write};
 
-use crate::sites::{keyed, keyed_async};
+use crate::sites::{keyed, keyed_async, look, persist};
 
 static ALIVE: AtomicBool = AtomicBool::new(false);
 static CALLS_BY_THE_DEAD: AtomicU32 = AtomicU32::new(0);
@@ -89,4 +89,18 @@ fn flush_outbox() -> Result<()> {
 async fn boot_finishes_what_a_crash_left(_: &()) {
     OUTBOX.lock().unwrap().push("a");
     tokio::spawn(async { flush_outbox() });
+}
+
+static IS_PENDING: AtomicBool = AtomicBool::new(false);
+
+fn send_pending() {
+    if IS_PENDING.load(SeqCst) {
+        persist(|| keyed("a"));
+    }
+}
+
+#[agent_target(boot = || look().map(|()| send_pending()), faults = [crash, before_operation_failure])]
+fn restart_that_fails_is_tried_again(_: &()) {
+    IS_PENDING.store(true, SeqCst);
+    std::thread::spawn(send_pending);
 }

@@ -212,3 +212,40 @@ fn reports_its_retries(is_retry: bool) -> Result<()> {
 fn wrapper_only_after_a_fault() -> Result<()> {
     reports_its_retries(false).or_else(|_| reports_its_retries(true))
 }
+
+struct Row;
+
+impl Row {
+    #[write(may_repeat)]
+    fn save(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[agent_target]
+fn one_of_several_rows_that_look_alike_is_swallowed() {
+    [Row, Row, Row].iter().for_each(|row| drop(row.save()));
+}
+
+#[agent_target]
+fn rows_that_look_alike_are_all_saved() -> Result<()> {
+    [Row, Row].iter().try_for_each(Row::save)
+}
+
+/// The first upsert comes twice, which must not make up for the second.
+#[agent_target(faults = [crash], max_faults = 1)]
+fn repeated_upsert_hides_no_loss() -> Result<()> {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    let is_retry = HAS_BEGUN.swap(true, SeqCst);
+    upsert(1)?;
+    if is_retry { Ok(()) } else { upsert(2) }
+}
+
+fn relay(outbox: &AtomicBool) -> Result<()> {
+    if outbox.load(SeqCst) { plain("a") } else { Ok(()) }
+}
+
+#[agent_target(setup = AtomicBool::default, settle = relay, redeliveries = 0, faults = [before_operation_failure])]
+fn reported_failure_leaves_nothing_to_relay(outbox: &AtomicBool) -> Result<()> {
+    keyed("row").map(|()| outbox.store(true, SeqCst))
+}

@@ -10,18 +10,22 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::sites::keyed_async;
+use crate::sites::{keyed_async, plain_async};
 
 const SLOW: Duration = Duration::from_millis(40);
 const LIMIT: Duration = Duration::from_secs(5);
 
-/// Echoes each byte: at once, or after a while if it is an `s`.
+/// Echoes each byte: at once, after a while if it is an `s`, and after three seconds if it is an `l`.
 fn serve(listener: &TcpListener) {
     for mut stream in listener.incoming().flatten() {
         std::thread::spawn(move || {
             let mut byte = [0];
             while stream.read_exact(&mut byte).is_ok() {
-                std::thread::sleep(if byte == *b"s" { SLOW } else { Duration::ZERO });
+                std::thread::sleep(match &byte {
+                    b"s" => SLOW,
+                    b"l" => Duration::from_secs(3),
+                    _ => Duration::ZERO,
+                });
                 let _ = stream.write_all(&byte);
             }
         });
@@ -83,6 +87,27 @@ async fn process_outside_a_site(server: &SocketAddr) -> Result<()> {
 #[agent_target(setup = server_in_a_process, faults = [timeout, crash], max_faults = 1)]
 async fn process_inside_a_site(server: &SocketAddr) -> Result<()> {
     converse_in_a_site(*server).await
+}
+
+async fn ask_at_length(server: SocketAddr) -> Result<()> {
+    let mut stream = TcpStream::connect(server).await?;
+    stream.write_u8(b'l').await?;
+    stream.read_u8().await.map(drop)
+}
+
+#[agent_target(setup = server_in_a_process, max_faults = 0)]
+async fn background_waits_long_inside_a_site(&server: &SocketAddr) -> Result<()> {
+    tokio::spawn(async move {
+        retrial::site!(read, name = "ask", ask_at_length(server).await)?;
+        plain_async("a").await
+    });
+    plain_async("a").await
+}
+
+#[agent_target(setup = server_in_a_process, max_faults = 0)]
+async fn background_waits_long_outside_a_site(&server: &SocketAddr) -> Result<()> {
+    tokio::spawn(ask_at_length(server));
+    keyed_async("a").await
 }
 
 #[agent_target(faults = [timeout], max_faults = 1)]

@@ -212,3 +212,32 @@ fn sees_every_core() -> Result<()> {
 async fn blocks_in_place() -> Result<()> {
     tokio::task::block_in_place(|| keyed("a"))
 }
+
+/// A pool whose thread retries after a real sleep, when the delivery has long returned.
+fn retrying_pool(job: fn() -> Result<()>, idle_limit: Option<Duration>) -> mpsc::Sender<()> {
+    let (pool, jobs) = mpsc::channel();
+    thread::spawn(move || {
+        loop {
+            let has_job = idle_limit.map_or_else(|| jobs.recv().is_ok(), |limit| jobs.recv_timeout(limit).is_ok());
+            while has_job && job().is_err() {
+                thread::sleep(Duration::from_millis(30));
+            }
+        }
+    });
+    pool
+}
+
+#[agent_target(setup = || retrying_pool(|| plain("a"), None), faults = [lost_acknowledgement])]
+fn pool_in_the_world_retries_blindly(pool: &mpsc::Sender<()>) {
+    pool.send(()).unwrap();
+}
+
+#[agent_target(setup = || retrying_pool(|| keyed("a"), None), faults = [before_operation_failure])]
+fn pool_in_the_world_retries_with_a_key(pool: &mpsc::Sender<()>) {
+    pool.send(()).unwrap();
+}
+
+#[agent_target(setup = || retrying_pool(|| plain("a"), Some(Duration::from_secs(1))), faults = [lost_acknowledgement])]
+fn polling_pool_in_the_world_retries_blindly(pool: &mpsc::Sender<()>) {
+    pool.send(()).unwrap();
+}

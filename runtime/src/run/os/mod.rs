@@ -61,6 +61,11 @@ impl Wait {
     pub fn limit(self) -> Option<Duration> {
         if let Self::Lock(_, limit) | Self::Events(limit) = self { limit } else { None }
     }
+
+    /// How long it lasts at most, be it a sleep or a wait with a time limit.
+    pub fn length(self) -> Option<Duration> {
+        if let Self::Sleep(length) = self { Some(length) } else { self.limit() }
+    }
 }
 
 /// A thread that is not running.

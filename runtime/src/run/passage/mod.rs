@@ -12,7 +12,7 @@ use super::nesting::{Enclosure, OpenBody, Provenance};
 use super::outcome::{Caveat, Change, Hang, HangCause, Obstacle, Stop};
 use super::state::{Phase, State};
 use super::turns::{Ticket, Until};
-use super::{MAX_CALLS, nesting, unwind};
+use super::{MAX_CALLS, nesting, os, unwind};
 use crate::model::{Actor, Body, Fault, FaultKind, FaultSet, Injected, Moment, Operation, Site, SiteKind, Value};
 use crate::registry::Registry;
 use crate::scenario::Pick;
@@ -220,6 +220,12 @@ impl Passage {
         if let Some(index) = self.index {
             state.recording.operations[index].answered = Some(state.moment());
             state.note(Change::Operation(index));
+            if !self.caller.at_home && self.site.kind.touches_world() {
+                let (call, thread) = (&state.recording.operations[index], os::thread_id());
+                let has_failed = call.error.is_some() || call.class.is_some();
+                state.retrying_threads.retain(|other| *other != thread);
+                state.retrying_threads.extend(has_failed.then_some(thread));
+            }
         }
         self.stage = Stage::Closed;
         Poll::Ready(Ok(()))

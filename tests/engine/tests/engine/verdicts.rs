@@ -41,6 +41,7 @@ expect! {
         lock_held_across_a_crash;
         sync_target_with_its_own_runtime;
         boot_finishes_what_a_crash_left;
+        restart_that_fails_is_tried_again;
     }
     spawned {
         detached_thread_after_a_real_sleep => lost_write, 1;
@@ -54,6 +55,9 @@ expect! {
         endless_heartbeat;
         pool_in_the_world_outlives_a_crash;
         pool_in_the_world_is_recorded => duplicate_write, 1;
+        pool_in_the_world_retries_blindly => duplicate_write, 1;
+        pool_in_the_world_retries_with_a_key;
+        polling_pool_in_the_world_retries_blindly => duplicate_write, 1;
         wrapper_around_a_blocking_task;
         wrapper_around_a_thread;
         many_wrappers_around_threads;
@@ -67,6 +71,7 @@ expect! {
         process_inside_a_site;
         process_outside_a_site;
         client_shared_through_the_world;
+        background_waits_long_inside_a_site => duplicate_write, 0;
         child_process;
         blocking_task;
     }
@@ -76,6 +81,9 @@ expect! {
         wrapper_that_finds_its_work_done;
         write_that_logs_still_counts => duplicate_write, 1;
         one_of_several_upserts_is_swallowed => lost_write, 1;
+        one_of_several_rows_that_look_alike_is_swallowed => lost_write, 1;
+        rows_that_look_alike_are_all_saved;
+        repeated_upsert_hides_no_loss => lost_write, 1;
         caller_gives_up_on_a_running_body => duplicate_write, 0;
         fallback_takes_the_id_as_text => duplicate_write, 1;
         fallback_takes_the_id_as_a_number => duplicate_write, 1;
@@ -87,8 +95,11 @@ expect! {
 
 #[test]
 fn what_harms_no_counted_effect_is_a_warning() {
-    for (target, code) in [("reported_failure_is_no_loss", "never_acknowledged"), ("undo_is_swallowed", "extra_write")]
-    {
+    for (target, code) in [
+        ("reported_failure_is_no_loss", "never_acknowledged"),
+        ("reported_failure_leaves_nothing_to_relay", "never_acknowledged"),
+        ("undo_is_swallowed", "extra_write"),
+    ] {
         let report = Report::of(&mut strain(&[target]));
         assert_eq!((report.verdict(), report.codes()), ("safe", vec![code]));
     }
@@ -98,6 +109,7 @@ fn what_harms_no_counted_effect_is_a_warning() {
 fn what_could_not_be_searched_is_said() {
     for (target, verdict, key, words) in [
         ("long_real_sleep_beside_a_backoff", "safe", "notes", "was not seen"),
+        ("background_waits_long_outside_a_site", "safe", "notes", "waiting for another process"),
         ("thread_that_polls_for_ever", "safe", "notes", "was not seen"),
         ("real_timeout_too_long_to_wait_for", "safe", "notes", "did not make it expire"),
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
