@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use retrial::__engine::{
-    self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Stop, Target,
+    self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Target,
 };
 
 use super::INTERRUPTED;
@@ -55,12 +56,18 @@ impl Assignment {
         };
         let run = play(hooks);
         let outcome = Outcome::judge(self.target, request, run, self.baseline.as_ref());
-        // A thread that hangs may hold the lock on standard output.
-        if outcome.recording.is_some() && !matches!(outcome.stop, Some(Stop::Hang(_) | Stop::Interrupted)) {
-            let _ = std::io::stdout().flush();
+        if outcome.recording.is_some() {
+            flush_output();
         }
         let _ = send(&**frames, &Frame::Done(Box::new(outcome)));
     }
+}
+
+/// Writes out a last, unfinished line, unless one of the target's threads keeps standard output locked.
+fn flush_output() {
+    let (done, flushed) = mpsc::channel();
+    let _ = std::thread::Builder::new().spawn(move || done.send(std::io::stdout().flush()));
+    let _ = flushed.recv_timeout(Duration::from_millis(250));
 }
 
 fn journal(frames: Arc<File>) -> Journal {

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::child::Assignment;
 use super::lane::{Lane, read_frames};
-use super::wire::{Context, Death, Frame, Order, Tail, send};
+use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
 use super::{catch_interrupts, is_interrupted};
 
 /// Names the folder with a child's files. Only the harness's entry points look at it.
@@ -32,7 +32,7 @@ pub(super) fn lanes(count: usize, arguments: &[OsString], briefing: &[u8]) -> io
     let lane = |_| {
         let (program, folder) = (std::env::current_exe()?, tempfile::Builder::new().prefix("retrial-").tempdir()?);
         fs::write(folder.path().join(BRIEFING), briefing)?;
-        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, spared: Vec::new() })
+        Ok(Box::new(ExecLane { program, arguments: arguments.to_vec(), folder, context: None, wardens: Vec::new() })
             as _)
     };
     (0..count).map(lane).collect()
@@ -66,10 +66,18 @@ fn serve(folder: &Path, order: &[u8]) -> io::Result<()> {
     catch_interrupts();
     #[cfg(unix)]
     super::unix::forbid_core_dumps();
+    #[cfg(target_os = "linux")]
+    super::unix::follow_parent();
     let frames = Arc::new(File::options().append(true).open(folder.join(FRAMES))?);
     let assignment =
         Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?).ok_or(io::ErrorKind::NotFound)?;
-    assignment.serve(&serde_json::from_slice(order)?, &frames);
+    let order: Order = serde_json::from_slice(order)?;
+    assignment.serve(&order, &frames);
+    // The harness may be gone, and then cannot end what the scenario has left running.
+    #[cfg(unix)]
+    if !order.custody.spares_children {
+        super::unix::kill_group(std::process::id() as _);
+    }
     Ok(())
 }
 
@@ -79,8 +87,8 @@ struct ExecLane {
     folder: TempDir,
     /// What the context file holds.
     context: Option<Arc<Context>>,
-    /// The processes whose children live until the harness ends.
-    spared: Vec<Child>,
+    /// One for each process whose children live until the harness ends.
+    wardens: Vec<Child>,
 }
 
 impl Lane for ExecLane {
@@ -100,11 +108,12 @@ impl Lane for ExecLane {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
         drop(command);
-        let gone = watch(&mut child, output, order.custody.kill_after)?;
         if order.custody.spares_children {
-            self.spared.push(child)
-        } else {
-            kill_all(&mut child)
+            self.wardens.extend(start_warden(&child));
+        }
+        let gone = watch(&mut child, output, order.custody)?;
+        if !order.custody.spares_children {
+            kill_all(&mut child);
         }
 
         if folder.join(ORDER).exists() {
@@ -120,11 +129,25 @@ impl Lane for ExecLane {
 
 impl Drop for ExecLane {
     fn drop(&mut self) {
-        self.spared.iter_mut().for_each(kill_all);
+        // Waiting closes a warden's input first.
+        self.wardens.iter_mut().for_each(|warden| drop(warden.wait()));
     }
 }
 
-fn watch(child: &mut Child, mut output: io::PipeReader, kill_after: Duration) -> io::Result<Frame> {
+/// Starts a process in `child`'s group that kills the group when its input closes, as it does however the harness ends.
+#[cfg(unix)]
+fn start_warden(child: &Child) -> Option<Child> {
+    let mut warden = Command::new("sh");
+    warden.args(["-c", "read -r _; kill -KILL 0"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    std::os::unix::process::CommandExt::process_group(&mut warden, child.id() as _).spawn().ok()
+}
+
+#[cfg(not(unix))]
+fn start_warden(_: &Child) -> Option<Child> {
+    None
+}
+
+fn watch(child: &mut Child, mut output: io::PipeReader, custody: Custody) -> io::Result<Frame> {
     let (tail, (is_open, closed)) = (Arc::new(Mutex::new(Tail::default())), mpsc::channel::<()>());
     let filled = tail.clone();
     std::thread::Builder::new().spawn(move || {
@@ -133,7 +156,7 @@ fn watch(child: &mut Child, mut output: io::PipeReader, kill_after: Duration) ->
             filled.lock().unwrap_or_else(PoisonError::into_inner).push(&buffer[..length]);
         }
     })?;
-    let started = Instant::now();
+    let (started, mut asked) = (Instant::now(), None);
     let death = loop {
         // The output closes when the child exits, unless it has left a process behind.
         if closed.recv_timeout(POLL) == Err(RecvTimeoutError::Disconnected) && child.try_wait()?.is_none() {
@@ -143,13 +166,14 @@ fn watch(child: &mut Child, mut output: io::PipeReader, kill_after: Duration) ->
             let _ = closed.recv_timeout(POLL);
             break Death::of(status);
         }
-        if started.elapsed() > kill_after {
+        if custody.is_overdue(started, asked) {
             kill_all(child);
             child.wait()?;
             break Death::Killed;
         }
         // Elsewhere the console sends its Ctrl-C to the child too.
         if is_interrupted() {
+            asked.get_or_insert_with(Instant::now);
             #[cfg(unix)]
             super::unix::terminate(child.id() as _);
         }

@@ -87,7 +87,7 @@ impl Lane for ForkLane {
 impl Drop for ForkLane {
     fn drop(&mut self) {
         self.instructions = None;
-        unix::reap(self.supervisor, true);
+        unix::reap(self.supervisor);
     }
 }
 
@@ -127,12 +127,16 @@ impl Supervisor {
                 }
                 Some(Instruction::Order(Envelope { custody })) => {
                     let child = self.start(assignment.as_ref().ok_or(io::ErrorKind::NotFound)?, &line)?;
-                    let gone = self.watch(child, custody.kill_after);
-                    if custody.spares_children {
+                    let (is_killed, output) = self.watch(child, custody);
+                    // Until it is reaped, no other process can get the id of its group.
+                    let death = if custody.spares_children {
                         spared.push(child);
+                        Death::Exited(0)
                     } else {
                         unix::kill_group(child);
-                    }
+                        Death::of(unix::reap(child))
+                    };
+                    let gone = Frame::Gone(if is_killed { Death::Killed } else { death }, output);
                     let _ = send(&*self.frames, &gone);
                 }
                 None => {}
@@ -160,34 +164,36 @@ impl Supervisor {
         unix::exit_now()
     }
 
-    fn watch(&mut self, child: Pid, kill_after: Duration) -> Frame {
+    /// Waits for `child` to end, and gives whether it had to be killed and what it printed.
+    fn watch(&mut self, child: Pid, custody: Custody) -> (bool, String) {
         let (started, notice, mut tail) = (Instant::now(), unix::exit_notice(child), Tail::default());
         let patience = Duration::from_millis(if notice.is_some() { 100 } else { 1 });
-        let (mut is_asked, mut is_killed) = (false, false);
-        let status = loop {
+        let (mut asked, mut is_killed) = (None, false);
+        loop {
             // While an order runs, the harness says nothing. So if that pipe stirs, the harness is gone.
-            let harness = Some(self.instructions.get_ref().as_fd()).filter(|_| !is_asked);
+            let harness = Some(self.instructions.get_ref().as_fd()).filter(|_| asked.is_none());
             let [has_output, is_orphaned, _] =
                 unix::readable([Some(self.output.as_fd()), harness, notice.as_ref().map(AsFd::as_fd)], patience);
             if has_output {
                 self.drain(&mut tail);
             }
-            if let Some(status) = unix::reap(child, false) {
-                break status;
+            if unix::has_ended(child) {
+                break;
             }
-            if (is_orphaned || is_interrupted()) && !std::mem::replace(&mut is_asked, true) {
+            if (is_orphaned || is_interrupted()) && asked.is_none() {
+                asked = Some(Instant::now());
                 unix::terminate(child);
             }
-            if started.elapsed() > kill_after {
+            if custody.is_overdue(started, asked) {
                 unix::kill_group(child);
                 is_killed = true;
             }
-        };
+        }
         // One read empties the pipe, and a process that was left behind may never stop filling it.
         if unix::readable([Some(self.output.as_fd())], Duration::ZERO) == [true] {
             self.drain(&mut tail);
         }
-        Frame::Gone(if is_killed { Death::Killed } else { Death::of(status) }, tail.text())
+        (is_killed, tail.text())
     }
 
     fn drain(&mut self, tail: &mut Tail) {

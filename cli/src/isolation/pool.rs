@@ -99,7 +99,11 @@ fn work(mut lane: Box<dyn Lane>, position: usize, job: usize, shared: &Shared, o
         // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
         let kill_after =
             if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
-        let custody = Custody { kill_after, spares_children: request.work == Work::Prepare };
+        let custody = Custody {
+            kill_after,
+            grace: time_limit + Duration::from_secs(2),
+            spares_children: request.work == Work::Prepare,
+        };
         let order = Order { request, job, time_limit, keeps_journal: false, custody };
         let _ = outcomes.send((number, carry_out(&mut *lane, target, &context, &order)));
     }

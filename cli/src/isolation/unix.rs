@@ -126,11 +126,27 @@ mod linux {
         watched.map(|file| file.revents != 0)
     }
 
-    /// Reaps `child`. Without `waits`, only if it has exited.
-    pub fn reap(child: Pid, waits: bool) -> Option<ExitStatus> {
+    /// Whether `child` has exited. It is not reaped.
+    pub fn has_ended(child: Pid) -> bool {
+        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeros are a valid siginfo, and the pointer is to a live one.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, child as libc::id_t, &mut info, options) != 0 || info.si_pid() != 0
+        }
+    }
+
+    /// Waits for `child` to exit, and reaps it.
+    pub fn reap(child: Pid) -> ExitStatus {
         let mut status = 0;
         // SAFETY: the pointer is to a live integer.
-        let reaped = unsafe { libc::waitpid(child, &mut status, if waits { 0 } else { libc::WNOHANG }) };
-        (reaped != 0).then(|| ExitStatus::from_raw(status))
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        ExitStatus::from_raw(status)
+    }
+
+    /// Has this process asked to wind down when the thread that started it ends.
+    pub fn follow_parent() {
+        // SAFETY: this prctl takes a plain number.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong) };
     }
 }

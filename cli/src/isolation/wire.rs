@@ -1,7 +1,7 @@
 //! What the harness and a scenario's process say to each other: one JSON value to a line.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use retrial::__engine::{Delivery, Outcome, Recording, Request};
 use serde::{Deserialize, Serialize};
@@ -46,8 +46,17 @@ pub(super) struct Order {
 pub(super) struct Custody {
     /// When to kill a process that has not kept to its own limits.
     pub kill_after: Duration,
+    /// How long it gets to tear down, once it has been asked to.
+    pub grace: Duration,
     /// Whether what it starts lives on, as the server that `prepare` starts is meant to.
     pub spares_children: bool,
+}
+
+impl Custody {
+    /// Whether the time of a process that was started, and perhaps asked to end, at these instants is up.
+    pub fn is_overdue(self, started: Instant, asked: Option<Instant>) -> bool {
+        started.elapsed() > self.kill_after || asked.is_some_and(|asked| asked.elapsed() > self.grace)
+    }
 }
 
 /// What a scenario's process reports.

@@ -116,6 +116,29 @@ async fn duplicate_behind_an_allowed_deadlock() {
     }
 }
 
+#[agent_target(settle = || -> () { std::process::exit(0) }, allow = [aborted])]
+fn allowed_to_exit_in_the_baseline() -> Result<()> {
+    plain("a")
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn keeps_standard_output_locked() -> Result<()> {
+    std::thread::spawn(|| {
+        let _locked = std::io::stdout().lock();
+        std::thread::park();
+    });
+    keyed("a")
+}
+
+/// It cannot heed a request to end, nor keep to its own time limit.
+#[agent_target(clock = "real")]
+fn stops_itself() -> Result<()> {
+    let lease = lease()?;
+    give_back(&lease)?;
+    let script = format!("kill -STOP {} && touch \"$LEASES/asleep\"", std::process::id());
+    std::process::Command::new("sh").args(["-c", &script]).status().map(drop)
+}
+
 #[agent_target(setup = || -> u8 { std::process::abort() })]
 fn dies_in_setup(_: &u8) -> Result<()> {
     keyed("a")
@@ -141,7 +164,7 @@ fn leases_and_aborts(_: &Path) -> Result<()> {
     on_failure(|| std::process::abort())
 }
 
-#[agent_target(setup = lease, teardown = give_back, faults = [before_operation_failure])]
+#[agent_target(prepare = || lease().and_then(|lease| give_back(&lease)), setup = lease, teardown = give_back, faults = [before_operation_failure])]
 fn leases_and_sleeps(lease: &Path) -> Result<()> {
     if look().is_err() {
         std::fs::write(lease.with_file_name("asleep"), "")?;

@@ -100,6 +100,19 @@ fn the_search_goes_on_behind_an_allowed_deadlock() {
 }
 
 #[test]
+fn a_baseline_that_dies_is_no_verdict_even_if_that_is_allowed() {
+    assert_eq!(Report::of(&mut strain(&["allowed_to_exit_in_the_baseline"])).verdict(), "no_verdict");
+}
+
+#[test]
+fn a_thread_may_keep_standard_output_locked() {
+    for isolation in ISOLATIONS {
+        let report = Report::of(strain(&["keeps_standard_output_locked"]).env("RETRIAL_ISOLATION", isolation));
+        assert_eq!((report.verdict(), report.codes()), ("safe", vec![]), "{report}");
+    }
+}
+
+#[test]
 fn a_death_in_setup_is_no_verdict() {
     assert_eq!(Report::of(&mut strain(&["dies_in_setup"])).verdict(), "no_verdict");
 }
@@ -131,10 +144,11 @@ fn tear_down_runs_after_a_death_and_after_a_timeout() {
     }
 }
 
-fn signal_while_asleep(signal: &str, isolation: &str) -> std::process::Output {
+const SLEEPER: [&str; 5] = ["write_that_logs_still_counts", "leases_and_sleeps", "sleeps_are_exact", "--timeout", "1h"];
+
+fn signal_while_asleep(arguments: &[&str], signal: &str, isolation: &str) -> std::process::Output {
     let folder = tempfile::tempdir().unwrap();
-    let mut command =
-        strain(&["write_that_logs_still_counts", "leases_and_sleeps", "sleeps_are_exact", "--timeout", "1h"]);
+    let mut command = strain(arguments);
     let harness = command
         .env("RETRIAL_ISOLATION", isolation)
         .env("LEASES", folder.path())
@@ -151,7 +165,7 @@ fn signal_while_asleep(signal: &str, isolation: &str) -> std::process::Output {
 #[test]
 fn an_interrupt_tears_down_reports_what_was_found_and_calls_nothing_safe() {
     for isolation in ISOLATIONS {
-        let report = Report::read(&signal_while_asleep("INT", isolation));
+        let report = Report::read(&signal_while_asleep(&SLEEPER, "INT", isolation));
         assert_eq!((&report.0["exit_code"], &report.0["interrupted"]), (&2.into(), &true.into()));
         let verdicts: Vec<_> =
             report.0["targets"].as_array().unwrap().iter().map(|target| &target["verdict"]).collect();
@@ -162,5 +176,15 @@ fn an_interrupt_tears_down_reports_what_was_found_and_calls_nothing_safe() {
 
 #[test]
 fn a_killed_harness_leaves_nothing_behind() {
-    assert_eq!(signal_while_asleep("KILL", "fork").status.code(), None);
+    for isolation in ISOLATIONS {
+        assert_eq!(signal_while_asleep(&SLEEPER, "KILL", isolation).status.code(), None);
+    }
+}
+
+#[test]
+fn an_interrupt_kills_a_process_that_does_not_heed_it() {
+    for isolation in ISOLATIONS {
+        let output = signal_while_asleep(&["stops_itself", "--timeout", "1s"], "INT", isolation);
+        assert_eq!(Report::read(&output).verdict(), "no_verdict");
+    }
 }
