@@ -15,7 +15,8 @@ pub fn now() -> SystemTime {
     SystemTime::now()
 }
 
-/// [`std::thread::sleep`], or a wait on the scenario's clock, which takes no real time.
+/// [`std::thread::sleep`], or a wait on the scenario's clock, which takes no real time
+/// unless the target has `clock = "real"`.
 pub fn sleep(duration: Duration) {
     #[cfg(feature = "harness")]
     if crate::run::call::active() {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Calls, Delivery, Moment, Trace, UnknownName, Worker};
-use crate::model::{Body, ErrorClass, Operation, SiteKind, Usage, Value, Verdict};
+use crate::model::{Body, ErrorClass, FaultKind, Operation, SiteKind, Usage, Value, Verdict};
 
 /// One call of a read, write, task or gate, or one event.
 ///
@@ -47,6 +47,11 @@ impl<'t> Call<'t> {
         self.operation().site.kind == SiteKind::Write
     }
 
+    /// Whether it is a read or a write: a step against the outside world.
+    pub(crate) fn is_step(self) -> bool {
+        self.operation().site.kind.touches_world()
+    }
+
     /// Whether it is a `#[gate]`.
     #[must_use]
     pub fn is_gate(self) -> bool {
@@ -65,10 +70,13 @@ impl<'t> Call<'t> {
         self.operation().site.is_model
     }
 
-    /// Whether its site declares `may_repeat`.
-    #[must_use]
-    pub fn may_repeat(self) -> bool {
+    pub(crate) fn may_repeat(self) -> bool {
         self.operation().site.may_repeat
+    }
+
+    /// Whether it may both repeat and be skipped, as a lease or a log line may.
+    pub(crate) fn is_incidental(self) -> bool {
+        self.may_repeat() && self.operation().site.may_skip
     }
 
     /// A write's identity, a task's id or a gate's subject. Null if it declares none.
@@ -126,10 +134,11 @@ impl<'t> Call<'t> {
     }
 
     /// The class of the failure that the caller got: that of an injected fault, or what `class = ..` says.
-    /// An error with neither has the class of the last call inside it.
+    /// An error with neither has the class of the last call that its own body made.
     #[must_use]
     pub fn class(self) -> Option<ErrorClass> {
-        let passed_on = || self.error().and_then(|_| self.inner().filter(|call| !call.is_event()).last()?.class());
+        let is_own = |call: Call| !call.is_event() && call.operation().parent == Some(self.index);
+        let passed_on = || self.error().and_then(|_| self.inner().filter(is_own).last()?.class());
         self.operation().class.filter(|_| !self.unanswered()).or_else(passed_on)
     }
 
@@ -183,8 +192,12 @@ impl<'t> Call<'t> {
     }
 
     /// When its body stopped, which is when a write takes effect. If it never ran, when it ended.
+    /// A `late_write` lands at the end of the run.
     #[must_use]
     pub fn landed(self) -> Moment {
+        if self.operation().suffered(FaultKind::LateWrite) {
+            return self.trace.end();
+        }
         self.operation().landed.map_or_else(|| self.ended(), Moment::new)
     }
 

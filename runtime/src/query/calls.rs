@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Call, Delivery, Moment};
 use crate::Value;
 
-/// Some of a trace's calls or events, in the order in which they began.
+/// Some of a trace's calls or events. Unless they were sorted otherwise, they are in the order in which they began.
 ///
 /// It is a slice too, so `len`, `is_empty`, `first`, `last` and `iter` are there.
 #[derive(Clone, Default, PartialEq, Eq)]

@@ -122,6 +122,6 @@ impl fmt::Display for Delivery<'_> {
 
 impl fmt::Debug for Delivery<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.record().fmt(f)
+        fmt::Display::fmt(self, f)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) mod sketch;
 mod tests;
 mod value;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 pub use call::Call;
@@ -41,24 +41,25 @@ use names::Lookup;
 /// Everything that happened in one scenario.
 ///
 /// A site goes by its name, or by as much of its path as tells it apart: `send`, `Mailer::send`.
+/// A name that fits several sites selects the calls of them all.
 #[derive(Debug)]
 pub struct Trace {
     pub(crate) recording: Recording,
     took_effect: OnceLock<Vec<bool>>,
-    misnamed: OnceLock<String>,
+    misnamed: Mutex<Option<String>>,
 }
 
 impl Trace {
     #[cfg(feature = "harness")]
     pub(crate) fn new(recording: Recording) -> Self {
-        Self { recording, took_effect: OnceLock::new(), misnamed: OnceLock::new() }
+        Self { recording, took_effect: OnceLock::new(), misnamed: Mutex::default() }
     }
 
-    /// The complaint of the first query that panicked over a name. That is a mistake in the
-    /// invariant, and says nothing about the code under test.
+    /// The complaint of a query that has panicked over a name since this was last asked. That is a
+    /// mistake in the invariant, and says nothing about the code under test.
     #[cfg(feature = "harness")]
-    pub(crate) fn misnamed(&self) -> Option<&str> {
-        self.misnamed.get().map(String::as_str)
+    pub(crate) fn take_misnamed(&self) -> Option<String> {
+        self.misnamed.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// The calls of a read, write, task or gate, whatever came of them.
@@ -132,6 +133,12 @@ impl Trace {
         self.recording.is_acknowledged(message)
     }
 
+    /// The scenario's text, as `--scenario` takes it.
+    #[must_use]
+    pub fn scenario(&self) -> &str {
+        &self.recording.scenario
+    }
+
     /// Whether this is the scenario with no fault and no other choice than the default.
     #[must_use]
     pub fn is_baseline(&self) -> bool {
@@ -165,7 +172,7 @@ impl Trace {
         match found {
             Ok(found) => found,
             Err(unknown) => {
-                self.misnamed.get_or_init(|| unknown.to_string());
+                *self.misnamed.lock().unwrap_or_else(PoisonError::into_inner) = Some(unknown.to_string());
                 panic!("{unknown}")
             }
         }

@@ -45,7 +45,7 @@ fn a_wrong_name_is_an_error_with_the_nearest_names() {
         complaint(trace.try_events("fetch")),
         "there is no event channel named `fetch`, but there is such a read"
     );
-    assert_eq!(trace.misnamed(), None);
+    assert_eq!(trace.take_misnamed(), None);
 }
 
 #[test]
@@ -57,10 +57,12 @@ fn a_wrong_name_panics_and_is_remembered() {
         (|trace| drop(trace.effects("lookup")), "no write or effect named `lookup`, but there is such a read"),
         (|trace| _ = trace.calls("fetch")[0].arg("id"), "`fetch` has no recorded argument `id`; the nearest: `order`"),
     ];
+    let trace = shop();
     for (query, expected) in queries {
-        let trace = shop();
         assert!(catch_unwind(|| query(&trace)).is_err());
-        assert!(trace.misnamed().unwrap().contains(expected), "{:?}", trace.misnamed());
+        let complaint = trace.take_misnamed().unwrap();
+        assert!(complaint.contains(expected), "{complaint}");
+        assert_eq!(trace.take_misnamed(), None);
     }
 }
 
@@ -100,6 +102,40 @@ fn an_error_that_is_passed_on_keeps_its_class() {
         sketch.answer(task).error = error;
         assert_eq!(sketch.trace().calls("job")[0].class(), class);
     }
+}
+
+#[test]
+fn a_class_is_passed_on_only_by_the_call_that_the_body_made() {
+    let (terminal, retryable) = (Some(ErrorClass::Terminal), Some(ErrorClass::Retryable));
+    for (of_client, of_request) in [(terminal, None), (None, retryable)] {
+        let mut sketch = Sketch::new();
+        let (task, client) = (sketch.begin(Site::named("job", SiteKind::Task)), sketch.begin(read("client")));
+        let request = sketch.call(read("request"), 0);
+        (request.parent, request.class) = (Some(client), of_request);
+        let client = sketch.answer(client);
+        (client.parent, client.class) = (Some(task), of_client);
+        sketch.answer(task).error = Some("gone".to_owned());
+        assert_eq!(sketch.trace().calls("job")[0].class(), of_client);
+    }
+}
+
+#[test]
+fn a_late_write_lands_after_everything_else() {
+    let mut sketch = Sketch::new();
+    let late = sketch.call(write("charge"), 0);
+    (late.body, late.landed, late.error) = (Body::NotRun, None, Some("timed out".to_owned()));
+    late.faults.push(Injected { kind: FaultKind::LateWrite, after: false });
+    sketch.call(write("ship"), 0);
+    sketch.call(write("charge"), 0);
+    let trace = sketch.trace();
+    assert_eq!(format!("{:?}", trace.effects("charge")), "[charge#2, charge#1]");
+    assert!(trace.effects("charge").landed_before(trace.calls("ship")[0].began()).is_empty());
+}
+
+#[test]
+fn text_is_found_in_a_value_that_was_recorded_through_debug() {
+    let secret = "the \"key\"\nis 42";
+    assert!(Value::text(format!("{:?}", Some(secret))).contains(&Value::of(secret)));
 }
 
 #[test]

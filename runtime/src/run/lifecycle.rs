@@ -221,7 +221,7 @@ fn call<T>(local: &Local, hook: Option<&Hook<T>>, inputs: Inputs<'_>) -> Result<
 fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace) -> Checked {
     match check {
         Check::Function { call, .. } => {
-            let was_misnamed = trace.misnamed().is_some();
+            trace.take_misnamed();
             let failure = local.complete(|| call(&*stage.world, trace)).err().map(|ending| match ending {
                 Ending::Failed(message) | Ending::Panicked(message) => message,
                 _ => String::new(),
@@ -229,8 +229,8 @@ fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace)
             let violations = failure.map(|message| Violation { clause: String::new(), message, calls: Vec::new() });
             let (clauses, violations) = (vec![(String::new(), true)], violations.into_iter().collect());
             // A query for a name that does not exist is a mistake in the invariant, not in the target.
-            let judgement = match trace.misnamed().filter(|_| !was_misnamed) {
-                Some(why) => Judgement { invalid: Some(why.to_owned()), ..Judgement::default() },
+            let judgement = match trace.take_misnamed() {
+                Some(why) => Judgement { invalid: Some(why), ..Judgement::default() },
                 None => Judgement { clauses, violations, ..Judgement::default() },
             };
             Checked { name: name.to_owned(), judgement }

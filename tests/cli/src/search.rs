@@ -14,8 +14,7 @@ fn append(file: &str, line: &str) -> Result<()> {
 }
 
 fn log_scenario(trace: &Trace) -> Result<()> {
-    let described = format!("{trace:?}");
-    append("scenarios", described.split("scenario: ").nth(1).and_then(|rest| rest.split('"').nth(1)).unwrap_or("?"))?;
+    append("scenarios", trace.scenario())?;
     append("jobs", &retrial::job_index().to_string())
 }
 
