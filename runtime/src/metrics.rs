@@ -23,7 +23,7 @@ pub struct Metrics {
     pub total_duration_s: f64,
     /// Calls of sites that declare `usage`.
     pub llm_calls: u64,
-    /// Calls of all other reads and writes.
+    /// Calls of other reads and writes, except those inside a model call.
     pub tool_calls: u64,
     /// Tokens sent to models.
     pub input_tokens: Option<u64>,
@@ -50,7 +50,11 @@ impl Metrics {
         let (models, tools): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.site.is_model);
         let tokens = |figure: fn(&Usage) -> Option<u64>| total(&models, figure, u64::saturating_add);
         let (input_tokens, output_tokens) = (tokens(|usage| usage.input_tokens), tokens(|usage| usage.output_tokens));
-        let cost = total(&models, |usage| usage.cost_usd.filter(|cost| cost.is_finite()), |sum, cost| sum + cost);
+        let cost = total(
+            &models,
+            |usage| usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
+            |sum, cost| sum + cost,
+        );
         let failed = |step: &Operation| step.answered.is_none() || step.error.is_some() || step.class.is_some();
         Self {
             run_id: run_id(recording),
@@ -103,8 +107,7 @@ fn duration(recording: &Recording) -> Duration {
 
 fn state(recording: &Recording) -> &'static str {
     let Some(message) = recording.unacknowledged().next() else { return "completed" };
-    let last = recording.deliveries.iter().rfind(|delivery| delivery.message == message);
-    match last.and_then(|delivery| delivery.ending()) {
+    match recording.last_ending(message) {
         Some(Ending::Failed(_) | Ending::Panicked(_)) => "failed",
         Some(Ending::Crashed) => "crashed",
         Some(Ending::Cancelled) => "cancelled",
@@ -161,7 +164,7 @@ mod tests {
 
     #[test]
     fn one_unknown_figure_makes_its_total_unknown() {
-        for usage in [Usage::tokens(20, 7), Usage::tokens(20, 7).cost(f64::NAN)] {
+        for usage in [Usage::tokens(20, 7), Usage::tokens(20, 7).cost(f64::NAN), Usage::tokens(20, 7).cost(-1.0)] {
             let metrics = Metrics::of(&agent(usage).recording);
             assert_eq!((metrics.total_tokens, metrics.estimated_cost_usd), (Some(42), None));
         }
