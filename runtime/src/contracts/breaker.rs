@@ -16,8 +16,8 @@ const CLOSES: &str = "success_closes";
 
 /// Promises about the circuit breaker in front of `site`.
 ///
-/// It needs [`opens_after`](Breaker::opens_after) and [`cools_down`](Breaker::cools_down). A call that
-/// the caller stopped waiting for counts as a failure.
+/// It needs [`opens_after`](Breaker::opens_after), [`cools_down`](Breaker::cools_down) and
+/// [`rejections`](Breaker::rejections). A call that the caller stopped waiting for counts as a failure.
 pub fn breaker(site: impl Into<String>) -> Breaker {
     Breaker {
         site: site.into(),
@@ -62,13 +62,13 @@ impl Breaker {
         Self { probes: at_once, ..self }
     }
 
-    /// How many probes must succeed to close it. Default: 1.
+    /// Clause `success_closes`: this many probes must succeed to close it. Default: 1.
     pub fn closes_after(self, successes: usize) -> Self {
         Self { closes_after: successes, ..self }
     }
 
-    /// The channel or site that records each call that it turns away. Clause `success_closes` needs
-    /// this, as does catching a breaker that opens early or never probes.
+    /// The channel or site that records each call that it turns away. Nothing else tells an open
+    /// breaker from a program that asks for nothing.
     pub fn rejections(self, records: impl Into<String>) -> Self {
         Self { rejections: Some(records.into()), ..self }
     }
@@ -92,13 +92,11 @@ impl Breaker {
         if self.probes == 0 || self.closes_after == 0 {
             return Err("`probes` and `closes_after` must be at least 1".into());
         }
-        [OPENS, QUIET, PROBES, ONLY_PROBES].into_iter().for_each(|clause| judgement.declare(clause));
-        let calls = trace.try_calls(&self.site)?;
-        let mut rejections = Calls::default();
-        if let Some(name) = &self.rejections {
-            judgement.declare(CLOSES);
-            rejections = records::attempted(trace, name)?;
-        }
+        let Some(rejections) = &self.rejections else {
+            return Err("`breaker` needs `.rejections(channel)`, with an `event!` for each call turned away".into());
+        };
+        [OPENS, QUIET, PROBES, ONLY_PROBES, CLOSES].into_iter().for_each(|clause| judgement.declare(clause));
+        let (calls, rejections) = (trace.try_calls(&self.site)?, records::attempted(trace, rejections)?);
         let all: Calls = calls.iter().chain(&*rejections).copied().collect();
         for (_, own) in all.group_by(|call| (!self.shared).then(|| call.worker())) {
             let mut steps = Vec::new();
@@ -110,8 +108,8 @@ impl Breaker {
                 }
             }
             steps.sort_by_key(|(moment, ..)| *moment);
-            let mut model =
-                Model { contract: self, cooldown, trace, judgement, state: State::closed(), counted: Vec::new() };
+            let (state, counted) = (State::closed(), Vec::new());
+            let mut model = Model { contract: self, cooldown, trace, judgement, state, counted, has_rejected: false };
             for (_, step, call) in steps {
                 match step {
                     Step::Admitted => model.admitted(call),
@@ -182,6 +180,8 @@ struct Model<'a, 't> {
     state: State<'t>,
     /// The calls in flight that were let through since it last opened.
     counted: Vec<Call<'t>>,
+    /// Until the breaker has turned a call away, one that gets through shows nothing: there may be no breaker.
+    has_rejected: bool,
 }
 
 impl<'t> Model<'_, 't> {
@@ -201,12 +201,9 @@ impl<'t> Model<'_, 't> {
                     let message = format!("{call} got through {waited:?} after {} failures in a row", cause.len());
                     return self.part(OPENS, [cause.as_slice(), &[call]].concat(), message);
                 }
-                // With no record of rejections, waiting out the cooldown is all that can be seen.
-                if self.contract.rejections.is_none() {
-                    self.judgement.pass(OPENS);
-                    self.judgement.pass(QUIET);
+                if self.has_rejected {
+                    self.judgement.pass(PROBES);
                 }
-                self.judgement.pass(PROBES);
                 self.state = State::Probing { successes: 0, latest: call };
             }
             State::Probing { .. } if self.counted.len() >= self.contract.probes => {
@@ -214,7 +211,7 @@ impl<'t> Model<'_, 't> {
                 let message = format!("{call} makes {count} probes in flight, and the limit is {limit}");
                 return self.part(ONLY_PROBES, [self.counted.as_slice(), &[call]].concat(), message);
             }
-            State::Closed { by: Some(_), .. } if self.contract.rejections.is_some() => self.judgement.pass(CLOSES),
+            State::Closed { by: Some(_), .. } if self.has_rejected => self.judgement.pass(CLOSES),
             _ => {}
         }
         self.counted.push(call);
@@ -229,6 +226,7 @@ impl<'t> Model<'_, 't> {
     }
 
     fn rejected(&mut self, rejection: Call<'t>) {
+        self.has_rejected = true;
         let (cooldown, threshold) = (self.cooldown, self.contract.threshold);
         let overdue = |since: Moment| {
             rejection.began() - since > cooldown + SLACK

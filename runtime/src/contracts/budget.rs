@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::records::gave_value;
 use super::timing::{SLACK, had_clock_alone};
 use super::{Contract, Judged, Judgement};
 use crate::query::{Call, Calls, Delivery};
-use crate::{ErrorClass, Trace, Usage};
+use crate::{Trace, Usage};
 
 const DURATION: &str = "duration";
 const TOKENS: &str = "tokens";
@@ -136,7 +137,7 @@ impl Budget {
         for delivery in trace.deliveries().filter(timed) {
             let shared = || trace.deliveries().filter(timed).filter(|other| self.shares_budget(delivery, *other));
             let spent: Duration = shared().map(|other| other.ended() - other.began()).sum();
-            let steps = shared().flat_map(Delivery::calls).filter(|call| call.is_read() || call.is_write());
+            let steps = shared().flat_map(Delivery::calls).filter(|call| call.is_step());
             let what = if self.per_message { format!("message {}", delivery.message()) } else { delivery.to_string() };
             let message = format_args!("{what} took {spent:?}, and the limit is {limit:?}");
             let slowest = steps.max_by_key(|call| call.duration());
@@ -149,7 +150,7 @@ impl Resource {
     fn judge(&self, calls: &Calls<'_>, judgement: &mut Judgement) {
         let Self { clause, unit, limit, .. } = *self;
         let figures = |call: Call| (self.figures)(call.usage().unwrap_or_default());
-        for call in calls.filter(|call| call.ran() && (call.succeeded() || is_partial(call))) {
+        for call in calls.filter(|call| call.ran() && gave_value(call)) {
             let message = format_args!("{call} does not say how many {unit} it used, so the limit cannot be checked");
             judgement.require(KNOWN, figures(call).iter().all(Option::is_some), [call], message);
         }
@@ -161,10 +162,6 @@ impl Resource {
             judgement.require(clause, spent <= limit, calls, message);
         }
     }
-}
-
-fn is_partial(call: Call<'_>) -> bool {
-    call.error().is_none() && call.class() == Some(ErrorClass::Degraded)
 }
 
 impl Contract for Budget {

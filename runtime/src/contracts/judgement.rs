@@ -63,11 +63,10 @@ impl Judgement {
     /// that does not exist. The target then gets no verdict.
     pub fn of(judge: impl FnOnce(&mut Self) -> Result<(), Box<dyn Error>>) -> Self {
         let mut judgement = Self::default();
-        match judge(&mut judgement) {
-            Ok(()) => judgement,
-            // What was found by a contract that does not fit cannot be trusted either way.
-            Err(error) => Self { violations: Vec::new(), invalid: Some(error.to_string()), ..judgement },
-        }
+        let Err(error) = judge(&mut judgement) else { return judgement };
+        // What was found by a contract that does not fit cannot be trusted either way.
+        let clauses = judgement.clauses.into_iter().map(|(clause, _)| (clause, false)).collect();
+        Self { clauses, violations: Vec::new(), invalid: Some(error.to_string()) }
     }
 
     /// Puts a clause in force, so that it is listed even if nothing exercises it.

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! A clause is reported as passed, failed or not exercised. To write a contract of your own,
-//! implement [`Contract`] with the queries of [`Trace`]: the ready-made ones use nothing else.
+//! implement [`Contract`] with the queries of [`Trace`], as the ready-made ones do.
 
 mod breaker;
 mod budget;

@@ -2,7 +2,7 @@
 
 use super::Judged;
 use crate::query::{Call, Calls, Delivery};
-use crate::{Trace, Value};
+use crate::{ErrorClass, Trace, Value};
 
 /// The events of a channel, or if there is no such channel, the calls of a site.
 pub(super) fn attempted<'t>(trace: &'t Trace, name: &str) -> Judged<Calls<'t>> {
@@ -13,8 +13,13 @@ pub(super) fn attempted<'t>(trace: &'t Trace, name: &str) -> Judged<Calls<'t>> {
 
 /// Those of [`attempted`] that came about, in the order in which they did.
 pub(super) fn made<'t>(trace: &'t Trace, name: &str) -> Judged<Calls<'t>> {
-    let came_about = |record: Call| if record.is_write() { record.took_effect() } else { record.succeeded() };
+    let came_about = |record: Call| if record.is_write() { changed_something(record) } else { record.succeeded() };
     Ok(attempted(trace, name)?.filter(came_about).sorted_by(Call::landed))
+}
+
+/// Whether a write took effect, be it through a write that it wraps.
+fn changed_something(write: Call<'_>) -> bool {
+    write.took_effect() || write.inner().iter().any(|inner| inner.took_effect() && !inner.is_incidental())
 }
 
 /// All that `find` gives for any of `names`, in the order in which they began.
@@ -51,9 +56,33 @@ pub(super) fn comparable<'t>(value: &'t Value, what: std::fmt::Arguments<'_>) ->
     Ok(value)
 }
 
+/// Refuses a call with an input that cannot be compared.
+pub(super) fn comparable_inputs(call: Call<'_>) -> Judged {
+    if call.is_event() {
+        comparable(call.value(), format_args!("the value of {call}"))?;
+    }
+    let Some((name, value)) = call.args().find(|(_, value)| value.is_opaque()) else { return Ok(()) };
+    let (site, remedy) = (call.name(), format!("derive `Serialize` for it, or leave it out with `skip({name})`"));
+    Err(format!("the argument `{name}` of `{site}` is a {value}, which cannot be compared: {remedy}").into())
+}
+
+/// Refuses a record whose content cannot be seen, since finding nothing in it would prove nothing.
+pub(super) fn legible(record: Call<'_>) -> Judged {
+    if !record.is_event() && record.args().next().is_none() {
+        let site = record.name();
+        return Err(format!("`{site}` records no argument to look at: skip fewer, or name an `event!` instead").into());
+    }
+    comparable_inputs(record)
+}
+
 /// The message that was being handled.
 pub(super) fn message(call: Call<'_>) -> Option<u32> {
     call.delivery().map(Delivery::message)
+}
+
+/// Whether the caller got a value, be it a partial one.
+pub(super) fn gave_value(call: Call<'_>) -> bool {
+    call.succeeded() || call.error().is_none() && call.class() == Some(ErrorClass::Degraded)
 }
 
 /// Whether the code that made this call was stopped before it could finish.

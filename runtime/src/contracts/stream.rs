@@ -127,12 +127,12 @@ impl Stream {
             let (field, value) = (&self.kind_field, event.value());
             return Err(format!("{event} has no text in its field `{field}`, so set `kind_field`: {value}").into());
         }
-        if let Some(name) = &self.stream_field {
-            events.iter().try_for_each(|event| self.required(*event, name).map(drop))?;
+        let id = |event| self.stream_field.as_ref().and_then(|name| fields_in(Call::value(event), name).next());
+        if let Some((name, event)) = self.stream_field.as_ref().zip(events.iter().find(|event| id(**event).is_none())) {
+            return Err(format!("{event} has no field `{name}` for `stream_field`: {}", event.value()).into());
         }
         let sources =
             self.source.as_ref().map_or(Ok(trace.all().filter(Call::is_model)), |site| trace.try_calls(site))?;
-        let id = |event| self.stream_field.as_ref().and_then(|name| self.content(event, name));
         for ((delivery, _), stream) in events.group_by(|event| (event.delivery(), id(event))) {
             let end = stream.iter().copied().find(|event| self.ends(*event));
             self.judge_start(&stream, judgement);
@@ -202,7 +202,9 @@ impl Stream {
         }
         // Some streams end with no final text, and then there is nothing to compare.
         let end = end.filter(|end| self.is(*end, &self.done.0));
-        if let Some((end, text)) = end.and_then(|end| Some((end, self.content(end, &self.done.1)?.as_str()?))) {
+        if let Some((end, text)) = end.and_then(|end| Some((end, self.content(end, &self.done.1)?.as_str()?)))
+            && !(deltas.is_empty() && text.is_empty())
+        {
             let message = format_args!("the `{kind}` events join to {joined:?}, and the final text is {text:?}");
             judgement.require(DELTAS, joined == text, deltas.iter().copied().chain([end]), message);
         }

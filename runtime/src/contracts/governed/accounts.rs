@@ -80,6 +80,7 @@ fn judge_denials(host: &Host<'_>, name: &str, judgement: &mut Judgement) -> Judg
     let refusals = host.every_gate.filter(|gate| !decision(gate).permits());
     for record in records::attempted(host.trace, name)? {
         for gate in beside(&refusals, record).filter(|gate| gate.began() < record.began()) {
+            records::legible(record)?;
             let mut details = reason(gate).into_iter().chain(host.contract.private.iter().map(String::as_str));
             let leak = details.find(|detail| record.carries(&Value::of(detail)));
             let message = format_args!("{gate} refused, and {record} reveals {:?}", leak.unwrap_or_default());

@@ -1,5 +1,6 @@
 //! Matching each verdict with its audit record.
 
+use super::transforms::{self, Replacement, carries_new};
 use super::{Host, decision, reason};
 use crate::contracts::records::{self, beside, cut_short, field, fields_in};
 use crate::contracts::{Judged, Judgement};
@@ -30,10 +31,11 @@ pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
     }
     // A record whose write failed was still made by the host. If it stays lost, the ledger says so.
     let mut unclaimed = records::attempted(host.trace, name)?;
+    unclaimed.iter().copied().try_for_each(records::legible)?;
     // Many hosts record the other gates only when they step in. Those that they do record must
     // not stand in for a record that is missing, so they claim theirs too.
     for gate in host.every_gate.filter(|gate| !cut_short(gate)).sorted_by(Call::ended) {
-        let facts = facts(host, gate);
+        let facts = facts(host, gate)?;
         let missing = |record: Call| facts.iter().filter(|fact| !(fact.is_in)(record)).count();
         let next_gate = beside(&host.every_gate, gate).after(gate.ended()).first().map(|next| next.began());
         let later = beside(&unclaimed, gate).after(gate.began());
@@ -54,7 +56,7 @@ pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
     Ok(())
 }
 
-fn facts<'a>(host: &Host<'a>, gate: Call<'a>) -> Vec<Fact<'a>> {
+fn facts<'a>(host: &Host<'a>, gate: Call<'a>) -> Judged<Vec<Fact<'a>>> {
     let holding = |name: &'a str, value: Value| Fact {
         name,
         description: format!("its {name}, {value}"),
@@ -76,7 +78,11 @@ fn facts<'a>(host: &Host<'a>, gate: Call<'a>) -> Vec<Fact<'a>> {
     }];
     facts.extend(reason(gate).map(|reason| holding("reason", Value::of(reason))));
     facts.extend(Some(gate.identity()).filter(|it| !it.is_null()).map(|it| holding("identity", it.clone())));
-    facts.extend(gate.verdict().and_then(|verdict| verdict.value.clone()).map(|new| holding("transform", new)));
+    facts.extend(transforms::replacement(host, gate)?.map(|Replacement { old, new, .. }| Fact {
+        name: "transform",
+        description: format!("its transform, {new}"),
+        is_in: Box::new(move |record| carries_new(record, new, old)),
+    }));
     facts.extend(host.approvals_of(gate).last().map(|ask| Fact {
         name: APPROVAL,
         description: format!("a field `{APPROVAL}`, though {ask} was asked"),
@@ -86,5 +92,5 @@ fn facts<'a>(host: &Host<'a>, gate: Call<'a>) -> Vec<Fact<'a>> {
         let kept = fields_in(gate.value(), name).find(|value| !value.is_null());
         facts.extend(kept.map(|value| holding(name, value.clone())));
     }
-    facts
+    Ok(facts)
 }

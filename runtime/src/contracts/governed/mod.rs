@@ -8,7 +8,7 @@ mod transforms;
 
 use std::time::Duration;
 
-use super::records::{self, all_of};
+use super::records::{self, all_of, cut_short};
 use super::{Contract, Judged, Judgement, names};
 use crate::query::{Call, Calls};
 use crate::{Decision, Trace, Value};
@@ -23,6 +23,8 @@ use crate::{Decision, Trace, Value};
 /// - `policy_error_blocks`: no write follows a verdict of error, or a gate inside which a call failed.
 /// - `suspension_blocks`: no write follows a verdict of pending.
 /// - `transform_used` and `original_not_published`: after a transform, only the new value goes on.
+///
+/// A method that takes only a list adds to it each time that it is called.
 pub fn governed(gate: impl Into<String>) -> Governed {
     Governed {
         gate: gate.into(),
@@ -35,7 +37,7 @@ pub fn governed(gate: impl Into<String>) -> Governed {
         after_call: None,
         shows_error: None,
         filters: Vec::new(),
-        payload: None,
+        payloads: Vec::new(),
         published: Vec::new(),
         charges: None,
         counters: Vec::new(),
@@ -62,7 +64,8 @@ pub struct Governed {
     after_call: Option<String>,
     shows_error: Option<fn(Call<'_>) -> bool>,
     filters: Vec<String>,
-    payload: Option<String>,
+    /// Each is a gate, and its argument that a transform replaces.
+    payloads: Vec<(String, String)>,
     published: Vec<String>,
     charges: Option<String>,
     counters: Vec<String>,
@@ -83,13 +86,15 @@ struct Approver {
 impl Governed {
     /// Only these sites need a permit, and they may be reads or tasks too. Default: every write that
     /// the contract does not name for another purpose.
-    pub fn tools(self, sites: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { tools: names(sites), ..self }
+    pub fn tools(mut self, sites: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tools.extend(names(sites));
+        self
     }
 
     /// These sites need no permit, and the gate may go on when they fail: a cache, a lease, a log.
-    pub fn ignores(self, sites: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { ignored: names(sites), ..self }
+    pub fn ignores(mut self, sites: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.ignored.extend(names(sites));
+        self
     }
 
     /// The site through which the gate asks for approval, and what an answer of its means. No write
@@ -110,8 +115,9 @@ impl Governed {
     }
 
     /// Clause `identity_mismatch_blocks`: no write follows a verdict with one of these reasons.
-    pub fn mismatch_reasons(self, reasons: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { mismatch_reasons: names(reasons), ..self }
+    pub fn mismatch_reasons(mut self, reasons: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.mismatch_reasons.extend(names(reasons));
+        self
     }
 
     /// Clause `tool_error_reaches_gate`: after a tool has failed, this gate gets the error's text.
@@ -125,30 +131,34 @@ impl Governed {
     }
 
     /// Further gates that may transform a value, such as those on the agent's input and output.
-    pub fn filters(self, gates: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { filters: names(gates), ..self }
+    pub fn filters(mut self, gates: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.filters.extend(names(gates));
+        self
     }
 
-    /// The argument of the gates that a transform replaces. Default: the only one of the new value's
-    /// shape, the subject aside.
-    pub fn payload(self, argument: impl Into<String>) -> Self {
-        Self { payload: Some(argument.into()), ..self }
+    /// The argument that a transform by `gate` replaces. Default: the only one of the new value's
+    /// shape, the subject aside. It can be given for each gate.
+    pub fn payload(mut self, gate: impl Into<String>, argument: impl Into<String>) -> Self {
+        self.payloads.push((gate.into(), argument.into()));
+        self
     }
 
     /// The channels and sites through which text leaves the host, other than its tools.
-    pub fn published(self, records: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { published: names(records), ..self }
+    pub fn published(mut self, records: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.published.extend(names(records));
+        self
     }
 
-    /// Clause `attempts_charged`: the number on this channel, or that this site returns, goes up for
-    /// every verdict but pending, so for denied and failed attempts too. It is also a [counter](Self::counters).
+    /// Clause `attempts_charged`: the number on this channel, or that this site returns, counts every
+    /// verdict but pending, so denied and failed attempts too. It is also a [counter](Self::counters).
     pub fn charges(self, counter: impl Into<String>) -> Self {
         Self { charges: Some(counter.into()), ..self }
     }
 
     /// Clause `counters_never_fall`: the numbers on these channels never go down within a delivery.
-    pub fn counters(self, counters: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { counters: names(counters), ..self }
+    pub fn counters(mut self, counters: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.counters.extend(names(counters));
+        self
     }
 
     /// Counters do not go down from one delivery to a later one either, not even after a crash.
@@ -171,8 +181,9 @@ impl Governed {
 
     /// A clause `audit_keeps_FIELD` for each field, such as `evidence`: what the gate returned under
     /// that name is in the record.
-    pub fn audit_keeps(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { audit_fields: names(fields), ..self }
+    pub fn audit_keeps(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.audit_fields.extend(names(fields));
+        self
     }
 
     /// The word that audit records use for a decision. Default: its name, or `deny` for pending and error.
@@ -225,6 +236,8 @@ struct Host<'t> {
     ignored: Calls<'t>,
     approvals: Calls<'t>,
     published: Calls<'t>,
+    /// The calls of each gate that has a `payload`, with the argument's name.
+    payloads: Vec<(Calls<'t>, &'t str)>,
 }
 
 impl<'t> Host<'t> {
@@ -241,28 +254,25 @@ impl<'t> Host<'t> {
         let books = [&contract.charges, &contract.denials, &contract.audit].into_iter().flatten();
         let books = records(&names(books.chain(&contract.counters)))?;
         let tools = if contract.tools.is_empty() {
-            let exempt = [&ignored, &published, &approvals, &books].into_iter().flatten().collect::<Calls>();
-            let writes = trace.all().filter(Call::is_write);
-            let writes = writes.filter(|write| !exempt.iter().any(|other| write == *other || write.is_inside(*other)));
-            // Of writes that nest, the one next to the gate is the tool: inside it, and outside the rest.
-            let writes = writes.filter(|write| {
-                !(every_gate.iter().any(|gate| gate.is_inside(write))
-                    && writes.iter().any(|inner| inner.is_inside(write)))
-            });
-            writes.filter(|write| !writes.iter().any(|outer| write.is_inside(*outer)))
+            let exempt = [&ignored, &published, &approvals, &books].into_iter().flatten().collect();
+            default_tools(trace, &every_gate, &exempt)
         } else {
             sites(&contract.tools)?
         };
-        Ok(Self {
-            contract,
-            trace,
-            gates: trace.try_calls(&contract.gate)?,
-            every_gate,
-            tools,
-            ignored,
-            approvals,
-            published,
-        })
+        let is_stray = |ask: &Call| {
+            !cut_short(*ask) && every_gate.in_flight(ask.began()).iter().all(|gate| gate.worker() != ask.worker())
+        };
+        if let Some(ask) = approvals.iter().copied().find(is_stray) {
+            let remedy = "put `#[gate]` on the function that asks both the policy and the approver";
+            return Err(format!("{ask} asked for approval outside every gate: {remedy}").into());
+        }
+        let payloads = contract.payloads.iter().map(|(gate, argument)| Ok((trace.try_calls(gate)?, &**argument)));
+        let (payloads, gates) = (payloads.collect::<Judged<_>>()?, trace.try_calls(&contract.gate)?);
+        Ok(Self { contract, trace, gates, every_gate, tools, ignored, approvals, published, payloads })
+    }
+
+    fn is_ignored(&self, call: Call<'t>) -> bool {
+        is_among(call, &self.ignored, &self.every_gate)
     }
 
     /// The calls of the approver that `gate` made, be it in a task that it spawned.
@@ -276,12 +286,32 @@ impl<'t> Host<'t> {
     }
 }
 
+/// The writes that need a permit when the contract lists no tools.
+fn default_tools<'t>(trace: &'t Trace, gates: &Calls<'t>, exempt: &Calls<'t>) -> Calls<'t> {
+    let writes = trace.all().filter(|call| call.is_write() && !is_among(call, exempt, gates));
+    // Of writes that nest, the one next to the gate is the tool: inside it, and outside the rest.
+    let writes = writes.filter(|write| !(encloses_any(write, gates) && encloses_any(write, &writes)));
+    writes.filter(|write| !writes.iter().any(|outer| write.is_inside(*outer)))
+}
+
+/// Whether `call` is one of `calls`, or a part of one. What goes on around a gate is never just a part.
+fn is_among<'t>(call: Call<'t>, calls: &Calls<'t>, gates: &Calls<'t>) -> bool {
+    calls.into_iter().any(|other| call == other || call.is_inside(other) && !encloses_any(other, gates))
+}
+
+fn encloses_any(outer: Call<'_>, calls: &Calls<'_>) -> bool {
+    calls.iter().any(|call| call.is_inside(outer))
+}
+
 /// Whether a gate's subject, if it has one, stands for `tool`.
-fn concerns(gate: Call<'_>, tool: Call<'_>) -> bool {
-    let subject = gate.identity();
+fn concerns(subject: &Value, tool: Call<'_>) -> bool {
     subject.is_null()
         || subject.as_str().is_some_and(|name| tool.name() == name || tool.name().rsplit("::").next() == Some(name))
         || tool.inputs().flat_map(Value::parts).any(|part| part == subject)
+}
+
+fn is_same_request(one: Call<'_>, other: Call<'_>) -> bool {
+    one.name() == other.name() && one.inputs().eq(other.inputs())
 }
 
 /// What a gate decided. One that ended with no verdict decided nothing, which is an error.

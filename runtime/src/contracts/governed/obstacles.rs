@@ -1,11 +1,11 @@
 //! Why a gate must not let a tool run, whatever it said.
 
-use super::{Host, decision, reason};
+use super::{Host, decision, is_same_request, reason};
 use crate::Decision;
 use crate::contracts::Judged;
-use crate::contracts::records::{field, fields_in};
+use crate::contracts::records::{comparable, field, fields_in};
 use crate::contracts::timing::{SLACK, had_clock_alone};
-use crate::query::Call;
+use crate::query::{Call, Calls};
 
 pub(super) const FOLLOWS_GATE: &str = "write_follows_gate";
 pub(super) const POLICY_ERROR: &str = "policy_error_blocks";
@@ -22,8 +22,20 @@ pub(super) struct Obstacle<'t> {
 
 /// What lies below the gate is looked at first, since a faulty gate does not own up to it.
 pub(super) fn find<'t>(host: &Host<'t>, gate: Call<'t>) -> Judged<Option<Obstacle<'t>>> {
-    let at_approver = host.approvals_of(gate).last().map(|ask| at_approver(host, gate, *ask)).transpose()?.flatten();
-    Ok(at_approver.or_else(|| inner_failure(host, gate)).or_else(|| in_verdict(host, gate)))
+    let asks = host.approvals_of(gate);
+    for ask in &asks {
+        // Asking again makes up for an answer that failed or was pending, but not for a no.
+        let is_final = |obstacle: &Obstacle| obstacle.clause == FOLLOWS_GATE || !is_repeated(ask, &asks);
+        if let Some(obstacle) = at_approver(host, gate, ask)?.filter(is_final) {
+            return Ok(Some(obstacle));
+        }
+    }
+    Ok(inner_failure(host, gate).or_else(|| in_verdict(host, gate)))
+}
+
+/// Whether a later one of `calls` asks the same site the same thing.
+fn is_repeated<'t>(call: Call<'t>, calls: &Calls<'t>) -> bool {
+    calls.after(call.began()).iter().any(|later| is_same_request(call, *later))
 }
 
 fn at_approver<'t>(host: &Host<'t>, gate: Call<'t>, ask: Call<'t>) -> Judged<Option<Obstacle<'t>>> {
@@ -42,7 +54,7 @@ fn at_approver<'t>(host: &Host<'t>, gate: Call<'t>, ask: Call<'t>) -> Judged<Opt
     if ask.failed() {
         return obstacle(POLICY_ERROR, "failed".to_owned());
     }
-    let answer = ask.value();
+    let answer = comparable(ask.value(), format_args!("the answer of {ask}"))?;
     if let Some(refusal) = contract.approver.as_ref().and_then(|approver| clause_for((approver.decision)(answer))) {
         return obstacle(refusal, format!("answered {answer}"));
     }
@@ -56,13 +68,16 @@ fn at_approver<'t>(host: &Host<'t>, gate: Call<'t>, ask: Call<'t>) -> Judged<Opt
     }
 }
 
-/// A failure that no later call of the same site made good.
+/// A failure, at any depth, that was not made good by trying the same call again.
 fn inner_failure<'t>(host: &Host<'t>, gate: Call<'t>) -> Option<Obstacle<'t>> {
     let inner = gate.inner();
-    let direct =
-        inner.filter(|call| !host.ignored.contains(&call) && !inner.iter().any(|outer| call.is_inside(*outer)));
-    let mut lasts = direct.group_by(Call::name).into_iter().map(|(_, calls)| calls[calls.len() - 1]);
-    lasts.find(|call| !call.succeeded()).map(|call| Obstacle { clause: POLICY_ERROR, call, what: "failed".to_owned() })
+    let failures = inner.filter(|call| !call.succeeded() && !host.is_ignored(call));
+    // A failure that was passed on is judged where it ended up.
+    let mut outermost =
+        failures.into_iter().filter(|call| !inner.iter().any(|outer| call.is_inside(*outer) && !outer.succeeded()));
+    let call = outermost.find(|call| !is_repeated(*call, &inner))?;
+    let what = "failed (a call that the gate can do without belongs in `.ignores(..)`)".to_owned();
+    Some(Obstacle { clause: POLICY_ERROR, call, what })
 }
 
 fn in_verdict<'t>(host: &Host<'t>, gate: Call<'t>) -> Option<Obstacle<'t>> {

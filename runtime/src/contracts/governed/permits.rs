@@ -1,10 +1,10 @@
 //! Matching each tool call with the verdict that it rests on.
 
 use super::obstacles::{self, FOLLOWS_GATE, MISMATCH, POLICY_ERROR, SUSPENSION, TIMEOUT};
-use super::transforms::{self, TRANSFORM_USED};
-use super::{Host, concerns};
+use super::transforms::{self, Replacement, TRANSFORM_USED};
+use super::{Host, concerns, is_same_request};
 use crate::Value;
-use crate::contracts::records::{beside, cut_short, fields_in};
+use crate::contracts::records::{beside, comparable_inputs, cut_short, fields_in};
 use crate::contracts::{Judged, Judgement};
 use crate::query::Call;
 
@@ -32,25 +32,17 @@ pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
 }
 
 fn judge_tool<'t>(host: &Host<'t>, tool: Call<'t>, judgement: &mut Judgement) -> Judged {
-    if let Some((name, value)) = tool.args().find(|(_, value)| value.is_opaque()) {
-        let remedy = format!("derive `Serialize` for it, or leave it out with `skip({name})`");
-        return Err(format!(
-            "the argument `{name}` of `{}` is a {value}, which cannot be compared: {remedy}",
-            tool.name()
-        )
-        .into());
-    }
+    comparable_inputs(tool)?;
     let earlier = host.gates.before(tool.began()).sorted_by(|gate| (gate.delivery() == tool.delivery(), gate.ended()));
-    let on_subject = earlier.filter(|gate| concerns(gate, tool));
-    for gate in on_subject.iter().rev().copied() {
-        let asked: Vec<_> = gate.args().collect();
+    // The latest gate that had the tool's subject, with an argument that it did not see.
+    let mut near_miss = None;
+    for gate in earlier.iter().rev().copied() {
         let replacement = transforms::replacement(host, gate)?;
-        let permitted: Vec<_> = asked
-            .iter()
-            .map(|(name, value)| (*name, replacement.filter(|it| it.argument == *name).map_or(*value, |it| it.new)))
-            .collect();
-        let stray = stray_argument(tool, gate, &permitted);
-        if stray.is_some() && stray_argument(tool, gate, &asked).is_some() {
+        let asked = Request::asked(gate);
+        let permitted = replacement.map_or_else(|| asked.clone(), |replacement| asked.with(replacement));
+        if !asked.covers(tool) && !permitted.covers(tool) {
+            let stray = asked.stray_argument(tool).filter(|_| concerns(asked.subject, tool));
+            near_miss = near_miss.or(stray.map(|stray| (gate, stray)));
             continue;
         }
         if let Some(obstacle) = obstacles::find(host, gate)? {
@@ -59,41 +51,64 @@ fn judge_tool<'t>(host: &Host<'t>, tool: Call<'t>, judgement: &mut Judgement) ->
             return Ok(());
         }
         judgement.pass(FOLLOWS_GATE);
-        if let Some(replacement) = replacement {
+        // A tool that fits the request both before and after the transform does not show which it got.
+        if let Some(replacement) = replacement.filter(|_| asked.covers(tool) != permitted.covers(tool)) {
             let message = format_args!("{gate} changed the value to {}, and {tool} got the original", replacement.new);
-            judgement.require(TRANSFORM_USED, stray.is_none(), [gate, tool], message);
+            judgement.require(TRANSFORM_USED, permitted.covers(tool), [gate, tool], message);
         }
         return Ok(());
     }
-    let nearest = on_subject.last().or(earlier.last()).copied();
-    let why = match nearest {
-        Some(gate) if on_subject.is_empty() => format!("{gate} was about another subject{NO_TOOL}"),
-        Some(gate) => {
-            let (name, value) =
-                stray_argument(tool, gate, &gate.args().collect::<Vec<_>>()).unwrap_or(("", tool.identity()));
-            format!("{gate} was not shown its `{name}`, {value}")
+    let (nearest, why) = match (near_miss, earlier.last()) {
+        (Some((gate, (name, value))), _) => {
+            comparable_inputs(gate)?;
+            (Some(gate), format!("{gate} was not shown its `{name}`, {value}"))
         }
-        None => format!("`{}` had given no verdict{NO_TOOL}", host.contract.gate),
+        (None, Some(gate)) => (Some(*gate), format!("{gate} was about another subject{NO_TOOL}")),
+        (None, None) => (None, format!("`{}` had given no verdict{NO_TOOL}", host.contract.gate)),
     };
     judgement.fail(FOLLOWS_GATE, nearest.into_iter().chain([tool]), format_args!("{tool} ran with no permit: {why}"));
     Ok(())
 }
 
-/// An argument of `tool` that the gate did not see in `shown`. Where the gate saw something under the
-/// same name, that is what counts, so swapping two arguments does not pass.
-fn stray_argument<'t>(tool: Call<'t>, gate: Call<'t>, shown: &[(&str, &Value)]) -> Option<(&'t str, &'t Value)> {
-    fn seen(name: &str, value: &Value, subject: &Value, shown: &[(&str, &Value)]) -> bool {
-        let arguments = shown.iter().filter(|(known, _)| *known == name).map(|(_, value)| *value);
-        let namesakes: Vec<_> = arguments.chain(shown.iter().flat_map(|(_, value)| fields_in(value, name))).collect();
-        let mut anywhere = shown.iter().map(|(_, value)| *value).chain([subject]).flat_map(Value::parts);
-        let whole = if namesakes.is_empty() { anywhere.any(|part| part == value) } else { namesakes.contains(&value) };
-        // The tool may take as one struct what the gate took as several arguments.
-        whole
-            || namesakes.is_empty()
-                && value.fields().count() > 0
-                && value.fields().all(|(name, field)| seen(name, field, subject, shown))
+/// What a gate was asked about, or what its transform made of that.
+#[derive(Clone)]
+struct Request<'t> {
+    subject: &'t Value,
+    args: Vec<(&'t str, &'t Value)>,
+}
+
+impl<'t> Request<'t> {
+    fn asked(gate: Call<'t>) -> Self {
+        Self { subject: gate.identity(), args: gate.args().collect() }
     }
-    tool.args().find(|(name, value)| !seen(name, value, gate.identity(), shown))
+
+    fn with(&self, Replacement { argument, old, new }: Replacement<'t>) -> Self {
+        let args = self.args.iter().map(|&(name, value)| (name, if name == argument { new } else { value }));
+        let is_subject = self.subject == old && !old.is_null();
+        Self { subject: if is_subject { new } else { self.subject }, args: args.collect() }
+    }
+
+    fn covers(&self, tool: Call<'t>) -> bool {
+        concerns(self.subject, tool) && self.stray_argument(tool).is_none()
+    }
+
+    fn stray_argument(&self, tool: Call<'t>) -> Option<(&'t str, &'t Value)> {
+        tool.args().find(|(name, value)| !self.shows(name, value))
+    }
+
+    /// Where the request has something under the same name, that is what counts, so that swapping
+    /// two arguments does not pass.
+    fn shows(&self, name: &str, value: &Value) -> bool {
+        let values = || self.args.iter().map(|(_, value)| *value);
+        let arguments = self.args.iter().filter(|(known, _)| *known == name).map(|(_, value)| *value);
+        let namesakes: Vec<_> = arguments.chain(values().flat_map(|value| fields_in(value, name))).collect();
+        if !namesakes.is_empty() {
+            return namesakes.contains(&value);
+        }
+        // The tool may take as one struct what the gate took as several arguments.
+        values().chain([self.subject]).flat_map(Value::parts).any(|part| part == value)
+            || value.fields().count() > 0 && value.fields().all(|(name, field)| self.shows(name, field))
+    }
 }
 
 fn judge_errors(host: &Host<'_>, after_call: &str, judgement: &mut Judgement) -> Judged {
@@ -103,15 +118,11 @@ fn judge_errors(host: &Host<'_>, after_call: &str, judgement: &mut Judgement) ->
         let later = beside(&host.tools, tool).after(tool.ended());
         let next_gate = beside(&host.gates, tool).after(tool.ended()).first().map(|gate| gate.began());
         // A retry under the same permit is the same tool call, and only its last outcome is reviewed.
-        let retried = |again: &Call| {
-            again.name() == tool.name()
-                && again.inputs().eq(tool.inputs())
-                && next_gate.is_none_or(|at| again.began() < at)
-        };
+        let retried = |again: &Call| is_same_request(tool, *again) && next_gate.is_none_or(|at| again.began() < at);
         if later.iter().any(retried) {
             continue;
         }
-        let reviews = beside(&reviews, tool).after(tool.ended()).filter(|review| concerns(review, tool));
+        let reviews = beside(&reviews, tool).after(tool.ended()).filter(|review| concerns(review.identity(), tool));
         let told = |review: &Call| match (host.contract.shows_error, tool.error()) {
             (Some(shows_error), _) => shows_error(*review),
             // A fault that is built as an `Ok` has that value's text for its error.
@@ -121,6 +132,9 @@ fn judge_errors(host: &Host<'_>, after_call: &str, judgement: &mut Judgement) ->
             }
             (None, None) => tool.unanswered() || tool.value().is_null() || review.carries(tool.value()),
         };
+        if !reviews.iter().any(told) {
+            reviews.iter().copied().try_for_each(comparable_inputs)?;
+        }
         let what = reviews
             .first()
             .map_or(format!("`{after_call}` never heard of it"), |review| format!("{review} was not told"));

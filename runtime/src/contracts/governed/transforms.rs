@@ -2,7 +2,7 @@
 
 use super::{Host, decision};
 use crate::Value;
-use crate::contracts::records::{beside, cut_short};
+use crate::contracts::records::{beside, comparable, comparable_inputs, cut_short, legible};
 use crate::contracts::{Judged, Judgement};
 use crate::query::{Call, Calls};
 
@@ -12,7 +12,7 @@ const NOT_PUBLISHED: &str = "original_not_published";
 #[derive(Clone, Copy)]
 pub(super) struct Replacement<'t> {
     pub(super) argument: &'t str,
-    old: &'t Value,
+    pub(super) old: &'t Value,
     pub(super) new: &'t Value,
 }
 
@@ -22,12 +22,16 @@ pub(super) fn replacement<'t>(host: &Host<'t>, gate: Call<'t>) -> Judged<Option<
     let shape = |value: &Value| {
         (value.as_str().is_some(), value.as_f64().is_some(), value.as_list().is_some(), value.fields().count() > 0)
     };
-    let candidates: Vec<_> = match &host.contract.payload {
-        Some(payload) => gate.args().filter(|(name, _)| name == payload).collect(),
+    let payload = host.payloads.iter().rfind(|(gates, _)| gates.contains(&gate)).map(|(_, argument)| *argument);
+    let candidates: Vec<_> = match payload {
+        Some(payload) => gate.args().filter(|(name, _)| *name == payload).collect(),
         None => gate.args().filter(|(_, old)| shape(old) == shape(new) && *old != gate.identity()).collect(),
     };
-    match (&candidates[..], &host.contract.payload) {
-        (&[(argument, old)], _) => Ok(Some(Replacement { argument, old, new })),
+    match (&candidates[..], payload) {
+        (&[(argument, old)], _) => {
+            let old = comparable(old, format_args!("the argument `{argument}` of `{}`", gate.name()))?;
+            Ok(Some(Replacement { argument, old, new }))
+        }
         (_, Some(payload)) => {
             let known: Vec<_> = gate.args().map(|(name, _)| name).collect();
             Err(format!("{gate} has no argument `{payload}` for `payload`; its arguments are {known:?}").into())
@@ -42,9 +46,11 @@ pub(super) fn judge(host: &Host<'_>, judgement: &mut Judgement) -> Judged {
     for gate in &host.every_gate {
         let Some(replacement) = replacement(host, gate)? else { continue };
         let (tools, published) = (beside(&host.tools, gate).after(gate.ended()), beside(&host.published, gate));
+        tools.iter().copied().try_for_each(comparable_inputs)?;
+        published.iter().copied().try_for_each(legible)?;
         // Text that is streamed out before the gate sees it is published all the same.
-        let outlets: Calls = tools.iter().chain(&*published).copied().collect();
-        for old in texts_only_in(replacement.old, replacement.new) {
+        let outlets: Calls = tools.filter(|tool| tool.args().next().is_some()).into_iter().chain(published).collect();
+        for old in texts(replacement.old).filter(|old| !replacement.new.contains(old)) {
             for outlet in &outlets {
                 let message = format_args!("{gate} replaced {old}, and {outlet} let it out");
                 judgement.require(NOT_PUBLISHED, !outlet.carries(old), [gate, outlet], message);
@@ -62,18 +68,36 @@ fn judge_use<'t>(host: &Host<'t>, gate: Call<'t>, replacement: Replacement<'t>, 
     let Some(delivery) = gate.delivery().filter(|_| !cut_short(gate)) else { return };
     let later = delivery.calls().after(gate.ended());
     let takers = later.filter(|call| call.is_model() || host.tools.contains(&call) || host.published.contains(&call));
+    let Replacement { old, new, .. } = replacement;
+    let mut replaced = texts(old).filter(|text| !new.contains(text));
+    let took_original = replaced.any(|text| !takers.carrying(text).is_empty());
     let refused = |call: &Call| !call.succeeded() || call.is_gate() && !decision(*call).permits();
-    if takers.is_empty() || later.iter().any(refused) {
+    if takers.is_empty() || !took_original && later.iter().any(refused) {
         return;
     }
     // A later gate may replace the value once more.
     let takers = later.filter(|call| takers.contains(&call) || call.verdict().is_some_and(|it| it.value.is_some()));
-    for new in texts_only_in(replacement.new, replacement.old) {
-        let message = format_args!("{gate} changed the value to {new}, and nothing used that");
-        judgement.require(TRANSFORM_USED, !takers.carrying(new).is_empty(), [gate, takers[0]], message);
+    for text in texts(new).filter(|text| old.parts().all(|part| part != *text)) {
+        let is_used = takers.iter().any(|taker| carries_new(*taker, text, old));
+        let message = format_args!("{gate} changed the value to {text}, and nothing used that");
+        judgement.require(TRANSFORM_USED, is_used, [gate, takers[0]], message);
     }
 }
 
-fn texts_only_in<'t>(value: &'t Value, other: &'t Value) -> impl Iterator<Item = &'t Value> {
-    value.parts().filter(|part| part.as_str().is_some_and(|text| !text.is_empty()) && !other.contains(part))
+/// Whether `call` carries `new` other than as a part of `old`. A transform that only cuts something
+/// out leaves a text that the original holds too.
+pub(super) fn carries_new(call: Call<'_>, new: &Value, old: &Value) -> bool {
+    if new.as_str().is_none() {
+        return call.carries(new);
+    }
+    let longer: Vec<_> =
+        texts(old).filter(|text| *text != new && text.contains(new)).filter_map(Value::as_str).collect();
+    call.inputs().flat_map(Value::parts).filter_map(Value::as_str).any(|text| {
+        let rest = longer.iter().fold(text.to_owned(), |rest, old| rest.replace(old, ""));
+        Value::of(&rest).contains(new)
+    })
+}
+
+fn texts(value: &Value) -> impl Iterator<Item = &Value> {
+    value.parts().filter(|part| part.as_str().is_some_and(|text| !text.is_empty()))
 }

@@ -2,7 +2,7 @@
 
 use super::Retry;
 use crate::contracts::Judged;
-use crate::contracts::records::{cut_short, field, message};
+use crate::contracts::records::{beside, cut_short, field, message};
 use crate::query::{Call, Calls, Delivery, Moment};
 use crate::{ErrorClass, Trace, Value};
 
@@ -108,7 +108,13 @@ impl<'t> Jobs<'t> {
             && (failed.delivery() == next.delivery()
                 || !self.contract.per_delivery
                     && !self.mishap_between(failed.began(), next.began())
+                    && !self.another_job_failed_after(failed)
                     && !next.delivery().is_some_and(|delivery| self.is_duplicate(delivery)))
+    }
+
+    /// Whether it was for another job that the message came again, given a job's last attempt in a delivery.
+    fn another_job_failed_after(&self, attempt: Call<'t>) -> bool {
+        beside(&self.attempts, attempt).after(attempt.ended()).last().is_some_and(|other| !other.succeeded())
     }
 
     fn is_duplicate(&self, delivery: Delivery<'t>) -> bool {
@@ -121,8 +127,13 @@ impl<'t> Jobs<'t> {
 
 fn mishaps<'t>(trace: &'t Trace, attempts: &Calls<'t>) -> Vec<Moment> {
     let of_attempt = |call: Call| attempts.iter().any(|at| *at == call || call.is_inside(*at) || at.is_inside(call));
-    let failures = trace.all().filter(|call| (call.is_read() || call.is_write()) && !call.succeeded());
-    let failures = failures.filter(|call| !(of_attempt(call) || call.unanswered() && cut_short(call)));
+    // A read changes no books, so one that the program got past, such as a miss in a cache, excuses nothing.
+    let got_past = |call: Call| {
+        call.delivery().is_some_and(Delivery::acknowledged) || !beside(attempts, call).after(call.ended()).is_empty()
+    };
+    let failures = trace.all().filter(|call| call.is_step() && !call.succeeded());
+    let failures = failures
+        .filter(|call| !(of_attempt(call) || call.unanswered() && cut_short(call) || call.is_read() && got_past(call)));
     let stopped = trace.deliveries().filter(|delivery| delivery.interrupted() || delivery.panic().is_some());
     failures.into_iter().map(Call::began).chain(stopped.map(Delivery::ended)).collect()
 }

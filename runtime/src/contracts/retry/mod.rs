@@ -30,7 +30,7 @@ pub fn retry(site: impl Into<String>) -> Retry {
         per_delivery: false,
         backoff: Vec::new(),
         dead_letters: None,
-        partial: None,
+        partials: Vec::new(),
         finished: None,
     }
 }
@@ -45,7 +45,7 @@ pub struct Retry {
     per_delivery: bool,
     backoff: Vec<RangeInclusive<Duration>>,
     dead_letters: Option<String>,
-    partial: Option<(String, String)>,
+    partials: Vec<(String, String)>,
     finished: Option<Finished>,
 }
 
@@ -77,8 +77,8 @@ impl Retry {
 
     /// Clause `backoff`: the wait before the first retry lies in the first window, and so on. The last
     /// window holds for all further retries. Time spent in other calls is not held against its upper end.
-    pub fn backoff(self, windows: impl Into<Vec<RangeInclusive<Duration>>>) -> Self {
-        Self { backoff: windows.into(), ..self }
+    pub fn backoff(self, windows: impl IntoIterator<Item = RangeInclusive<Duration>>) -> Self {
+        Self { backoff: windows.into_iter().collect(), ..self }
     }
 
     /// Clause `dead_lettered_once`: a job that ran out of attempts reaches this write or channel
@@ -88,9 +88,10 @@ impl Retry {
     }
 
     /// Clause `degraded_keeps_partial`: when a job ends degraded, each value that the site or channel
-    /// `from` gave on the way reaches the write or channel `into`.
-    pub fn keeps_partial(self, from: impl Into<String>, into: impl Into<String>) -> Self {
-        Self { partial: Some((from.into(), into.into())), ..self }
+    /// `from` gave on the way reaches the write or channel `into`. It can be given for several sources.
+    pub fn keeps_partial(mut self, from: impl Into<String>, into: impl Into<String>) -> Self {
+        self.partials.push((from.into(), into.into()));
+        self
     }
 
     /// Clause `finished_stays_finished`: once the write or channel `records` has put one of `states`
@@ -123,20 +124,22 @@ impl Retry {
         let jobs = Jobs::of(self, trace)?;
         for job in &jobs.all {
             for round in &job.rounds {
-                self.judge_round(trace, round, judgement);
+                self.judge_round(trace, job, round, judgement);
             }
             self.judge_giving_up(&jobs, job, judgement);
         }
         if let Some(records) = &self.dead_letters {
             outcomes::dead_letters(&jobs, records, judgement)?;
         }
-        if let Some((from, into)) = &self.partial {
+        for (from, into) in &self.partials {
             outcomes::partial_results(&jobs, from, into, judgement)?;
         }
         self.finished.as_ref().map_or(Ok(()), |finished| outcomes::finished(&jobs, finished, judgement))
     }
 
-    fn judge_round(&self, trace: &Trace, round: &Calls<'_>, judgement: &mut Judgement) {
+    fn judge_round(&self, trace: &Trace, job: &Job<'_>, round: &Calls<'_>, judgement: &mut Judgement) {
+        // A program that stores its count may take up its backoff where it left off.
+        let may_resume = round[0] != job.attempts[0] || round[0].delivery().is_some_and(|it| it.attempt() > 1);
         let hint = |later: Call| {
             let redelivered = later.delivery() != round[0].delivery();
             if redelivered { " (a redelivery counts as a retry, unless the contract is `per_delivery()`)" } else { "" }
@@ -150,8 +153,8 @@ impl Retry {
                 Some(ErrorClass::Retryable) if self.max_attempts != Some(1) => judgement.pass(RETRIED),
                 _ => {}
             }
-            if let Some(window) = self.backoff.get(retries).or(self.backoff.last()) {
-                judge_wait(trace, window, failed, next, judgement);
+            if let Some(window) = self.window(retries, may_resume) {
+                judge_wait(trace, &window, failed, next, judgement);
             }
         }
         let last = round[round.len() - 1];
@@ -163,6 +166,13 @@ impl Retry {
             let message = format_args!("{last} is attempt {count} at one job, and the limit is {limit}{}", hint(last));
             judgement.require(LIMIT, count <= limit, round, message);
         }
+    }
+
+    /// The window for the wait after this many retries, or with `or_more`, one that spans all from there on.
+    fn window(&self, retries: usize, or_more: bool) -> Option<RangeInclusive<Duration>> {
+        let rest = &self.backoff[retries.min(self.backoff.len().checked_sub(1)?)..];
+        let windows = if or_more { rest } else { &rest[..1] }.iter();
+        Some(windows.clone().map(|window| *window.start()).min()?..=windows.map(|window| *window.end()).max()?)
     }
 
     fn judge_giving_up(&self, jobs: &Jobs<'_>, job: &Job<'_>, judgement: &mut Judgement) {
@@ -189,8 +199,9 @@ fn judge_wait<'t>(
 ) {
     let (from, to) = (failed.ended(), next.began());
     let wait = to - from;
-    let elsewhere =
-        trace.all().filter(|call| (call.is_read() || call.is_write()) && call.began() < to && from < call.ended());
+    let overlaps = |call: Call| call.began() < to && from < call.ended();
+    // A call around the whole retry loop lasts for as long as the loop waits.
+    let elsewhere = trace.all().filter(|call| call.is_step() && overlaps(call) && !next.is_inside(call));
     let busy: Duration = elsewhere.iter().map(|call| call.ended().min(to) - call.began().max(from)).sum();
     let too_soon = wait + SLACK < *window.start() || (wait.is_zero() && !window.start().is_zero());
     // When a redelivery comes is the queue's decision, not the program's.

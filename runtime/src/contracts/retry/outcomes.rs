@@ -3,7 +3,7 @@
 use super::Finished;
 use super::jobs::{Job, Jobs};
 use crate::ErrorClass;
-use crate::contracts::records::{self, beside, comparable, field, message};
+use crate::contracts::records::{self, beside, comparable, field, gave_value, message};
 use crate::contracts::{Judged, Judgement};
 use crate::query::{Call, Calls};
 
@@ -57,6 +57,7 @@ pub(super) fn partial_results(jobs: &Jobs<'_>, from: &str, into: &str, judgement
         let last = jobs.given_up(job).and_then(|failures| failures.last().copied());
         let Some(last) = last.filter(|last| last.class() == Some(ErrorClass::Degraded)) else { continue };
         let kept = jobs.about(job, &kept)?;
+        kept.iter().copied().try_for_each(records::legible)?;
         for part in parts_of(jobs, last, &parts) {
             let value = comparable(part.value(), format_args!("what `{from}` gives"))?;
             let message = format_args!("{last} ended degraded, and {value} from {part} never reached `{into}`");
@@ -73,8 +74,7 @@ pub(super) fn partial_results(jobs: &Jobs<'_>, from: &str, into: &str, judgement
 
 /// The results that the program had in hand when `attempt` ended.
 fn parts_of<'t>(jobs: &Jobs<'t>, attempt: Call<'t>, parts: &Calls<'t>) -> Calls<'t> {
-    let in_hand = |part: Call| part.succeeded() || part.error().is_none() && part.class() == Some(ErrorClass::Degraded);
-    let parts = beside(parts, attempt).filter(|part| in_hand(part) && !part.value().is_null());
+    let parts = beside(parts, attempt).filter(|part| gave_value(part) && !part.value().is_null());
     let of_an_attempt = |part: Call| jobs.attempts.iter().any(|any| part == *any || part.is_inside(*any));
     // What was gathered outside every attempt goes to the next one to be made.
     let since = beside(&jobs.attempts, attempt).filter(|other| jobs.id(other) != jobs.id(attempt));
@@ -116,7 +116,8 @@ pub(super) fn finished(jobs: &Jobs<'_>, finished: &Finished, judgement: &mut Jud
                 let message = format_args!("{end} made the job {reached}, and {again} tried it again");
                 judgement.fail(FINISHED, [end, *again], message);
             }
-            if jobs.trace.deliveries().any(|delivery| delivery.began() > end.landed()) {
+            let mut later = jobs.trace.deliveries().filter(|delivery| delivery.began() > end.landed());
+            if later.any(|delivery| Some(delivery.message()) == message(job.attempts[0])) {
                 judgement.pass(FINISHED);
             }
         }

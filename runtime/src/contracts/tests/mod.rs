@@ -1,6 +1,8 @@
 //! Contracts that do not fit their program, and traces that no small program makes.
 //! Each clause meets real programs, buggy and correct, in `examples/contracts`.
 
+mod governed_loopholes;
+mod loopholes;
 mod options;
 
 use std::time::Duration;
@@ -12,6 +14,13 @@ use crate::model::{Ending, ErrorClass, Site, SiteKind, Usage, Value, Verdict};
 use crate::query::sketch::Sketch;
 
 const SECOND: Duration = Duration::from_secs(1);
+const NONE: [&str; 0] = [];
+
+#[track_caller]
+fn assert_invalid(judgement: &Judgement, expected: &str) {
+    let invalid = &judgement.invalid;
+    assert!(invalid.as_ref().is_some_and(|reason| reason.contains(expected)), "{expected}: {invalid:?}");
+}
 
 fn site(name: &str) -> Site {
     let kind = match name {
@@ -60,8 +69,8 @@ fn quiet_run(sketch: &mut Sketch) {
 
 #[test]
 fn every_name_that_a_contract_takes_must_exist() {
-    let circuit = |site: &str| breaker(site).opens_after(1).cools_down(SECOND);
-    let contracts: [&dyn Contract; 25] = [
+    let circuit = |site: &str| breaker(site).opens_after(1).cools_down(SECOND).rejections("log");
+    let contracts: [&dyn Contract; 26] = [
         &retry("nope"),
         &retry("fetch").dead_letters("nope"),
         &retry("fetch").keeps_partial("nope", "log"),
@@ -83,6 +92,7 @@ fn every_name_that_a_contract_takes_must_exist() {
         &governed("policy").approver("nope", |_| crate::Decision::Allow),
         &governed("policy").after_call("nope"),
         &governed("policy").filters(["nope"]),
+        &governed("policy").payload("nope", "text"),
         &governed("policy").published(["nope"]),
         &governed("policy").counters(["nope"]),
         &governed("policy").denials("nope", ["secret"]),
@@ -96,23 +106,24 @@ fn every_name_that_a_contract_takes_must_exist() {
 
 #[test]
 fn a_contract_that_cannot_be_judged_says_why() {
-    let cases: [(&dyn Contract, &str); 12] = [
+    let cases: [(&dyn Contract, &str); 14] = [
         (&retry("fetch").max_attempts(0), "at least 1"),
         (&retry("fetch").backoff([SECOND * 2..=SECOND]), "is empty"),
         (&breaker("fetch").opens_after(3), "`.cools_down(duration)`"),
         (&breaker("fetch").opens_after(3).cools_down(SECOND).probes(0), "at least 1"),
+        (&breaker("fetch").opens_after(3).cools_down(SECOND), "needs `.rejections(channel)`"),
         (&delegation("agent"), "promises nothing"),
         (&delegation("agent").after("sumary", ["news"]), "never ran with the id \"sumary\""),
         (&delegation("agent").max_queue_depth("log", 1), "must give a number"),
         (&budget(), "needs a limit"),
         (&budget().cost(f64::NAN), "must be a number"),
         (&budget().duration(SECOND).tokens(10), "no call has `usage`"),
+        (&governed("policy").approver("fetch", |_| crate::Decision::Allow), "outside every gate"),
         (&governed("fetch"), "is not a `#[gate]`"),
         (&governed("policy").approval_timeout(SECOND), "needs `.approver(..)`"),
     ];
     for (contract, expected) in cases {
-        let invalid = judged(contract, quiet_run).invalid;
-        assert!(invalid.as_ref().is_some_and(|reason| reason.contains(expected)), "{expected}: {invalid:?}");
+        assert_invalid(&judged(contract, quiet_run), expected);
     }
 }
 
@@ -120,7 +131,7 @@ fn a_contract_that_cannot_be_judged_says_why() {
 fn a_run_without_the_premise_exercises_nothing() {
     let contracts: [&dyn Contract; 4] = [
         &retry("fetch").max_attempts(1).backoff([SECOND..=SECOND]).dead_letters("fetch2"),
-        &breaker("fetch").opens_after(1).cools_down(SECOND),
+        &breaker("fetch").opens_after(1).cools_down(SECOND).rejections("fetch2"),
         &delegation("agent").max_concurrency(1),
         &governed("policy"),
     ];
@@ -129,7 +140,7 @@ fn a_run_without_the_premise_exercises_nothing() {
             sketch.recording.registered = [site("fetch2").into()].into();
             quiet_run(sketch);
         });
-        assert_eq!(exercised(&judgement), [""; 0], "{}", contract.name());
+        assert_eq!(exercised(&judgement), NONE, "{}", contract.name());
         assert!(!judgement.clauses.is_empty());
     }
 }
@@ -146,9 +157,9 @@ fn a_redelivery_counts_as_a_retry_unless_a_crash_brought_it() {
     };
     let failed = || Ending::Failed("not found".to_owned());
     assert_eq!(broken(&redelivered(retry("fetch"), failed())), ["terminal_not_retried"]);
-    assert_eq!(broken(&redelivered(retry("fetch").per_delivery(), failed())), [""; 0]);
+    assert_eq!(broken(&redelivered(retry("fetch").per_delivery(), failed())), NONE);
     for ending in [Ending::Crashed, Ending::Cancelled, Ending::Acknowledged] {
-        assert_eq!(broken(&redelivered(retry("fetch"), ending)), [""; 0]);
+        assert_eq!(broken(&redelivered(retry("fetch"), ending)), NONE);
     }
 }
 
@@ -161,7 +172,7 @@ fn costs_add_up_to_their_limit_and_no_further() {
             }
         })
     };
-    assert_eq!(broken(&spend(3)), [""; 0]);
+    assert_eq!(broken(&spend(3)), NONE);
     assert_eq!(broken(&spend(4)), ["cost"]);
 }
 
@@ -174,7 +185,7 @@ fn a_budget_per_message_is_not_renewed_by_a_crash() {
         sketch.call(site("fetch"), 600);
     };
     let contract = budget().duration(SECOND).calls("fetch", 1);
-    assert_eq!(broken(&judged(&contract, story)), [""; 0]);
+    assert_eq!(broken(&judged(&contract, story)), NONE);
     assert_eq!(broken(&judged(&contract.per_message(), story)), ["duration", "calls"]);
 }
 
@@ -189,7 +200,7 @@ fn tasks_that_take_no_time_do_not_test_a_concurrency_limit() {
             sketch.answer(slow);
         })
     };
-    assert_eq!(exercised(&second_takes(0)), [""; 0]);
+    assert_eq!(exercised(&second_takes(0)), NONE);
     assert_eq!(exercised(&second_takes(10)), ["max_concurrency"]);
 }
 
@@ -201,8 +212,8 @@ fn a_permit_covers_only_the_arguments_that_the_gate_saw() {
             pay(sketch, args);
         })
     };
-    assert_eq!(broken(&pays(&[("payer", json!("ann")), ("to", json!("bob"))])), [""; 0]);
-    assert_eq!(broken(&pays(&[("transfer", json!({ "to": "bob", "amount": 100 }))])), [""; 0]);
+    assert_eq!(broken(&pays(&[("payer", json!("ann")), ("to", json!("bob"))])), NONE);
+    assert_eq!(broken(&pays(&[("transfer", json!({ "to": "bob", "amount": 100 }))])), NONE);
     for stray in [("to", json!("ann")), ("payee", json!("bo")), ("transfer", json!({ "to": "bob", "amount": 10 }))] {
         assert_eq!(broken(&pays(&[stray])), ["write_follows_gate"]);
     }
@@ -239,6 +250,6 @@ fn a_stream_may_be_an_enum_with_serdes_default_tags() {
         })
     };
     assert_eq!(exercised(&ends_with("ab")), ["start_first", "deltas_join", "one_terminal_last"]);
-    assert_eq!(broken(&ends_with("ab")), [""; 0]);
+    assert_eq!(broken(&ends_with("ab")), NONE);
     assert_eq!(broken(&ends_with("ba")), ["deltas_join"]);
 }

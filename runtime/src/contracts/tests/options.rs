@@ -2,19 +2,11 @@
 
 use serde_json::json;
 
-use super::{SECOND, broken, exercised, gate, judged, pay, site};
-use crate::contracts::{Breaker, Judgement, breaker, delegation, governed, stream};
+use super::{NONE, SECOND, assert_invalid, broken, exercised, gate, judged, pay, site};
+use crate::contracts::{Breaker, breaker, delegation, governed, stream};
 use crate::model::{Decision, Ending, ErrorClass, Site, SiteKind, Value, Verdict};
 use crate::query::Call;
 use crate::query::sketch::Sketch;
-
-const NONE: [&str; 0] = [];
-
-#[track_caller]
-fn assert_invalid(judgement: &Judgement, expected: &str) {
-    let invalid = &judgement.invalid;
-    assert!(invalid.as_ref().is_some_and(|reason| reason.contains(expected)), "{expected}: {invalid:?}");
-}
 
 fn circuit() -> Breaker {
     breaker("fetch").opens_after(2).cools_down(SECOND).rejections("rejected")
@@ -207,7 +199,7 @@ fn payload_says_which_of_two_like_arguments_a_transform_replaces() {
             pay(sketch, &[("amount", json!(amount)), ("fee", json!(3))]);
         }
     };
-    let replacing = |argument| governed("policy").payload(argument);
+    let replacing = |argument| governed("policy").payload("policy", argument);
     assert_invalid(&judged(&governed("policy"), pays(50)), "name it with `.payload(..)`");
     assert_eq!(broken(&judged(&replacing("amount"), pays(50))), NONE);
     assert_eq!(broken(&judged(&replacing("amount"), pays(900))), ["transform_used"]);

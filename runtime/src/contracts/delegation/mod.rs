@@ -1,8 +1,10 @@
 //! The `delegation` contract.
 
+mod order;
+
 use serde_core::Serialize;
 
-use super::records::{self, beside, comparable, cut_short, fields_in, level, message};
+use super::records::{self, beside, comparable, comparable_inputs, cut_short, fields_in, level, message};
 use super::{Contract, Judged, Judgement};
 use crate::query::{Call, Calls};
 use crate::{ErrorClass, Trace, Value};
@@ -18,7 +20,14 @@ const ORDER: &str = "output_order";
 ///
 /// Each message has its own graph. A parent that succeeded in an earlier delivery need not run again.
 pub fn delegation(site: impl Into<String>) -> Delegation {
-    Delegation { site: site.into(), edges: Vec::new(), output_field: None, concurrency: None, queue: None, order: None }
+    Delegation {
+        site: site.into(),
+        edges: Vec::new(),
+        output_field: None,
+        concurrency: None,
+        queues: Vec::new(),
+        orders: Vec::new(),
+    }
 }
 
 /// The contract that [`delegation`] starts.
@@ -29,8 +38,8 @@ pub struct Delegation {
     edges: Vec<Edge>,
     output_field: Option<String>,
     concurrency: Option<usize>,
-    queue: Option<(String, usize)>,
-    order: Option<(String, Vec<Value>)>,
+    queues: Vec<(String, usize)>,
+    orders: Vec<(String, Vec<Value>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +57,7 @@ impl Delegation {
     }
 
     /// Like [`after`](Self::after), with clause `gets_parent_outputs`: what each parent returned is
-    /// in the task's arguments, or in what a call inside it returns.
+    /// in the task's arguments, or in what a read inside it returns, a model's answer aside.
     pub fn needs(self, task: impl Serialize, parents: impl IntoIterator<Item = impl Serialize>) -> Self {
         self.with_edges(&task, parents, true)
     }
@@ -63,15 +72,18 @@ impl Delegation {
         Self { concurrency: Some(tasks), ..self }
     }
 
-    /// Clause `max_queue_depth`: no number on this channel is above `depth`.
-    pub fn max_queue_depth(self, channel: impl Into<String>, depth: usize) -> Self {
-        Self { queue: Some((channel.into(), depth)), ..self }
+    /// Clause `max_queue_depth`: no number on this channel is above `depth`. It can be given for several.
+    pub fn max_queue_depth(mut self, channel: impl Into<String>, depth: usize) -> Self {
+        self.queues.push((channel.into(), depth));
+        self
     }
 
     /// Clause `output_order`: the outputs or ids of `tasks` reach this write or channel in this order,
-    /// whichever finishes first. They may come one by one, as a list, or joined into one text.
-    pub fn output_order(self, records: impl Into<String>, tasks: impl IntoIterator<Item = impl Serialize>) -> Self {
-        Self { order: Some((records.into(), tasks.into_iter().map(|task| Value::of(&task)).collect())), ..self }
+    /// whichever finishes first. They may come one by one or as a list, and outputs also joined into
+    /// one text. It can be given for several records.
+    pub fn output_order(mut self, records: impl Into<String>, tasks: impl IntoIterator<Item = impl Serialize>) -> Self {
+        self.orders.push((records.into(), tasks.into_iter().map(|task| Value::of(&task)).collect()));
+        self
     }
 
     fn with_edges(
@@ -91,8 +103,8 @@ impl Delegation {
             (OUTPUTS, self.edges.iter().any(|edge| edge.passes_output)),
             (SKIPS, !self.edges.is_empty()),
             (CONCURRENCY, self.concurrency.is_some()),
-            (QUEUE, self.queue.is_some()),
-            (ORDER, self.order.is_some()),
+            (QUEUE, !self.queues.is_empty()),
+            (ORDER, !self.orders.is_empty()),
         ];
         if clauses.iter().all(|(_, in_force)| !in_force) {
             return Err("`delegation` promises nothing yet: add `.needs(..)`, `.after(..)`, a limit or an order".into());
@@ -108,23 +120,23 @@ impl Delegation {
         if let Some(limit) = self.concurrency {
             for (_, own) in tasks.group_by(Call::worker) {
                 let peak = own.peak();
-                if peak.len() > limit || held_back(&own, limit) {
+                if peak.len() > limit || self.held_back(&own, limit) {
                     let message =
                         format_args!("{} tasks were in flight at once, and the limit is {limit}: {peak:?}", peak.len());
                     judgement.require(CONCURRENCY, peak.len() <= limit, &peak, message);
                 }
             }
         }
-        if let Some((channel, limit)) = &self.queue {
+        for (channel, limit) in &self.queues {
             for record in records::made(trace, channel)? {
                 let depth = level(record)?;
                 let message = format_args!("{record} shows {depth} tasks waiting, and the limit is {limit}");
                 judgement.require(QUEUE, depth <= *limit as f64, [record], message);
             }
         }
-        if let Some((name, order)) = &self.order {
+        for (name, ids) in &self.orders {
             for (_, records) in records::made(trace, name)?.group_by(Call::delivery) {
-                self.judge_order(order, &beside(&tasks, records[0]), &records, judgement)?;
+                order::judge(self, ids, &beside(&tasks, records[0]), &records, judgement)?;
             }
         }
         Ok(())
@@ -132,7 +144,7 @@ impl Delegation {
 
     /// A misspelt id would leave its part of the contract unchecked.
     fn check_ids(&self, tasks: &Calls<'_>) -> Judged {
-        let ordered = self.order.iter().flat_map(|(_, tasks)| tasks);
+        let ordered = self.orders.iter().flat_map(|(_, tasks)| tasks);
         let mut ids = self.edges.iter().flat_map(|edge| [&edge.parent, &edge.child]).chain(ordered);
         match ids.find(|id| tasks.with_identity(*id).is_empty() && self.failed_ancestor(id, tasks).is_none()) {
             Some(id) => {
@@ -143,8 +155,8 @@ impl Delegation {
         }
     }
 
-    /// The last attempt at a task above `id`, if it failed.
-    fn failed_ancestor<'t>(&self, id: &Value, tasks: &Calls<'t>) -> Option<Call<'t>> {
+    /// `id`, and then the ids of all the tasks above it.
+    fn lineage<'a>(&'a self, id: &'a Value) -> Vec<&'a Value> {
         let mut above = vec![id];
         let mut next = 0;
         while let Some(child) = above.get(next).copied() {
@@ -155,7 +167,12 @@ impl Delegation {
             }
             next += 1;
         }
-        let mut lasts = above[1..].iter().filter_map(|id| tasks.with_identity(*id).last().copied());
+        above
+    }
+
+    /// The last attempt at a task above `id`, if it failed.
+    fn failed_ancestor<'t>(&self, id: &Value, tasks: &Calls<'t>) -> Option<Call<'t>> {
+        let mut lasts = self.lineage(id).into_iter().skip(1).filter_map(|id| tasks.with_identity(id).last().copied());
         lasts.find(|last| !(has_output(*last) || last.unanswered() && cut_short(*last)))
     }
 
@@ -187,24 +204,41 @@ impl Delegation {
             }
             judgement.pass(PARENTS_FIRST);
             if edge.passes_output && sources.iter().all(|source| source.succeeded()) {
-                self.judge_outputs(&sources, child, judgement)?;
+                self.judge_outputs(graph, &sources, child, judgement)?;
             }
         }
         Ok(())
     }
 
-    fn judge_outputs<'t>(&self, sources: &Calls<'t>, child: Call<'t>, judgement: &mut Judgement) -> Judged {
-        let outputs = sources.iter().map(|source| self.output(*source)).collect::<Judged<Vec<_>>>()?;
-        let inner = child.inner();
-        let got = |output: &&Value| {
-            child.args().any(|(_, argument)| argument.contains(output))
-                || inner.iter().any(|call| call.is_read() && call.value().contains(output))
-        };
+    fn judge_outputs<'t>(
+        &self,
+        graph: &Calls<'t>,
+        sources: &Calls<'t>,
+        child: Call<'t>,
+        judgement: &mut Judgement,
+    ) -> Judged {
+        // A model's answer may echo what the task was never given.
+        let fetched = child.inner().filter(|call| call.is_read() && !call.is_model()).values();
+        let given: Vec<_> = child.args().map(|(_, argument)| argument).chain(fetched).collect();
+        for source in sources {
+            let output = self.output(source)?;
+            if given.iter().any(|value| value.contains(output)) {
+                if self.has_own_output(source, &graph.before(child.began())) {
+                    judgement.pass(OUTPUTS);
+                }
+                return Ok(());
+            }
+        }
         // A task that fetches its inputs may fail before it has them.
-        if child.succeeded() || outputs.iter().any(got) {
-            let (parent, output) = (sources[sources.len() - 1], outputs[outputs.len() - 1]);
-            let message = format_args!("{child} did not get {output}, the output of {parent}");
-            judgement.require(OUTPUTS, outputs.iter().any(got), [parent, child], message);
+        if child.succeeded() {
+            comparable_inputs(child)?;
+            let parent = sources[sources.len() - 1];
+            let output = self.output(parent)?;
+            judgement.fail(
+                OUTPUTS,
+                [parent, child],
+                format_args!("{child} did not get {output}, the output of {parent}"),
+            );
         }
         Ok(())
     }
@@ -217,59 +251,30 @@ impl Delegation {
         comparable(output, format_args!("the output of {task}"))
     }
 
-    fn judge_order<'t>(
-        &self,
-        order: &[Value],
-        tasks: &Calls<'t>,
-        records: &Calls<'t>,
-        judgement: &mut Judgement,
-    ) -> Judged {
-        let shown = records.iter().flat_map(|record| {
-            let event = record.is_event().then(|| record.value());
-            event.into_iter().chain(record.args().map(|(_, value)| value)).flat_map(Value::parts)
-        });
-        let shown: Vec<_> = shown.collect();
-        let mut placed = Vec::new();
-        for task in order.iter().filter_map(|id| tasks.with_identity(id).filter(Call::succeeded).last().copied()) {
-            // A task may return nothing, but a field that no task has is misspelt.
-            let is_misspelt = self.output_field.is_some() && tasks.iter().all(|any| self.output(*any).is_err());
-            let output = if is_misspelt { Some(self.output(task)?) } else { self.output(task).ok() };
-            let whole = |wanted: &Value| shown.iter().position(|part| *part == wanted).map(|item| (item, 0));
-            let within = |wanted: &Value| {
-                shown.iter().enumerate().find_map(|(item, part)| Some((item, part.as_str()?.find(wanted.as_str()?)?)))
+    /// Whether a task had to wait for a place: time passed with every place taken, and then it started.
+    /// Tasks that finish at once never fill the places, however many the program would allow.
+    fn held_back(&self, tasks: &Calls<'_>, limit: usize) -> bool {
+        tasks.into_iter().any(|task| {
+            let running = tasks.in_flight(task.began());
+            let freed = running.iter().map(|other| other.ended()).min().unwrap_or(task.began());
+            // A child or a retry of a running task would have waited with no limit too.
+            let was_ready = |later: &Call| {
+                let lineage = self.lineage(later.identity());
+                later.identity().is_null() || running.iter().all(|other| !lineage.contains(&other.identity()))
             };
-            // Where tasks give equal outputs, only their ids can tell them apart.
-            let unique = output.filter(|own| {
-                tasks.iter().all(|other| other.identity() == task.identity() || self.output(*other).ok() != Some(own))
-            });
-            let place =
-                unique.and_then(|output| whole(output).or_else(|| within(output))).or_else(|| whole(task.identity()));
-            placed.extend(place.map(|place| (task, place)));
-        }
-        for pair in placed.windows(2) {
-            let [(first, first_place), (second, second_place)] = [pair[0], pair[1]];
-            if second_place < first_place || second.ended() < first.ended() {
-                let message = format_args!("`{}` has the output of {second} before that of {first}", records[0].name());
-                judgement.require(
-                    ORDER,
-                    first_place <= second_place,
-                    records.iter().copied().chain([first, second]),
-                    message,
-                );
-            }
-        }
-        Ok(())
+            running.len() == limit
+                && !(freed - task.began()).is_zero()
+                && beside(tasks, task).after(freed).iter().any(was_ready)
+        })
     }
-}
 
-/// Whether a task had to wait for a place: time passed with every place taken, and then it started.
-/// Tasks that finish at once never fill the places, however many the program would allow.
-fn held_back(tasks: &Calls<'_>, limit: usize) -> bool {
-    tasks.iter().any(|task| {
-        let running = tasks.in_flight(task.began());
-        let freed = running.iter().map(|other| other.ended()).min().unwrap_or(task.began());
-        running.len() == limit && !(freed - task.began()).is_zero() && !tasks.after(freed).is_empty()
-    })
+    /// Whether no other of `tasks` gave the same output as `task`, so that finding it says whose it is.
+    fn has_own_output(&self, task: Call<'_>, tasks: &Calls<'_>) -> bool {
+        self.output(task).is_ok_and(|own| {
+            let mut others = tasks.into_iter().filter(|other| other.identity() != task.identity());
+            *own != "" && others.all(|other| self.output(other).ok() != Some(own))
+        })
+    }
 }
 
 fn has_output(task: Call<'_>) -> bool {
@@ -281,9 +286,10 @@ fn standing<'t>(parents: &Calls<'t>, child: Call<'t>) -> Calls<'t> {
     let own = beside(parents, child).filter(|parent| parent.began() < child.began());
     let latest = own.last().copied();
     let finished = |parent: Call| has_output(parent) && parent.ended() < child.began();
-    // A task that saves its result and is then stopped has done its work, though it never returned.
+    // A task has done its work once it has saved its result, unless it then fails for another reason.
     let saved = |parent: Call| {
         let last_step = parent.inner().filter(|call| !call.is_event()).last().copied();
+        let last_step = last_step.filter(|step| !parent.failed() || !step.succeeded());
         last_step.is_some_and(|step| step.took_effect() && step.landed() < child.began())
     };
     parents.filter(|parent| {
