@@ -43,6 +43,10 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 #[test]
 fn each_twin_breaks_what_it_is_meant_to() {
     let report = report(&mut harness());
+    for (twin, _) in TWINS {
+        let is_it = |target: &Value| target["name"].as_str().unwrap().ends_with(twin);
+        assert!(items(&report["targets"]).any(is_it), "there is no target `{twin}`");
+    }
     for target in items(&report["targets"]).filter(|target| target["verdict"] != "skipped") {
         let name = target["name"].as_str().unwrap();
         let results = items(&report["results"]).filter(|result| result["target"] == name);
