@@ -26,7 +26,8 @@
 //! # Features
 //!
 //! - `harness`: the shims and the engine. `retrial-cli` turns it on. Without it, an annotated
-//!   function compiles to what you wrote.
+//!   function compiles to what you wrote. The serde impls that it adds to this crate's types are for the
+//!   engine: a production build lacks them, and they may change.
 //! - `reqwest`: error faults for sites that return `reqwest::Error`.
 
 #[macro_use]

@@ -73,11 +73,12 @@ impl<'a> Observer<'a> {
         let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
         findings.retain(|(_, group)| !is_of_step(group));
         seen.codes.extend(findings.iter().map(|(code, _)| code));
-        seen.has_ended |= outcome.clauses.iter().any(|(name, ..)| is_step(name));
+        seen.has_ended |= outcome.invariants.iter().any(|(name, clauses)| is_step(name) && !clauses.is_empty());
 
         for step in parts.effect_counts() {
             let name = invariant_name(step);
-            if outcome.clauses.iter().any(|(invariant, clause, _)| *invariant == name && clause == EXACT) {
+            let own = outcome.invariants.iter().filter(|(invariant, _)| *invariant == name);
+            if own.flat_map(|(_, clauses)| clauses).any(|(clause, _)| clause == EXACT) {
                 let sites = Counted::Effects.sites(&step.args[0]).unwrap_or_default();
                 let is_duplicate = |(code, path): &(Code, String)| {
                     *code == Code::DuplicateWrite && sites.iter().any(|site| site.path == *path)

@@ -259,6 +259,9 @@ impl Entry {
 
 /// Such as "fail (cap); pass (backoff, jitter)".
 fn standings(clauses: &BTreeMap<String, Standing>) -> String {
+    if clauses.is_empty() {
+        return "not exercised".to_owned();
+    }
     let groups = [(Standing::Fail, "fail"), (Standing::Pass, "pass"), (Standing::NotExercised, "not exercised")];
     let parts = groups.into_iter().filter_map(|(standing, word)| {
         let names: Vec<&str> =

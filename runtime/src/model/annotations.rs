@@ -63,7 +63,8 @@ pub struct Verdict {
     pub decision: Decision,
     /// The reason code, if the gate gave one.
     pub reason: Option<String>,
-    /// The value to use in place of the original, for a transform.
+    /// The value to use in place of the original, for a transform. It is null without the `harness` feature, so
+    /// the program itself must not read it.
     pub value: Option<Value>,
 }
 

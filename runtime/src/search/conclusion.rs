@@ -116,6 +116,8 @@ pub struct Conclusion {
     pub reached: BTreeSet<usize>,
     /// Each invariant's clauses. A plain function has one, with an empty name.
     pub invariants: BTreeMap<String, BTreeMap<String, Standing>>,
+    /// Each entry of `invariants = [..]` by itself, as two may share a name, and whether it has been exercised.
+    pub entries: Vec<(String, bool)>,
     /// The names of the eventually consistent reads that were called.
     pub eventually_consistent: BTreeSet<String>,
 }
@@ -212,11 +214,25 @@ impl Conclusion {
         known.and_modify(|known| *known = standing.max(*known)).or_insert(standing);
     }
 
-    /// The invariants of which no scenario has exercised a clause.
-    pub(super) fn idle_invariants(&self) -> impl Iterator<Item = &String> {
-        let is_idle =
-            |clauses: &BTreeMap<_, Standing>| clauses.values().all(|clause| *clause == Standing::NotExercised);
-        self.invariants.iter().filter(move |(_, clauses)| is_idle(clauses)).map(|(name, _)| name)
+    /// Takes in which clauses of the invariant at this position a run has exercised.
+    pub(super) fn rate_entry(&mut self, position: usize, name: &str, clauses: &[(String, bool)]) {
+        if position == self.entries.len() {
+            self.entries.push((name.to_owned(), false));
+            self.invariants.entry(name.to_owned()).or_default();
+        }
+        for (clause, is_exercised) in clauses {
+            self.entries[position].1 |= is_exercised;
+            self.rate(name, clause, if *is_exercised { Standing::Pass } else { Standing::NotExercised });
+        }
+    }
+
+    /// The invariants of which no scenario has exercised a clause, as a message names them.
+    pub(super) fn idle_invariants(&self) -> impl Iterator<Item = String> {
+        let idle = self.entries.iter().enumerate().filter(|(_, (_, is_exercised))| !is_exercised);
+        idle.map(|(position, (name, _))| match self.entries.iter().filter(|(other, _)| other == name).count() {
+            1 => format!("`{name}`"),
+            _ => format!("`{name}` that is entry {} of `invariants`", position + 1),
+        })
     }
 
     pub(super) fn has_anything_to_check(&self) -> bool {
@@ -227,11 +243,11 @@ impl Conclusion {
     /// Applies the rules that need the whole search.
     pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
         let sites = &Registry::get().sites;
-        let idle: Vec<String> = self.idle_invariants().cloned().collect();
+        let idle: Vec<String> = self.idle_invariants().collect();
         let is_searched = plan.max_faults > 0 && self.doubts.is_empty();
         for name in idle.iter().filter(|_| is_searched) {
             let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";
-            self.doubt(Remark::new(format!("no scenario exercised the contract `{name}`"), help));
+            self.doubt(Remark::new(format!("no scenario exercised the contract {name}"), help));
         }
         for site in self.reached.clone().into_iter().map(|site| &sites[site]) {
             if let Some(effect) =

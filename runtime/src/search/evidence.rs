@@ -168,15 +168,8 @@ impl<'a> Evidence<'a> {
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         outcome.caveats.drain(..).for_each(|caveat| self.conclusion.heed(caveat));
-        for (invariant, clause, is_exercised) in &outcome.clauses {
-            self.conclusion.rate(
-                invariant,
-                clause,
-                if *is_exercised { Standing::Pass } else { Standing::NotExercised },
-            );
-        }
-        for invariant in outcome.silent.drain(..) {
-            self.conclusion.invariants.entry(invariant).or_default();
+        for (position, (name, clauses)) in outcome.invariants.iter().enumerate() {
+            self.conclusion.rate_entry(position, name, clauses);
         }
         for (invariant, why) in &outcome.invalid {
             self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));

@@ -8,7 +8,7 @@ use super::allow::set_allowed_apart;
 use crate::check::{self, Baseline};
 use crate::model::{Code, FaultSet, Finding, Recording};
 use crate::registry::{Registry, Target};
-use crate::run::{Caveat, Hang, HangCause, Obstacle, Run, Stop, Work};
+use crate::run::{Caveat, Checked, Hang, HangCause, Obstacle, Run, Stop, Work};
 use crate::scenario::Offer;
 
 /// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
@@ -82,10 +82,8 @@ pub struct Outcome {
     pub offers: Vec<Offer>,
     /// The sites that were called, by their position in the registry.
     pub reached: Vec<usize>,
-    /// Each invariant's name, each of its clauses, and whether this run exercised that.
-    pub clauses: Vec<(String, String, bool)>,
-    /// The invariants that had no clause to speak of.
-    pub silent: Vec<String>,
+    /// Each invariant's name, and for each of its clauses whether this run exercised that.
+    pub invariants: Vec<(String, Vec<(String, bool)>)>,
     /// The invariants that could not be judged, and why.
     pub invalid: Vec<(String, String)>,
     /// The end of what the process printed. The runner fills this in.
@@ -111,16 +109,9 @@ impl Outcome {
                 None => outcome.findings.push(finding),
             }
         }
-        for checked in run.invariants {
-            let name = checked.name;
-            // A contract that names no clause at all has not been exercised either.
-            if checked.judgement.clauses.is_empty() && checked.judgement.invalid.is_none() {
-                outcome.silent.push(name.clone());
-            }
-            outcome
-                .clauses
-                .extend(checked.judgement.clauses.into_iter().map(|(clause, met)| (name.clone(), clause, met)));
-            outcome.invalid.extend(checked.judgement.invalid.map(|why| (name, why)));
+        for Checked { name, judgement } in run.invariants {
+            outcome.invalid.extend(judgement.invalid.map(|why| (name.clone(), why)));
+            outcome.invariants.push((name, judgement.clauses));
         }
         if let Some(Stop::Hang(hang)) = &run.stop {
             shorten(&mut run.recording, &mut outcome.findings);

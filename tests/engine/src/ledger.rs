@@ -159,6 +159,30 @@ impl Contract for NoClauses {
     }
 }
 
+struct Exercised(bool);
+
+impl Contract for Exercised {
+    fn name(&self) -> &str {
+        "twin"
+    }
+
+    fn check(&self, _: &retrial::Trace) -> Judgement {
+        Judgement::of(|judgement| {
+            if self.0 {
+                judgement.pass("holds")
+            } else {
+                judgement.declare("holds")
+            }
+            Ok(())
+        })
+    }
+}
+
+#[agent_target(max_faults = 1, invariants = [Exercised(true), Exercised(false)])]
+fn contract_that_is_idle_beside_its_namesake() -> Result<()> {
+    keyed("a")
+}
+
 #[agent_target(max_faults = 1, invariants = [NoClauses])]
 fn contract_that_says_nothing() -> Result<()> {
     keyed("a")

@@ -206,6 +206,7 @@ mod tests {
     fn hiding_keeps_the_fingerprint_only() {
         let hidden = reread(&Value::of("4242-secret").hidden());
         assert_eq!(hidden.fingerprint(), Value::of("4242-secret").fingerprint());
+        assert!(hidden == "4242-secret" && hidden == Value::of("4242-secret") && hidden != "4243-secret");
         assert!(!format!("{hidden} {}", serde_json::to_string(&hidden).unwrap()).contains("secret"));
     }
 

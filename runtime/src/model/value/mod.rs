@@ -10,8 +10,9 @@ use std::ops::Index;
 /// A recorded argument, result, identity or event, shaped like JSON.
 ///
 /// It is built from `Serialize` where the type has it, else it is the `Debug` text, else it is
-/// opaque. Indexing never panics: what is not there is null.
-#[derive(Clone, Default, PartialEq)]
+/// opaque. Indexing never panics: what is not there is null. A value that is kept only as a
+/// fingerprint, being skipped or too large, still equals its plain form.
+#[derive(Clone, Default)]
 pub struct Value(Shape);
 
 #[derive(Clone, Default, PartialEq)]
@@ -125,9 +126,18 @@ impl Index<usize> for Value {
     }
 }
 
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Shape::Digest(_), _) | (_, Shape::Digest(_)) => self.fingerprint() == other.fingerprint(),
+            (own, other) => own == other,
+        }
+    }
+}
+
 impl PartialEq<str> for Value {
     fn eq(&self, text: &str) -> bool {
-        self.as_str() == Some(text)
+        if let Shape::Digest(_) = self.0 { *self == Self::of(text) } else { self.as_str() == Some(text) }
     }
 }
 

@@ -25,8 +25,7 @@ fn log_file(name: &str) -> Option<PathBuf> {
 
 fn log_scenario(trace: &Trace) -> Result<()> {
     let Some(file) = log_file("scenarios") else { return Ok(()) };
-    // The trace's description begins with its target and scenario.
-    let line = format!("{trace:?}").split("started_at").take(1).chain(["\n"]).collect::<String>();
+    let line = format!("{}\n", trace.scenario());
     File::options().append(true).create(true).open(file)?.write_all(line.as_bytes())
 }
 

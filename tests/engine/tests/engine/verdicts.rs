@@ -119,6 +119,7 @@ fn what_could_not_be_searched_is_said() {
         ("nothing_works", "safe", "notes", "other answers were not tried"),
         ("undo_of_nothing", "no_verdict", "reasons", "undoes `no_such_effect`"),
         ("undo_of_nothing", "no_verdict", "notes", "`no_such_site`, which is no site"),
+        ("contract_that_is_idle_beside_its_namesake", "no_verdict", "reasons", "`twin` that is entry 2"),
         ("contract_that_says_nothing", "no_verdict", "reasons", "no scenario exercised"),
     ] {
         let report = Report::of(&mut strain(&[target]));
