@@ -9,7 +9,8 @@ use crate::ledger::{Account, Fingerprints, Ledger, Unit};
 use crate::model::{Code, Finding, Operation, Recording, Site, SiteKind, Value};
 use crate::registry::TargetOptions;
 
-const ONLY_COUNTED: &str = "it has no `identity = ...`, so only its effects were counted";
+const ONLY_COUNTED: &str =
+    "it has no `identity = ...`, so its effects were only counted: declare one to tell them apart";
 
 /// What the baseline did, which every other scenario should do too.
 #[derive(Debug)]
@@ -94,7 +95,7 @@ impl Baseline {
             let present = units.iter().map(|unit| unit.count().min(expected.most_alike)).sum();
             if present < expected.calls.len() {
                 let due: Vec<usize> = expected.calls.iter().copied().filter(is_due).collect();
-                findings.extend(self.lost(recording, units, &due, present, expected.calls.len()));
+                findings.extend(self.lost(ledger, units, &due, present, expected.calls.len()));
             }
         }
         findings
@@ -132,13 +133,13 @@ impl Baseline {
 
     fn lost(
         &self,
-        recording: &Recording,
+        ledger: &Ledger<'_>,
         units: &[Unit],
         due: &[usize],
         present: usize,
         expected: usize,
     ) -> Option<Finding> {
-        let first_due = *due.first()?;
+        let (recording, first_due) = (ledger.recording, *due.first()?);
         let is_present = |unit: &&Unit| unit.stands || unit.uncertain;
         let identities: HashSet<u128, Fingerprints> =
             units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
@@ -153,7 +154,14 @@ impl Baseline {
         }
         let site: &Arc<Site> = &missing.unwrap_or(&baseline[first_due]).site;
         let identity = missing.and_then(|call| call.identity.as_ref());
+        let is_undone =
+            |unit: &Unit| !is_present(&unit) && recording.operations[unit.call].identity.as_ref() == identity;
+        let was_undone = units.iter().any(is_undone);
         let message = match (identity, present) {
+            (Some(identity), _) if was_undone => {
+                format!("`{}` was undone for {}, and stayed so", site.name, brief(identity))
+            }
+            (None, 0) if was_undone => format!("`{}` was undone, and stayed so", site.name),
             (Some(identity), _) => format!("`{}` never took effect for {}", site.name, brief(identity)),
             (None, 0) => format!("`{}` never took effect", site.name),
             (None, _) => {
@@ -170,7 +178,7 @@ impl Baseline {
             .detail("identity", &identity)
             .detail("count", &present)
             .detail("baseline", &expected)
-            .help(help::for_loss(recording, attempts.last().map(|index| &recording.operations[*index])));
+            .help(help::for_loss(ledger, attempts.last().copied(), was_undone));
         let is_counted = site.may_repeat && baseline[first_due].identity.is_none() && expected > 1;
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))

@@ -1,6 +1,7 @@
 //! The help line of a finding, which depends on how it came about.
 
-use crate::model::{Actor, Body, Ending, FaultKind, Operation, Recording};
+use crate::ledger::{Booking, Ledger};
+use crate::model::{Actor, Ending, FaultKind, Operation, Recording};
 
 const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
 
@@ -33,35 +34,54 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
     }
 }
 
-pub(super) fn for_loss(recording: &Recording, last_attempt: Option<&Operation>) -> &'static str {
-    let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
+/// `last_attempt` is the index of the latest call that could have made the effect.
+pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_undone: bool) -> &'static str {
+    let recording = ledger.recording;
+    if recording.unacknowledged().next().is_some() {
+        return for_blocked_retries(recording);
+    }
+    let is_swallowed = last_attempt.is_some_and(|index| matches!(ledger.booking(index), Booking::Swallowed(_)));
     let outlived_delivery = |call: &Operation| {
         let ended = call.delivery.and_then(|index| recording.deliveries[index].ended.as_ref());
         ended.is_some_and(|(moment, ending)| *ending == Ending::Acknowledged && moment.tick < call.began.tick)
     };
-    match last_attempt {
-        _ if recording.unacknowledged().next().is_none() => match last_attempt {
-            Some(call) if outlived_delivery(call) => {
-                "the message was acknowledged before the write: await it first, or store it in an outbox"
-            }
-            None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
-                "another answer led past the write: if that is right, declare `may_skip`, or make the decision a `#[gate]`"
-            }
-            Some(call) if call.body == Body::Applied && call.key.is_some() => {
-                "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
-            }
-            Some(call) if call.delivery == recording.deliveries.len().checked_sub(1) && call.answered.is_some() => {
-                "the write failed and the message was acknowledged all the same: return the error, so that it comes \
-                 again, or declare `may_skip`"
-            }
-            _ => "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`",
-        },
-        _ if was_cut_short(Ending::Cancelled) => {
-            "the dropped future left something behind that blocks every retry: clear it in a `Drop` guard"
+    let is_in_last_delivery = |call: &Operation| call.delivery == recording.deliveries.len().checked_sub(1);
+    let is_ignored_failure =
+        |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
+    match last_attempt.map(|index| &recording.operations[index]) {
+        _ if is_swallowed && was_undone => {
+            "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
         }
-        _ if was_cut_short(Ending::Crashed) => {
-            "the crashed worker left something behind that blocks every retry: let locks and claims expire"
+        _ if is_swallowed => {
+            "the callee had seen this key for another effect: build it from what makes this one distinct"
         }
-        _ => "every redelivery failed: make sure that a failed attempt leaves nothing behind that blocks the next",
+        _ if was_undone => {
+            "the message was acknowledged after the undo: return the error, or if giving up is right, declare `may_skip`"
+        }
+        Some(call) if outlived_delivery(call) => {
+            "the message was acknowledged before the write: await it first, or keep it in an outbox until it has succeeded"
+        }
+        Some(call) if is_in_last_delivery(call) && call.answered.is_some() => {
+            "the write failed and the message was acknowledged all the same: return the error, so that it comes \
+             again, or declare `may_skip`"
+        }
+        None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
+            "another answer led past the write: if that is right, declare `may_skip`, or make the decision a `#[gate]`"
+        }
+        None if recording.operations.iter().any(is_ignored_failure) => {
+            "a failed call led past the write: return its error, so that the message comes again, or declare `may_skip`"
+        }
+        _ => "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`",
+    }
+}
+
+fn for_blocked_retries(recording: &Recording) -> &'static str {
+    let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
+    if was_cut_short(Ending::Cancelled) {
+        "the dropped future left something behind that blocks every retry: clear it in a `Drop` guard"
+    } else if was_cut_short(Ending::Crashed) {
+        "the crashed worker left something behind that blocks every retry: let locks and claims expire"
+    } else {
+        "every redelivery failed: make sure that a failed attempt leaves nothing behind that blocks the next"
     }
 }

@@ -240,6 +240,21 @@ impl Conclusion {
             || self.reached.iter().any(|site| Registry::get().sites[*site].kind == SiteKind::Write)
     }
 
+    /// A write that the baseline does not make is not expected anywhere, and so is never missed.
+    fn note_writes_off_the_baseline(&mut self) {
+        let Some(baseline) = self.baseline.as_ref().filter(|_| self.safety() == Safety::Safe) else { return };
+        let expected: BTreeSet<&str> = baseline.operations.iter().map(|call| call.site.effect.as_str()).collect();
+        let reached = self.reached.iter().map(|site| &Registry::get().sites[*site]);
+        let due = reached.filter(|site| site.kind == SiteKind::Write && site.undoes.is_none() && !site.may_skip);
+        let names: Vec<_> = due.filter(|site| !expected.contains(&*site.effect)).map(|site| &site.name).collect();
+        for name in names {
+            self.note(Remark::new(
+                format!("`{name}` is reached only after a fault or another answer, so its loss cannot show"),
+                "to search it in full, add a target that reaches it with no fault and first answers",
+            ));
+        }
+    }
+
     /// Applies the rules that need the whole search.
     pub(super) fn close(&mut self, target: &Target, plan: &Plan) {
         let sites = &Registry::get().sites;
@@ -257,6 +272,7 @@ impl Conclusion {
                 self.doubt(Remark::new(message, "name the write that it cancels, or that write's `effect`"));
             }
         }
+        self.note_writes_off_the_baseline();
         let could_be_stale = std::mem::take(&mut self.eventually_consistent).into_iter();
         for site in could_be_stale.filter(|_| is_searched && plan.faults.contains(FaultKind::StaleRead)) {
             if !self.stopped_early && !self.fired.contains_key(&(site.clone(), FaultKind::StaleRead)) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use retrial::contracts::{Contract, Judgement};
 use retrial::{agent_target, write};
 
-use crate::sites::{keyed, plain};
+use crate::sites::{keyed, look, plain};
 
 mod mail {
     #[retrial::write(identity = id, key = id)]
@@ -272,4 +272,28 @@ fn relay(outbox: &AtomicBool) -> Result<()> {
 #[agent_target(setup = AtomicBool::default, settle = relay, redeliveries = 0, faults = [before_operation_failure])]
 fn reported_failure_leaves_nothing_to_relay(outbox: &AtomicBool) -> Result<()> {
     keyed("row").map(|()| outbox.store(true, SeqCst))
+}
+
+#[agent_target]
+fn write_behind_a_second_answer() {
+    if retrial::choose("plan", ["reply", "refund"]) == "refund" {
+        let _ = keyed("a");
+    }
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1)]
+fn failed_read_leads_past_the_write() -> Result<()> {
+    look().map_or(Ok(()), |()| keyed("a"))
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1)]
+fn gives_up_after_an_undo() -> Result<()> {
+    keyed("a")?;
+    look().or_else(|_| release("a"))
+}
+
+#[agent_target(faults = [before_operation_failure], max_faults = 1)]
+fn sends_its_key_again_after_an_undo() -> Result<()> {
+    keyed("a")?;
+    look().or_else(|error| release("a").and(Err(error)))
 }

@@ -115,6 +115,7 @@ fn what_could_not_be_searched_is_said() {
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
         ("wrapper_only_after_a_fault", "safe", "notes", "reports_its_retries` calls another write"),
         ("blocks_in_place", "no_verdict", "reasons", "block_in_place"),
+        ("write_behind_a_second_answer", "safe", "notes", "`keyed` is reached only after"),
         ("nothing_works", "safe", "notes", "fails even with no fault"),
         ("nothing_works", "safe", "notes", "other answers were not tried"),
         ("undo_of_nothing", "no_verdict", "reasons", "undoes `no_such_effect`"),
@@ -125,6 +126,19 @@ fn what_could_not_be_searched_is_said() {
         let report = Report::of(&mut strain(&[target]));
         assert_eq!(report.verdict(), verdict, "{target}: {report}");
         assert!(report.0["targets"][0][key].to_string().contains(words), "{target}: {}", report.0["targets"][0]);
+    }
+}
+
+#[test]
+fn the_help_for_a_loss_fits_its_cause() {
+    for (target, message, help) in [
+        ("failed_read_leads_past_the_write", "never took effect", "a failed call led past the write"),
+        ("gives_up_after_an_undo", "was undone", "acknowledged after the undo"),
+        ("sends_its_key_again_after_an_undo", "was undone", "use a new key"),
+    ] {
+        let report = Report::of(&mut strain(&[target]));
+        let finding = report.find("lost_write").0.to_string();
+        assert!(finding.contains(message) && finding.contains(help), "{target}: {finding}");
     }
 }
 
