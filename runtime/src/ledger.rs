@@ -229,7 +229,7 @@ impl<'a> Ledger<'a> {
 /// The paths of the other write sites that `inner` is nested in and stands in for.
 fn wrappers_of<'a>(inner: &'a Operation, operations: &'a [Operation]) -> impl Iterator<Item = &'a str> {
     // A lease or a log line inside a write does not stand in for it: no finding could come of it.
-    let parent = inner.parent.filter(|_| !(inner.site.may_repeat && inner.site.may_skip));
+    let parent = inner.parent.filter(|_| !inner.site.is_incidental());
     let ancestors = std::iter::successors(parent, |outer| operations[*outer].parent).map(|outer| &operations[outer]);
     ancestors.filter(|outer| is_write(outer) && outer.site.path != inner.site.path).map(|outer| &*outer.site.path)
 }

@@ -10,7 +10,7 @@ use retrial::__engine::{
 };
 
 use super::builtin::Counted;
-use super::observer::{Observer, Plain, Seen, detail};
+use super::observer::{Observer, Plain, Seen};
 use super::stage::{FEWER, invariant_name};
 use super::{Case, Written, listed};
 use crate::launch::Rerun;
@@ -100,7 +100,7 @@ impl Case {
         conclusion.witnesses.iter_mut().for_each(|witness| self.weigh(witness));
 
         let is_cut_short = conclusion.stopped_early && conclusion.baseline_succeeded();
-        let is_final = |witness: &Witness| witness.is_fatal() && detail(&witness.finding, "clause") != Some(FEWER);
+        let is_final = |witness: &Witness| witness.is_fatal() && witness.finding.text_of("clause") != Some(FEWER);
         let has_failed = !missed.is_empty() || conclusion.witnesses.iter().any(is_final);
         let unreported = self.unreported(conclusion, seen);
         let is_all_shown = self.parts.expectations() == self.parts.reports.len() && unreported.is_empty();
@@ -159,7 +159,7 @@ impl Case {
                 let message = format!("{}: `{name}` calls another write, so it has no effects to count", step.location);
                 conclusion.doubts.push(Remark::new(message, "count those of the inner write, or say `is called`"));
                 let invariant = invariant_name(step);
-                conclusion.witnesses.retain(|witness| detail(&witness.finding, "invariant") != Some(&invariant));
+                conclusion.witnesses.retain(|witness| witness.finding.text_of("invariant") != Some(&invariant));
             }
         }
     }
@@ -167,8 +167,8 @@ impl Case {
     /// Decides whether a finding fails this case, and if so, points it at the step that it breaks.
     fn weigh(&self, witness: &mut Witness) {
         let finding = &mut witness.finding;
-        if let Some(step) = detail(finding, "invariant").and_then(|name| self.parts.check_named(name)) {
-            let error = detail(finding, "error").unwrap_or_default();
+        if let Some(step) = finding.text_of("invariant").and_then(|name| self.parts.check_named(name)) {
+            let error = finding.text_of("error").unwrap_or_default();
             let message = format!("`{step}` does not hold: {}", error.lines().next().unwrap_or_default());
             let Finding { message, location, details, .. } = failure(step, message);
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);

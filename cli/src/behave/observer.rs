@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use retrial::__engine::{Code, Finding, Obstacle, Outcome, Recording, Request, Runner, Scenario, Stop, Witness, Work};
+use retrial::__engine::{Code, Finding, Obstacle, Outcome, Recording, Request, Runner, Scenario, Witness, Work};
 
 use super::builtin::Counted;
 use super::case::Parts;
@@ -28,8 +28,8 @@ pub(super) struct Seen {
 impl Seen {
     /// A count that describes a duplicate is the worst case. The runs that escape the bug do not refute it.
     pub fn excuses(&self, finding: &Finding) -> bool {
-        detail(finding, "clause") == Some(FEWER)
-            && detail(finding, "invariant").is_some_and(|name| self.takes_duplicate.get(name) == Some(&true))
+        finding.text_of("clause") == Some(FEWER)
+            && finding.text_of("invariant").is_some_and(|name| self.takes_duplicate.get(name) == Some(&true))
     }
 }
 
@@ -46,10 +46,6 @@ impl Plain {
         let (scenario, recording, output) = (self.scenario.clone(), self.recording.clone(), self.output.clone());
         Witness { finding, scenario, recording, output, scenarios: 1, is_confirmed: None, is_allowed: false }
     }
-}
-
-pub(super) fn detail<'a>(finding: &'a Finding, name: &str) -> Option<&'a str> {
-    finding.details.get(name)?.as_str()
 }
 
 pub(super) struct Observer<'a> {
@@ -86,22 +82,18 @@ impl<'a> Observer<'a> {
                 *seen.takes_duplicate.entry(name).or_insert(true) &= findings.iter().any(is_duplicate);
             }
         }
-        if let (None, Some(recording), true) = (&seen.plain, &outcome.recording, has_run(outcome)) {
+        if let (None, Some(recording), true) = (&seen.plain, &outcome.recording, outcome.has_run()) {
             let (recording, output, unfired) = (recording.clone(), outcome.output.clone(), outcome.unfired.clone());
             seen.plain = Some(Plain { scenario, recording, output, unfired });
         }
     }
 }
 
-fn has_run(outcome: &Outcome) -> bool {
-    matches!(outcome.stop, None | Some(Stop::Hang(_)))
-}
-
 /// A `Then` that does not fit its definition has not failed: it could not be judged.
 fn set_misfits_aside(outcome: &mut Outcome) {
     let misfit = |finding: &Finding| {
-        let cause = detail(finding, "error")?.strip_prefix(MISFIT)?;
-        Some((detail(finding, "invariant")?.to_owned(), cause.to_owned()))
+        let cause = finding.text_of("error")?.strip_prefix(MISFIT)?;
+        Some((finding.text_of("invariant")?.to_owned(), cause.to_owned()))
     };
     outcome.invalid.extend(outcome.findings.iter().filter_map(misfit));
     outcome.findings.retain(|finding| misfit(finding).is_none());
@@ -129,7 +121,7 @@ impl Runner for Observer<'_> {
         let mut outcome = self.runner.collect();
         set_misfits_aside(&mut outcome);
         self.seen.has_trouble |= !outcome.invalid.is_empty()
-            || !has_run(&outcome)
+            || !outcome.has_run()
             || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
         let Some(Request { work: Work::Play(scenario), known, .. }) = self.in_flight.pop_front() else {
             return outcome;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use retrial::__engine::{Aspect, Difference, Ending, Operation, Recording, Scenario, Stop, differences};
+use retrial::__engine::{Aspect, Difference, Ending, Operation, Recording, Scenario, differences};
 
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
@@ -22,7 +22,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let mut run = || {
         let outcome = run_once(&mut pool, target, &scenario, limit);
         let cause = failure(&outcome, &scenario).unwrap_or_default();
-        let has_run = matches!(outcome.stop, None | Some(Stop::Hang(_)));
+        let has_run = outcome.has_run();
         let not_run =
             || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
         outcome.recording.filter(|_| has_run).ok_or_else(not_run)

@@ -120,6 +120,11 @@ impl Finding {
         self
     }
 
+    /// The fact with this name, if it is text.
+    pub fn text_of(&self, name: &str) -> Option<&str> {
+        self.details.get(name)?.as_str()
+    }
+
     /// Findings with equal keys are one finding, met in several scenarios.
     pub fn key(&self) -> (Code, String) {
         (self.code, self.group.clone())

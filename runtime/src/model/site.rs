@@ -97,6 +97,11 @@ impl Site {
         }
     }
 
+    /// Whether it may both repeat and be skipped, as a lease or a log line may.
+    pub fn is_incidental(&self) -> bool {
+        self.may_repeat && self.may_skip
+    }
+
     /// Whether `name` is this site's path, or the end of it.
     pub fn is_called(&self, name: &str) -> bool {
         path_ends_with(&self.path, name)

@@ -74,9 +74,8 @@ impl<'t> Call<'t> {
         self.operation().site.may_repeat
     }
 
-    /// Whether it may both repeat and be skipped, as a lease or a log line may.
     pub(crate) fn is_incidental(self) -> bool {
-        self.may_repeat() && self.operation().site.may_skip
+        self.operation().site.is_incidental()
     }
 
     /// A write's identity, a task's id or a gate's subject. Null if it declares none.

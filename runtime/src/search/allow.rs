@@ -5,7 +5,7 @@ use crate::registry::Target;
 
 pub(super) fn is_allowed(target: &Target, finding: &Finding) -> bool {
     let is_about = |name: &str| {
-        let invariant = finding.details.get("invariant").and_then(|invariant| invariant.as_str());
+        let invariant = finding.text_of("invariant");
         finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
             || invariant.is_some_and(|invariant| path_ends_with(invariant, name) || finding.group == name)
     };

@@ -261,9 +261,8 @@ impl<'a> Evidence<'a> {
             self.conclusion.witnesses[known].scenarios += 1;
             return known;
         }
-        let text_of = |name: &str| finding.details.get(name).and_then(|text| text.as_str());
-        if let Some(invariant) = text_of("invariant") {
-            self.conclusion.rate(invariant, text_of("clause").unwrap_or_default(), Standing::Fail);
+        if let Some(invariant) = finding.text_of("invariant") {
+            self.conclusion.rate(invariant, finding.text_of("clause").unwrap_or_default(), Standing::Fail);
         }
         self.conclusion.witnesses.push(Witness {
             is_allowed: is_allowed(self.target, &finding),
@@ -313,7 +312,8 @@ impl<'a> Evidence<'a> {
             self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
             let scenario = scenario.clone();
             let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
-            let Some(recording) = again.recording.filter(|_| matches!(again.stop, None | Some(Stop::Hang(_)))) else {
+            let has_run = again.has_run();
+            let Some(recording) = again.recording.filter(|_| has_run) else {
                 continue;
             };
             let first = self.conclusion.witnesses[position].recording.clone();

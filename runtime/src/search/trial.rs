@@ -131,6 +131,11 @@ impl Outcome {
         Self { stop, obstacles, caveats, unfired, offers, ..outcome }
     }
 
+    /// Whether the scenario was played, even if it then hung or died.
+    pub fn has_run(&self) -> bool {
+        matches!(self.stop, None | Some(Stop::Hang(_)))
+    }
+
     /// Whether the run came to its end, and so had all its checks.
     pub fn has_ended(&self) -> bool {
         self.stop.is_none() && !self.has_died
