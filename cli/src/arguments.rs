@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use retrial::__engine::{FaultKind, FaultSet, Plan, Scenario, Target};
 
 use crate::error::{Error, Result};
+use crate::model::{FaultKind, FaultSet, Scenario, Target};
+use crate::search::Plan;
 use crate::select;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,6 +50,9 @@ pub(crate) enum Command {
         /// The faults to inject, such as 'lost_acknowledgement@refund#1'
         #[arg(long, value_name = "TEXT", value_parser = scenario)]
         scenario: Option<Scenario>,
+        /// Decides the random numbers
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u64,
         #[command(flatten)]
         limit: Limit,
     },
@@ -125,7 +129,7 @@ pub(crate) struct Search {
     /// Go on to more faults after an error is found
     #[arg(long)]
     pub keep_going: bool,
-    /// Picks the sample when the budget does not suffice
+    /// Decides the random numbers, and picks the sample when the budget does not suffice
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// How many scenarios run at once [default: the number of cores]
@@ -165,6 +169,7 @@ impl Search {
         let mut plan = Plan {
             root: Scenario::default(),
             interleaves: true,
+            races: !options.skip_faults.contains(FaultKind::Race),
             faults: self.faults.as_deref().map_or(options.faults.without(options.skip_faults), FaultSet::of),
             max_faults: self.max_faults.unwrap_or(options.max_faults),
             max_scenarios: self.max_scenarios.unwrap_or(options.max_scenarios),
@@ -178,7 +183,7 @@ impl Search {
         };
         if let Some(scenario) = &self.scenario {
             select::check_sites(scenario)?;
-            return Ok(Plan { root: scenario.clone(), interleaves: false, max_faults: 0, ..plan });
+            return Ok(Plan { root: scenario.clone(), interleaves: false, races: false, max_faults: 0, ..plan });
         }
         for text in options.scenarios {
             let misread = |cause| {
@@ -202,7 +207,7 @@ impl Search {
 }
 
 fn fault_name(name: &str) -> std::result::Result<FaultKind, String> {
-    let faults = || FaultKind::ALL.iter().copied().filter(|kind| *kind != FaultKind::Switch);
+    let faults = || FaultKind::ALL.iter().copied().filter(|kind| !kind.is_preemption());
     faults().find(|kind| kind.name() == name.trim()).ok_or_else(|| {
         format!(
             "there is no such fault; the faults are {}",

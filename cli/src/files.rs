@@ -5,10 +5,9 @@ use std::io::{self, Read, Write};
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use retrial::__engine::{FORMAT_VERSION, Recording, Unreadable, read_trace};
-
 use crate::console;
 use crate::error::{Error, Result};
+use crate::model::{FORMAT_VERSION, Recording, Unreadable, read_trace};
 
 const MAX_TRACE_BYTES: u64 = 256 << 20;
 /// Links can form a circle.

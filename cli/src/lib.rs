@@ -18,14 +18,20 @@
 mod arguments;
 #[cfg(feature = "behave")]
 pub mod behave;
+mod boundary;
+mod check;
 mod commands;
 mod console;
 mod error;
 mod files;
+mod in_process;
 mod isolation;
 mod launch;
+mod model;
 mod report;
+mod search;
 mod select;
+mod simulation;
 mod testing;
 
 use std::process::ExitCode;
@@ -35,6 +41,12 @@ use clap::Parser;
 use crate::error::Exit;
 pub use crate::testing::assert_safe;
 
+/// What a scenario's process puts around its target, if it is told to.
+#[cfg(feature = "behave")]
+const WRAPPER: isolation::Wrapper = behave::Brief::around;
+#[cfg(not(feature = "behave"))]
+const WRAPPER: isolation::Wrapper = isolation::unwrapped;
+
 /// Runs the command line, and gives its exit code: 0 for safe, 1 for unsafe, 2 for no verdict.
 ///
 /// In a test with `harness = false` it also takes a test runner's arguments, and then each target is a test.
@@ -42,7 +54,7 @@ pub use crate::testing::assert_safe;
 /// Call it first thing in `main`: scenarios run in copies of this process.
 #[must_use]
 pub fn main() -> ExitCode {
-    isolation::serve_if_child();
+    isolation::serve_if_child(WRAPPER);
     let ended = match testing::RunnerArguments::detect() {
         Some(arguments) => arguments.run(),
         None => commands::run(arguments::Arguments::parse()).map(ExitCode::from),

@@ -1,8 +1,9 @@
 //! Finds targets and sites by the names that people type.
 
-use retrial::__engine::{FaultKind, Registry, Scenario, Target, path_ends_with};
+use retrial::__engine::registry::Registry;
 
 use crate::error::{Error, Result};
+use crate::model::{FaultKind, Scenario, Target, path_ends_with};
 
 /// Every target. It is an error if there is none, or if two share a name.
 pub(crate) fn all() -> Result<&'static [Target]> {

@@ -1,7 +1,7 @@
-//! The time, for code that is not async: real in production, and the scenario's own in a test.
+//! The time: real in production, and the scenario's own in a test.
 //!
-//! In a scenario, tokio's clock follows this one, so async code needs nothing from here but
-//! [`now`]. `std::thread::sleep`, `Instant::now` and `SystemTime::now` stay real.
+//! On Linux, `std`'s clocks and sleeps follow the scenario too, so ordinary code needs nothing from here. [`now`]
+//! starts at the same date in every run, which `SystemTime::now` does not, and both functions work on every platform.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 #[must_use]
 pub fn now() -> SystemTime {
     #[cfg(feature = "harness")]
-    if crate::run::call::active() {
-        return crate::run::now();
+    if let Some(backend) = crate::backend::installed() {
+        return backend.now();
     }
     SystemTime::now()
 }
@@ -19,8 +19,8 @@ pub fn now() -> SystemTime {
 /// unless the target has `clock = "real"`.
 pub fn sleep(duration: Duration) {
     #[cfg(feature = "harness")]
-    if crate::run::call::active() {
-        return crate::run::sleep(duration);
+    if let Some(backend) = crate::backend::installed() {
+        return backend.sleep(duration);
     }
     std::thread::sleep(duration);
 }

@@ -1,17 +1,20 @@
-//! What `retrial-cli` builds on. It is not part of the public interface, and the two crates are
-//! released together.
+//! What `retrial-cli`, which holds the engine, needs of this crate. It is not part of the public interface, and the
+//! two crates are released together.
 
-pub use crate::check::{Aspect, Baseline, Difference, SavedCheck, check_saved, differences};
-pub use crate::format::{FORMAT_VERSION, Unreadable, decode as decode_text, read_trace};
-pub use crate::ledger::{Booking, Ledger};
-pub use crate::metrics::Metrics;
-pub use crate::model::{
-    Actor, Body, Code, Delivery, Ending, FaultKind, FaultSet, Finding, Injected, Location, Operation, Recording,
-    Severity, Site, SiteKind, path_ends_with,
-};
-pub use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant, Registry, Shared, Target};
-pub use crate::run::{Change, Journal, Obstacle, Settings, Stop, Work, blank_recording, run, sees_threads, warm_up};
-pub use crate::scenario::{Detail, Scenario, Step, message_place};
-pub use crate::search::{
-    Conclusion, MAX_PREEMPTIONS, Outcome, Plan, Remark, Request, Runner, Safety, Standing, Witness, search,
-};
+/// What a run leaves behind, as plain data, and the pure functions of it that users' invariants need too.
+pub mod model {
+    pub use crate::format::{FORMAT_VERSION, Unreadable, decode as decode_text, read_trace};
+    pub use crate::ledger::{Account, Booking, Fingerprints, Ledger, Unit};
+    pub use crate::metrics::Metrics;
+    pub use crate::model::*;
+}
+
+/// The sites and targets that the macros registered, with each target's functions.
+pub mod registry {
+    pub use crate::registry::*;
+}
+
+/// The interface that the shims call, and that the engine implements.
+pub mod backend {
+    pub use crate::backend::*;
+}

@@ -30,10 +30,12 @@ pub enum Booking {
 
 /// One real-world effect: an identity, or a single write that has none.
 #[derive(Debug)]
-pub(crate) struct Unit {
+pub struct Unit {
     /// The call that made it stand.
     pub call: usize,
+    /// The fingerprint of its identity, if it has one.
     pub identity: Option<u128>,
+    /// It has happened, and has not been undone.
     pub stands: bool,
     /// It does not stand for certain, but it may.
     pub uncertain: bool,
@@ -51,17 +53,20 @@ impl Unit {
 
 /// All the units of one named effect.
 #[derive(Debug)]
-pub(crate) struct Account<'a> {
+pub struct Account<'a> {
+    /// Its name.
     pub effect: &'a str,
+    /// Its units, in the order in which they first came.
     pub units: Vec<Unit>,
     by_fingerprint: HashMap<u128, usize, Fingerprints>,
 }
 
 /// For maps of fingerprints, which are hashes already.
-pub(crate) type Fingerprints = BuildHasherDefault<LowBits>;
+pub type Fingerprints = BuildHasherDefault<LowBits>;
 
+/// Takes a fingerprint's low bits for its hash.
 #[derive(Default)]
-pub(crate) struct LowBits(u64);
+pub struct LowBits(u64);
 
 impl Hasher for LowBits {
     fn write(&mut self, bytes: &[u8]) {
@@ -76,11 +81,13 @@ impl Hasher for LowBits {
 /// The books of one run.
 #[derive(Debug)]
 pub struct Ledger<'a> {
-    pub(crate) recording: &'a Recording,
+    /// The run.
+    pub recording: &'a Recording,
     bookings: Vec<Booking>,
-    pub(crate) accounts: Vec<Account<'a>>,
+    /// Its effects, in the order in which they first came.
+    pub accounts: Vec<Account<'a>>,
     /// Paths of the sites that only wrap other writes.
-    pub(crate) wrappers: Vec<&'a str>,
+    pub wrappers: Vec<&'a str>,
     keys: HashMap<(&'a str, u128), (usize, Duration)>,
 }
 

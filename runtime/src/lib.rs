@@ -25,7 +25,7 @@
 //!
 //! # Features
 //!
-//! - `harness`: the shims and the engine. `retrial-cli` turns it on. Without it, an annotated
+//! - `harness`: the shims. `retrial-cli` turns it on. Without it, an annotated
 //!   function compiles to what you wrote. The serde impls that it adds to this crate's types are for the
 //!   engine: a production build lacks them, and they may change.
 //! - `reqwest`: error faults for sites that return `reqwest::Error`.
@@ -47,19 +47,13 @@ mod world;
 pub mod __private;
 
 #[cfg(feature = "harness")]
-mod check;
+mod backend;
 #[cfg(feature = "harness")]
 mod format;
 #[cfg(feature = "harness")]
 mod metrics;
 #[cfg(feature = "harness")]
 mod registry;
-#[cfg(feature = "harness")]
-mod run;
-#[cfg(feature = "harness")]
-mod scenario;
-#[cfg(feature = "harness")]
-mod search;
 
 #[cfg(feature = "harness")]
 #[doc(hidden)]

@@ -23,9 +23,9 @@ mod harness {
 
     pub use inventory::{ErasedNode, Node};
 
+    pub use crate::backend::active;
     pub use crate::model::{Code as FindingCode, FaultKind, FaultSet, SiteKind};
     pub use crate::registry::{SiteDeclaration, TargetDeclaration, TargetOptions};
-    pub use crate::run::call::active;
     pub use crate::shim::arriving::{Arriving, event};
     pub use crate::shim::register::register;
 }

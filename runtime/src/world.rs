@@ -20,9 +20,9 @@ pub fn choose<T: Debug>(name: &str, options: impl IntoIterator<Item = T>) -> T {
     let mut options: Vec<T> = options.into_iter().collect();
     assert!(!options.is_empty(), "`choose({name:?}, ..)` needs at least one option");
     #[cfg(feature = "harness")]
-    if crate::run::call::active() {
+    if let Some(backend) = crate::backend::installed() {
         let labels = options.iter().map(|option| format!("{option:?}").trim_matches('"').to_owned());
-        return options.swap_remove(crate::run::call::choose(name, labels.collect()));
+        return options.swap_remove(backend.choose(name, labels.collect()));
     }
     options.swap_remove(0)
 }
@@ -34,8 +34,8 @@ pub fn choose<T: Debug>(name: &str, options: impl IntoIterator<Item = T>) -> T {
 #[must_use]
 pub fn job_index() -> usize {
     #[cfg(feature = "harness")]
-    if crate::run::call::active() {
-        return crate::run::job_index();
+    if let Some(backend) = crate::backend::installed() {
+        return backend.job_index();
     }
     0
 }
@@ -49,8 +49,8 @@ pub fn job_index() -> usize {
 #[track_caller]
 pub fn skip(reason: impl Display) -> ! {
     #[cfg(feature = "harness")]
-    if crate::run::call::active() {
-        crate::run::skip(reason.to_string());
+    if let Some(backend) = crate::backend::installed() {
+        backend.skip(reason.to_string());
     }
     panic!("skipped: {reason}");
 }

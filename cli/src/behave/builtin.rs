@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use retrial::__engine::{self as engine, Code, Detail, FaultKind, Registry, Scenario, Site, SiteKind, message_place};
+use retrial::__engine::registry::Registry;
 use retrial::ErrorClass;
 use serde::{Deserialize, Serialize};
 
 use super::listed;
 use crate::error::{Error, Result};
+use crate::model::{Code, Detail, FaultKind, Scenario, Side, Site, SiteKind, message_place};
 use crate::select;
 
 /// What a built-in pattern stands for. Its arguments are in the step.
@@ -46,10 +47,10 @@ pub(super) enum Counted {
 
 /// A built-in step, with its arguments read and its names looked up.
 pub(super) enum Meaning {
-    Target(&'static engine::Target),
-    Pins(Vec<engine::Step>),
+    Target(&'static crate::model::Target),
+    Pins(Vec<crate::model::Step>),
     /// A message, and the faults of its delivery.
-    Delivery(u32, Option<engine::Step>),
+    Delivery(u32, Option<crate::model::Step>),
     Search,
     Count(Counted, usize),
     Safe,
@@ -123,11 +124,18 @@ impl Builtin {
                     Calls::First => (1, 1, args),
                     Calls::Nth => (last(1)?, last(1)?, &args[..args.len() - 1]),
                     Calls::FirstN => (1, last(1)?, &args[..args.len() - 1]),
-                    Calls::Always => (1, engine::Step::ALWAYS, args),
+                    Calls::Always => (1, crate::model::Step::ALWAYS, args),
                 };
                 let place = if kind == FaultKind::Choose { args[0].clone() } else { faulted_site(&args[0])? };
                 let detail = detail(kind, &args[1..].join(" "))?;
-                Meaning::Pins(vec![engine::Step { kind, place, first, last, after, detail }])
+                Meaning::Pins(vec![crate::model::Step {
+                    kind,
+                    place,
+                    first,
+                    last,
+                    side: if after { Side::After } else { Side::Before },
+                    detail,
+                }])
             }
             Self::Faults => {
                 let misread = |cause| Error::new(cause, "write them as for `--scenario`");
@@ -137,12 +145,12 @@ impl Builtin {
             }
             Self::Delivered { is_numbered, times } => {
                 let (message, again) = (message(is_numbered)?, times.map_or_else(|| last(1), Ok)? - 1);
-                let duplicate = engine::Step::new(FaultKind::DuplicateDelivery, message_place(message), 1);
-                Meaning::Delivery(message, (again > 0).then_some(engine::Step { last: again, ..duplicate }))
+                let duplicate = crate::model::Step::new(FaultKind::DuplicateDelivery, message_place(message), 1);
+                Meaning::Delivery(message, (again > 0).then_some(crate::model::Step { last: again, ..duplicate }))
             }
             Self::DeliveredConcurrently { is_numbered } => {
                 let message = message(is_numbered)?;
-                let race = engine::Step::new(FaultKind::ConcurrentDelivery, message_place(message), 1);
+                let race = crate::model::Step::new(FaultKind::ConcurrentDelivery, message_place(message), 1);
                 Meaning::Delivery(message, Some(race))
             }
             Self::Search => Meaning::Search,

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use retrial::__engine::{self as engine, Code, FaultKind, Location, Plan, Scenario, Target};
-
 use super::builtin::{Builtin, Counted, Meaning};
 use super::feature::Example;
 use super::stage::{Brief, Check, invariant_name};
@@ -11,6 +9,8 @@ use super::suite::Action;
 use super::tags::Marks;
 use super::{Active, Source, Suite, TagExpression, Written, listed, mistake};
 use crate::error::{Error, Result};
+use crate::model::{Code, FaultKind, Location, Scenario, Target};
+use crate::search::Plan;
 
 /// One Gherkin scenario, ready to run.
 pub(crate) struct Case {
@@ -27,7 +27,7 @@ pub(super) struct Parts {
     /// With whether it comes from a background, and so may be replaced.
     target: Option<(&'static Target, bool)>,
     /// The faults, each with the step that pins it.
-    pub pins: Vec<(engine::Step, Written)>,
+    pub pins: Vec<(crate::model::Step, Written)>,
     pub deliveries: Vec<Delivery>,
     pub searches: bool,
     /// The user's steps that arrange the world, each with the position of its definition.
@@ -103,7 +103,7 @@ impl Case {
             true if root.steps.is_empty() => own,
             // The target's hand-written scenarios do not have this one's faults, so its expectations are not for them.
             true => Plan { root, pinned: Vec::new(), ..own },
-            false => Plan { root, pinned: Vec::new(), max_faults: 0, interleaves: races, ..own },
+            false => Plan { root, pinned: Vec::new(), max_faults: 0, interleaves: races, races: false, ..own },
         }
     }
 

@@ -4,17 +4,16 @@
 
 use std::time::Instant;
 
-use retrial::__engine::{
-    self as engine, Booking, Code, Conclusion, Detail, FaultKind, Finding, Ledger, Operation, Plan, Recording, Remark,
-    Runner, Safety, Witness,
-};
+use retrial::__engine::registry::Registry;
 
 use super::builtin::Counted;
 use super::observer::{Observer, Plain, Seen};
 use super::stage::{FEWER, invariant_name};
 use super::{Case, Written, listed};
 use crate::launch::Rerun;
+use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Subject};
 use crate::report::Entry;
+use crate::search::{Conclusion, Plan, Remark, Runner, Safety, Witness};
 
 impl Case {
     /// Runs it, unless a tag says not to. `own` is the plan that `test` would have for its target.
@@ -24,7 +23,8 @@ impl Case {
             Some(reason) => Conclusion { skipped: Some(Remark::plain(reason)), ..Conclusion::default() },
             None => loop {
                 let mut observer = Observer::new(runner, &self.parts);
-                let mut conclusion = engine::search(self.target, &plan, &mut observer);
+                let mut conclusion =
+                    crate::search::search(self.target.options, Registry::get().sites.clone(), &plan, &mut observer);
                 let seen = observer.seen;
                 let missed = seen.plain.as_ref().map(|plain| self.missed_steps(plain)).unwrap_or_default();
                 if !missed.is_empty() && xfail.take().is_some() {
@@ -100,7 +100,9 @@ impl Case {
         conclusion.witnesses.iter_mut().for_each(|witness| self.weigh(witness));
 
         let is_cut_short = conclusion.stopped_early && conclusion.baseline_succeeded();
-        let is_final = |witness: &Witness| witness.is_fatal() && witness.finding.text_of("clause") != Some(FEWER);
+        let is_final = |witness: &Witness| {
+            witness.is_fatal() && witness.finding.breach.as_ref().is_none_or(|it| it.clause != FEWER)
+        };
         let has_failed = !missed.is_empty() || conclusion.witnesses.iter().any(is_final);
         let unreported = self.unreported(conclusion, seen);
         let is_all_shown = self.parts.expectations() == self.parts.reports.len() && unreported.is_empty();
@@ -159,7 +161,7 @@ impl Case {
                 let message = format!("{}: `{name}` calls another write, so it has no effects to count", step.location);
                 conclusion.doubts.push(Remark::new(message, "count those of the inner write, or say `is called`"));
                 let invariant = invariant_name(step);
-                conclusion.witnesses.retain(|witness| witness.finding.text_of("invariant") != Some(&invariant));
+                conclusion.witnesses.retain(|witness| witness.finding.invariant() != Some(&invariant));
             }
         }
     }
@@ -167,8 +169,8 @@ impl Case {
     /// Decides whether a finding fails this case, and if so, points it at the step that it breaks.
     fn weigh(&self, witness: &mut Witness) {
         let finding = &mut witness.finding;
-        if let Some(step) = finding.text_of("invariant").and_then(|name| self.parts.check_named(name)) {
-            let error = finding.text_of("error").unwrap_or_default();
+        if let Some(step) = finding.invariant().and_then(|name| self.parts.check_named(name)) {
+            let error = finding.breach.as_ref().map_or("", |breach| &breach.error);
             let message = format!("`{step}` does not hold: {}", error.lines().next().unwrap_or_default());
             let Finding { message, location, details, .. } = failure(step, message);
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);
@@ -198,12 +200,16 @@ impl Case {
 /// A step that failed.
 fn failure(step: &Written, message: String) -> Finding {
     let finding = Finding::new(Code::InvariantViolated, message).detail("step", &step.to_string());
-    Finding { group: invariant_name(step), location: Some(step.location.clone()), ..finding }
+    Finding {
+        subject: Subject::Clause(invariant_name(step), String::new()),
+        location: Some(step.location.clone()),
+        ..finding
+    }
 }
 
 /// A fault goes by a site's name. So one that `step` gave a longer path for can fall on a call of another site.
-fn namesake_hit<'a>(pin: &engine::Step, step: &Written, recording: &'a Recording) -> Option<&'a Operation> {
-    let path = step.args.first().filter(|path| engine::path_ends_with(path, &pin.place))?;
+fn namesake_hit<'a>(pin: &crate::model::Step, step: &Written, recording: &'a Recording) -> Option<&'a Operation> {
+    let path = step.args.first().filter(|path| crate::model::path_ends_with(path, &pin.place))?;
     recording.operations.iter().find(|call| {
         call.site.name == pin.place
             && (pin.first..=pin.last).contains(&call.occurrence)
@@ -220,7 +226,7 @@ fn only_wraps(name: &str, recording: &Recording) -> bool {
     calls.peek().is_some() && calls.all(|(index, _)| ledger.booking(index) == Booking::Wrapper)
 }
 
-fn why_unfired(pin: &engine::Step) -> &'static str {
+fn why_unfired(pin: &crate::model::Step) -> &'static str {
     match (pin.kind, &pin.detail) {
         (_, Detail::Label(_)) => "check the name that `choose` is given, and that this is one of its options",
         (kind, _) if kind.is_about_message() => {

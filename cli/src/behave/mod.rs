@@ -42,8 +42,6 @@ mod tags;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
-use retrial::__engine::Location;
-
 pub use self::agent::{Agent, OpResult, Results, Script};
 pub use self::driver::{Driver, Lease, driver};
 pub use self::playlist::Playlist;
@@ -53,6 +51,7 @@ use self::step::Written;
 pub use self::suite::Registration;
 pub use self::suite::Suite;
 pub(crate) use self::{case::Case, driver::Active, feature::Source, stage::Brief, tags::TagExpression};
+use crate::model::Location;
 #[doc(hidden)]
 pub use retrial::__private::register as __submit;
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use retrial::__engine::{Code, Finding, Obstacle, Outcome, Recording, Request, Runner, Scenario, Witness, Work};
-
 use super::builtin::Counted;
 use super::case::Parts;
 use super::stage::{EXACT, FEWER, invariant_name};
 use super::suite::MISFIT;
+use crate::model::{Code, Finding, Key, Obstacle, Recording, Scenario, Subject, Work};
+use crate::search::{Outcome, Request, Runner, Witness};
 
 /// What the runs of a case showed, the baseline that it is only compared with aside.
 #[derive(Default)]
@@ -28,8 +28,8 @@ pub(super) struct Seen {
 impl Seen {
     /// A count that describes a duplicate is the worst case. The runs that escape the bug do not refute it.
     pub fn excuses(&self, finding: &Finding) -> bool {
-        finding.text_of("clause") == Some(FEWER)
-            && finding.text_of("invariant").is_some_and(|name| self.takes_duplicate.get(name) == Some(&true))
+        let takes_duplicate = |invariant: &str| self.takes_duplicate.get(invariant) == Some(&true);
+        finding.breach.as_ref().is_some_and(|breach| breach.clause == FEWER && takes_duplicate(&breach.invariant))
     }
 }
 
@@ -60,14 +60,12 @@ impl<'a> Observer<'a> {
         Self { runner, parts, in_flight: VecDeque::new(), seen: Seen::default() }
     }
 
-    fn observe(&mut self, scenario: Scenario, known: &[(Code, String)], outcome: &Outcome) {
+    fn observe(&mut self, scenario: Scenario, known: &[Key], outcome: &Outcome) {
         let (parts, seen) = (self.parts, &mut self.seen);
         let is_step = |invariant: &str| parts.check_named(invariant).is_some();
-        // A finding's group is the name of its invariant, and then that of its clause if it has one.
-        let is_of_step = |group: &str| is_step(group) || group.rsplit_once(": ").is_some_and(|(name, _)| is_step(name));
         let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
         let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
-        findings.retain(|(_, group)| !is_of_step(group));
+        findings.retain(|(_, subject)| !matches!(subject, Subject::Clause(invariant, _) if is_step(invariant)));
         seen.codes.extend(findings.iter().map(|(code, _)| code));
         seen.has_ended |= outcome.invariants.iter().any(|(name, clauses)| is_step(name) && !clauses.is_empty());
 
@@ -76,8 +74,8 @@ impl<'a> Observer<'a> {
             let own = outcome.invariants.iter().filter(|(invariant, _)| *invariant == name);
             if own.flat_map(|(_, clauses)| clauses).any(|(clause, _)| clause == EXACT) {
                 let sites = Counted::Effects.sites(&step.args[0]).unwrap_or_default();
-                let is_duplicate = |(code, path): &(Code, String)| {
-                    *code == Code::DuplicateWrite && sites.iter().any(|site| site.path == *path)
+                let is_duplicate = |key: &Key| {
+                    sites.iter().any(|site| *key == (Code::DuplicateWrite, Subject::Site(site.path.clone())))
                 };
                 *seen.takes_duplicate.entry(name).or_insert(true) &= findings.iter().any(is_duplicate);
             }
@@ -92,8 +90,8 @@ impl<'a> Observer<'a> {
 /// A `Then` that does not fit its definition has not failed: it could not be judged.
 fn set_misfits_aside(outcome: &mut Outcome) {
     let misfit = |finding: &Finding| {
-        let cause = finding.text_of("error")?.strip_prefix(MISFIT)?;
-        Some((finding.text_of("invariant")?.to_owned(), cause.to_owned()))
+        let breach = finding.breach.as_ref()?;
+        Some((breach.invariant.clone(), breach.error.strip_prefix(MISFIT)?.to_owned()))
     };
     outcome.invalid.extend(outcome.findings.iter().filter_map(misfit));
     outcome.findings.retain(|finding| misfit(finding).is_none());
@@ -128,9 +126,9 @@ impl Runner for Observer<'_> {
         };
         if scenario.steps.is_empty() && !self.parts.pins.is_empty() {
             // This is not the run that the case describes. All that matters is whether it can be compared with.
-            outcome.findings.retain(|finding| {
-                matches!(finding.code, Code::Hang | Code::Aborted) || finding.details.contains_key("baseline")
-            });
+            outcome
+                .findings
+                .retain(|finding| matches!(finding.code, Code::Hang | Code::Aborted) || finding.baseline.is_some());
         } else {
             self.observe(scenario, &known.unwrap_or_default(), &outcome);
         }

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::task::Poll;
 use std::time::Duration;
 
-use retrial::__engine::{self as engine, Called, Hook, Hooks, Inputs, Invariant, Shared, Work};
+use retrial::__engine::registry::{Called, Hook, Hooks, Inputs, Invariant, Shared};
 use retrial::Trace;
 use retrial::contracts::{Contract, Judgement};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ use super::driver::{Held, Progress};
 use super::suite::Action;
 use super::{Pending, Suite, Written, at_once};
 use crate::console::counted;
+use crate::in_process::Settings;
+use crate::model::{Run, Work};
 
 /// The clauses of a count.
 pub(super) const EXACT: &str = "exact";
@@ -51,16 +53,17 @@ impl Brief {
     }
 
     /// Has `run` do `work` with the target's hooks and this scenario's steps, and returns the leases come what may.
-    pub fn around<T>(
-        &self,
+    pub fn around(
+        brief: &serde_json::Value,
         mut hooks: Hooks,
         work: &Work,
-        settings: engine::Settings,
-        run: impl FnOnce(Hooks) -> T,
-    ) -> T {
+        settings: Settings,
+        run: &mut dyn FnMut(Hooks) -> Run,
+    ) -> Run {
+        let own = Self::deserialize(brief).expect("the harness wrote the brief");
         Held::open_account();
         let (mut brief, mut progress) =
-            (self.clone(), self.has_teardown().then(|| Progress::of(&self.scratch, settings.job)));
+            (own.clone(), own.has_teardown().then(|| Progress::of(&own.scratch, settings.job)));
         match work {
             Work::Prepare => return run(hooks),
             Work::Sweep => {
@@ -73,13 +76,13 @@ impl Brief {
                 // `setup` runs again only for the sake of `teardown`.
                 hooks.setup.take_if(|_| hooks.teardown.is_none());
             }
-            Work::Play(scenario) if self.has_pins && scenario.steps.is_empty() => brief.checks.clear(),
+            Work::Play(scenario) if own.has_pins && scenario.steps.is_empty() => brief.checks.clear(),
             Work::Play(_) => {}
         }
         hooks.invariants.extend(brief.checks.iter().map(|(check, step)| invariant(*check, step.clone())));
         let has_own_steps =
-            !self.givens.is_empty() || self.checks.iter().any(|(check, _)| matches!(check, Check::Own(_)));
-        if has_own_steps || self.has_teardown() {
+            !own.givens.is_empty() || own.checks.iter().any(|(check, _)| matches!(check, Check::Own(_)));
+        if has_own_steps || own.has_teardown() {
             Stage::wrap(brief, settings.job, progress, &mut hooks);
         }
         let output = run(hooks);
@@ -101,12 +104,15 @@ fn invariant(check: Check, step: Written) -> Invariant {
     // The process ends with its scenario.
     let (name, step): (&str, &Written) = (invariant_name(&step).leak(), Box::leak(Box::new(step)));
     let check = match check {
-        Check::Count(counted, expected) => {
-            engine::Check::Contract(Box::new(Count { name, site: &step.args[0], counted, expected }))
-        }
+        Check::Count(counted, expected) => retrial::__engine::registry::Check::Contract(Box::new(Count {
+            name,
+            site: &step.args[0],
+            counted,
+            expected,
+        })),
         Check::Own(position) => {
             let Action::Then(code) = action(position) else { unreachable!("every process has the same suite") };
-            engine::Check::Function {
+            retrial::__engine::registry::Check::Function {
                 is_async: code.is_async,
                 call: Box::new(move |world, trace| called(code.is_async, (code.call)(world, trace, step))),
             }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use retrial::__engine::Location;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
+use crate::model::Location;
 
 /// A step as its file has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,10 +3,10 @@
 use std::str::FromStr;
 
 use gherkin::tagexpr::TagOperation;
-use retrial::__engine::Location;
 
 use super::{Active, Suite, listed, mistake};
 use crate::error::Result;
+use crate::model::Location;
 
 /// The value of `--tags`.
 #[derive(Clone, Debug)]

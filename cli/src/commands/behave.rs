@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::arguments::Behave;
-use crate::behave::{Active, Case, Source};
+use crate::behave::{Active, Brief, Case, Source};
 use crate::console;
 use crate::error::{Error, Exit, Result};
 use crate::isolation::{self, Pool};
@@ -33,11 +33,12 @@ pub(super) fn run(behave: &Behave) -> Result<Exit> {
     let scratch = tempfile::Builder::new().prefix("retrial-").tempdir().map_err(|error| {
         Error::new(format!("a temporary folder cannot be made: {error}"), "check TMPDIR, and that it has room")
     })?;
-    let mut pool = Pool::start(cases.iter().map(jobs).max().unwrap_or(1))?;
+    let mut pool = Pool::start_wrapped(cases.iter().map(jobs).max().unwrap_or(1), Brief::around)?;
     let mut reporter = Reporter::new(&behave.outputs);
     for (case, plan) in cases.iter().zip(plans).take_while(|_| !isolation::is_interrupted()) {
         let mut runner = pool.runner(case.target, jobs(case), console::progress_bar(&case.name));
-        runner.set_brief(case.brief(&active, scratch.path()));
+        let brief = case.brief(&active, scratch.path());
+        runner.set_brief(&brief, brief.has_teardown());
         let words = ["behave".to_owned(), case.location.to_string()].into_iter().chain(flags(behave));
         let entry = case.run(plan, &mut runner, Rerun { variables: active.variables.clone(), words: words.collect() });
         drop(runner);

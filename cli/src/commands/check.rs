@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use retrial::__engine::check_saved;
-
+use crate::check::check_saved;
 use crate::error::{Error, Exit, Result};
 use crate::report::terminal;
 use crate::{console, files};

@@ -2,11 +2,12 @@
 
 use std::fmt::Write as _;
 
-use retrial::__engine::{Location, Registry};
+use retrial::__engine::registry::Registry;
 use serde_json::json;
 
 use crate::console::{self, BOLD, DIM, printable};
 use crate::error::{Exit, Result};
+use crate::model::Location;
 use crate::{files, select};
 
 pub(super) fn run(as_json: bool) -> Result<Exit> {

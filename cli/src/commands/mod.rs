@@ -18,8 +18,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Exit> {
         #[cfg(feature = "behave")]
         Command::Behave(arguments) => behave::run(&arguments),
         Command::List { json } => list::run(json),
-        Command::Record { target, out, scenario, limit } => {
-            record::run(&target, &out, &scenario.unwrap_or_default(), limit)
+        Command::Record { target, out, scenario, seed, limit } => {
+            record::run(&target, &out, &scenario.unwrap_or_default(), seed, limit)
         }
         Command::Replay { file, limit } => replay::run(&file, limit),
         Command::Check { file } => check::run(&file),

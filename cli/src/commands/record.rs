@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use retrial::__engine::{Code, Ending, Outcome, Request, Runner, Scenario, Stop, Target, Work, blank_recording};
 
 use crate::arguments::Limit;
 use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
+use crate::in_process::blank_recording;
 use crate::isolation::Pool;
+use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
+use crate::search::{Outcome, Request, Runner};
 use crate::{files, select};
 
-pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, limit: Limit) -> Result<Exit> {
+pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {
     let target = select::target(pattern)?;
     select::check_sites(scenario)?;
-    let outcome = run_once(&mut Pool::start(1)?, target, scenario, limit);
+    let outcome = run_once(&mut Pool::start(1)?, target, scenario, seed, limit);
     let blank = blank_recording(target, scenario);
     let recording = outcome.recording.as_ref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;
@@ -28,11 +30,17 @@ pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, limit: Limit) 
 }
 
 /// Runs `prepare`, and then `scenario` alone.
-pub(super) fn run_once(pool: &mut Pool, target: &'static Target, scenario: &Scenario, limit: Limit) -> Outcome {
+pub(super) fn run_once(
+    pool: &mut Pool,
+    target: &'static Target,
+    scenario: &Scenario,
+    seed: u64,
+    limit: Limit,
+) -> Outcome {
     let mut runner = pool.runner(target, 1, ProgressBar::hidden());
     runner.set_time_limit(limit.get());
     let mut run = |work| {
-        runner.submit(Request::alone(work));
+        runner.submit(Request::alone(work, seed));
         runner.collect()
     };
     let failed_to_prepare =

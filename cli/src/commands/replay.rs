@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use retrial::__engine::{Aspect, Difference, Ending, Operation, Recording, Scenario, differences};
-
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
+use crate::check::{Aspect, Difference, differences};
 use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::isolation::Pool;
+use crate::model::{Ending, Operation, Recording, Scenario};
 use crate::{files, select};
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
@@ -19,21 +19,23 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
     let scenario: Scenario = saved.scenario.parse().map_err(unreadable)?;
     let mut pool = Pool::start(1)?;
-    let mut run = || {
-        let outcome = run_once(&mut pool, target, &scenario, limit);
+    let mut run = |seed| {
+        let outcome = run_once(&mut pool, target, &scenario, seed, limit);
         let cause = failure(&outcome, &scenario).unwrap_or_default();
         let has_run = outcome.has_run();
         let not_run =
             || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
         outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
-    let fresh = run()?;
+    let fresh = run(saved.seed)?;
     order_arguments(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let mut note = String::new();
     if found.iter().any(is_about_value) {
         let before = found.len();
-        forgive_volatile(&mut found, [&saved, &fresh, &run()?]);
+        // Another seed shows which values are random, or come from the wall clock.
+        let again = run(saved.seed ^ 1)?;
+        forgive_volatile(&mut found, [&saved, &fresh, &again]);
         if found.len() < before {
             note = format!("  not compared: {} that no two runs share\n", counted(before - found.len(), "value"));
         }

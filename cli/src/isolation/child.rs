@@ -5,31 +5,45 @@ use std::io::Write;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use retrial::__engine::{
-    self as engine, Baseline, Change, Journal, Operation, Outcome, Recording, Registry, Settings, Target,
-};
+use retrial::__engine::registry::{Hooks, Registry};
 
 use super::INTERRUPTED;
 use super::wire::{Context, Frame, Order, send};
+use crate::check::Baseline;
+use crate::in_process::{self, Settings};
+use crate::model::{Change, Journal, Operation, Recording, Run, Target, Work};
+use crate::search::Outcome;
 
 /// More calls than this are not worth a journal: no story shows them all.
 const JOURNAL_CALLS: usize = 2_000;
+
+/// Changes a target's functions as a brief says, and has the last argument run them.
+pub(crate) type Wrapper = fn(&serde_json::Value, Hooks, &Work, Settings, &mut dyn FnMut(Hooks) -> Run) -> Run;
+
+/// The wrapper for a harness that gives no briefs.
+pub(crate) fn unwrapped(
+    _: &serde_json::Value,
+    hooks: Hooks,
+    _: &Work,
+    _: Settings,
+    run: &mut dyn FnMut(Hooks) -> Run,
+) -> Run {
+    run(hooks)
+}
 
 /// A [`Context`], made ready for any number of orders.
 pub(super) struct Assignment {
     target: &'static Target,
     baseline: Option<Baseline>,
-    #[cfg(feature = "behave")]
-    brief: Option<crate::behave::Brief>,
+    brief: Option<(serde_json::Value, Wrapper)>,
 }
 
 impl Assignment {
-    pub fn new(context: Context) -> Option<Self> {
+    pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
         Some(Self {
             target: Registry::get().target(&context.target)?,
             baseline: context.baseline.map(Baseline::of),
-            #[cfg(feature = "behave")]
-            brief: context.brief,
+            brief: context.brief.map(|brief| (brief, wrapper)),
         })
     }
 
@@ -39,6 +53,8 @@ impl Assignment {
         let settings = Settings {
             time_limit: order.time_limit,
             job: order.job,
+            seed: request.seed,
+            variant: request.variant,
             wanted: request.wanted,
             given: request.given,
             // Most scenarios deliver the message twice.
@@ -46,16 +62,13 @@ impl Assignment {
             reduces_schedules: request.reduces_schedules,
             interrupted: &INTERRUPTED,
         };
-        let journal = order.keeps_journal.then(|| journal(frames.clone()));
-        let (hooks, play) =
-            ((self.target.hooks)(), |hooks| engine::run(self.target, hooks, &request.work, settings, journal));
-        #[cfg(feature = "behave")]
-        let play = |hooks| match &self.brief {
-            Some(brief) => brief.around(hooks, &request.work, settings, play),
-            None => play(hooks),
+        let mut journal = order.keeps_journal.then(|| journal(frames.clone()));
+        let mut play = |hooks| in_process::run(self.target, hooks, &request.work, settings, journal.take());
+        let run = match &self.brief {
+            Some((brief, wrapper)) => wrapper(brief, (self.target.hooks)(), &request.work, settings, &mut play),
+            None => play((self.target.hooks)()),
         };
-        let run = play(hooks);
-        let outcome = Outcome::judge(self.target, request, run, self.baseline.as_ref());
+        let outcome = Outcome::judge(self.target.options, request, run, self.baseline.as_ref());
         if outcome.recording.is_some() {
             flush_output();
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::child::Assignment;
+use super::child::{Assignment, Wrapper};
 use super::lane::{Lane, read_frames};
 use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
 use super::{catch_interrupts, is_interrupted};
@@ -45,7 +45,7 @@ pub(crate) fn briefing() -> Option<Vec<u8>> {
 }
 
 /// If this process was started to run a scenario, runs it and exits.
-pub(crate) fn serve_if_child() {
+pub(crate) fn serve_if_child(wrapper: Wrapper) {
     let Some(folder) = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from) else { return };
     // Taking the order away keeps a harness that the scenario itself starts from carrying it out too.
     let Ok(order) = fs::read(folder.join(ORDER)).and_then(|order| fs::remove_file(folder.join(ORDER)).map(|()| order))
@@ -53,7 +53,7 @@ pub(crate) fn serve_if_child() {
         return;
     };
     print!("{OUTPUT_STARTS}");
-    if let Err(error) = serve(&folder, &order) {
+    if let Err(error) = serve(&folder, &order, wrapper) {
         eprintln!("the scenario could not be started: {error}");
     }
     #[cfg(unix)]
@@ -62,15 +62,15 @@ pub(crate) fn serve_if_child() {
     std::process::exit(0);
 }
 
-fn serve(folder: &Path, order: &[u8]) -> io::Result<()> {
+fn serve(folder: &Path, order: &[u8], wrapper: Wrapper) -> io::Result<()> {
     catch_interrupts();
     #[cfg(unix)]
     super::unix::forbid_core_dumps();
     #[cfg(target_os = "linux")]
     super::unix::follow_parent();
     let frames = Arc::new(File::options().append(true).open(folder.join(FRAMES))?);
-    let assignment =
-        Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?).ok_or(io::ErrorKind::NotFound)?;
+    let assignment = Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?, wrapper)
+        .ok_or(io::ErrorKind::NotFound)?;
     let order: Order = serde_json::from_slice(order)?;
     assignment.serve(&order, &frames);
     // The harness may be gone, and then cannot end what the scenario has left running.

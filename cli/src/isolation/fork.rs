@@ -7,15 +7,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use retrial::__engine as engine;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::child::Assignment;
+use super::child::{Assignment, Wrapper};
+use super::is_interrupted;
 use super::lane::{Lane, read_frames};
 use super::unix::{self, Cores, Pid};
 use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
-use super::{is_interrupted, pages};
 
 #[derive(Serialize, Deserialize)]
 enum Instruction<C, O> {
@@ -34,7 +33,7 @@ pub(super) fn is_single_threaded() -> bool {
     std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1)
 }
 
-pub(super) fn lanes(count: usize) -> io::Result<Vec<Box<dyn Lane>>> {
+pub(super) fn lanes(count: usize, wrapper: Wrapper) -> io::Result<Vec<Box<dyn Lane>>> {
     let mut lanes: Vec<ForkLane> = Vec::new();
     // With a lane for every core, the scheduler has no idle one to find, and only moves processes about.
     let cores = Cores::allowed().filter(|cores| (2..=count).contains(&cores.count()));
@@ -47,7 +46,7 @@ pub(super) fn lanes(count: usize) -> io::Result<Vec<Box<dyn Lane>>> {
             if let Some(cores) = cores {
                 cores.nth(position % cores.count()).run_on();
             }
-            let _ = Supervisor::new(orders, reports, cores).and_then(Supervisor::serve);
+            let _ = Supervisor::new(orders, reports, cores).and_then(|supervisor| supervisor.serve(wrapper));
             unix::exit_now();
         };
         lanes.push(ForkLane {
@@ -109,21 +108,19 @@ impl Supervisor {
         unix::redirect(2, &printed);
         unix::forbid_core_dumps();
         unix::share_one_heap();
-        engine::warm_up();
-        // Only speed depends on it.
-        let _ = pages::bequeath_code();
+        crate::in_process::warm_up();
         let frames = Arc::new(File::from(OwnedFd::from(frames)));
         Ok(Self { instructions: BufReader::new(instructions), frames, output, buffer: vec![0; 1 << 16], cores })
     }
 
-    fn serve(mut self) -> io::Result<()> {
+    fn serve(mut self, wrapper: Wrapper) -> io::Result<()> {
         let mut assignment = None;
         let (mut line, mut spared) = (Vec::new(), Vec::new());
         while self.instructions.read_until(b'\n', &mut line)? > 0 {
             match (line.len() > 1).then(|| serde_json::from_slice(&line)).transpose()? {
                 Some(Instruction::Context(context)) => {
                     // A baseline makes for a long line, which every fork would have to map.
-                    (assignment, line) = (Assignment::new(context), Vec::new());
+                    (assignment, line) = (Assignment::new(context, wrapper), Vec::new());
                 }
                 Some(Instruction::Order(Envelope { custody })) => {
                     let child = self.start(assignment.as_ref().ok_or(io::ErrorKind::NotFound)?, &line)?;

@@ -4,10 +4,11 @@ use std::io::{self, BufRead};
 use std::sync::Arc;
 use std::time::Instant;
 
-use retrial::__engine::{Operation, Outcome, Recording, Request, Scenario, Stop, Target, Work, blank_recording};
-
 use super::is_interrupted;
 use super::wire::{Context, Death, Frame, Order};
+use crate::in_process::blank_recording;
+use crate::model::{Operation, Recording, Scenario, Stop, Target, Work};
+use crate::search::{Outcome, Request, run_and_recheck};
 
 /// A way to get fresh processes.
 pub(super) trait Lane: Send {
@@ -37,8 +38,10 @@ pub(super) fn carry_out(lane: &mut dyn Lane, target: &Target, context: &Arc<Cont
         return Outcome::stopped(Stop::Interrupted);
     }
     let started = Instant::now();
-    let outcome = attempt(lane, target, context, order).unwrap_or_else(|error| {
-        Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
+    let outcome = run_and_recheck(&order.request, |request| {
+        attempt(lane, target, context, &Order { request: request.clone(), ..order.clone() }).unwrap_or_else(|error| {
+            Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
+        })
     });
     Outcome { took: started.elapsed(), ..outcome }
 }
@@ -56,8 +59,10 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
             if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
         return Ok(Outcome { output, ..Outcome::stopped(stop) });
     };
-    let sweep = |lane: &mut dyn Lane| match target.options.has_teardown || context.has_teardown() {
-        true => lane.run(context, &Order { request: Request::alone(Work::Sweep), ..order.clone() }).map(drop),
+    let sweep = |lane: &mut dyn Lane| match target.options.has_teardown || context.has_teardown {
+        true => lane
+            .run(context, &Order { request: Request::alone(Work::Sweep, order.request.seed), ..order.clone() })
+            .map(drop),
         false => Ok(()),
     };
     sweep(lane)?;
@@ -65,7 +70,7 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
         Death::Exited(code) => format!("exited with code {code} before the scenario ended"),
         Death::Signalled(signal) => format!("was ended by {signal}"),
         Death::Killed => {
-            return Ok(Outcome { output, ..Outcome::of_timeout(target, blank_recording(target, scenario)) });
+            return Ok(Outcome { output, ..Outcome::of_timeout(target.options, blank_recording(target, scenario)) });
         }
     };
 
@@ -76,7 +81,7 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
     let outcome = if recording.deliveries.is_empty() {
         Outcome::stopped(Stop::Failed(format!("the process {how}, during `setup`")))
     } else {
-        Outcome::of_death(target, recording, &how)
+        Outcome::of_death(target.options, recording, &how)
     };
     Ok(Outcome { output, ..outcome })
 }

@@ -9,8 +9,6 @@ mod exec;
 #[cfg(target_os = "linux")]
 mod fork;
 mod lane;
-#[cfg(target_os = "linux")]
-mod pages;
 mod pool;
 mod slots;
 #[cfg(unix)]
@@ -23,6 +21,7 @@ use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+pub(crate) use self::child::{Wrapper, unwrapped};
 pub(crate) use self::exec::{briefing, serve_if_child};
 use self::lane::Lane;
 pub(crate) use self::pool::Pool;
@@ -51,11 +50,16 @@ fn catch_interrupts() {
 impl Pool {
     /// Starts `jobs` lanes for a harness binary. Call it before starting any thread.
     pub fn start(jobs: usize) -> Result<Self> {
-        Self::start_in(Slots::counted_from_zero(jobs))
+        Self::start_wrapped(jobs, unwrapped)
+    }
+
+    /// The same, for targets that get a brief.
+    pub fn start_wrapped(jobs: usize, wrapper: Wrapper) -> Result<Self> {
+        Self::start_in(Slots::counted_from_zero(jobs), wrapper)
     }
 
     /// Starts a lane in each of `slots`. Call it before starting any thread.
-    pub fn start_in(slots: Slots) -> Result<Self> {
+    pub fn start_in(slots: Slots, wrapper: Wrapper) -> Result<Self> {
         catch_interrupts();
         let jobs = slots.indices.len();
         let may_fork = match std::env::var("RETRIAL_ISOLATION").as_deref() {
@@ -66,7 +70,7 @@ impl Pool {
             }
         };
         let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-        let lanes = fork_lanes(jobs, may_fork).unwrap_or_else(|| exec::lanes(jobs, &arguments, &[]));
+        let lanes = fork_lanes(jobs, may_fork, wrapper).unwrap_or_else(|| exec::lanes(jobs, &arguments, &[]));
         Ok(Self::new(lanes.map_err(cannot_start)?, slots))
     }
 
@@ -77,12 +81,12 @@ impl Pool {
 }
 
 #[cfg(target_os = "linux")]
-fn fork_lanes(jobs: usize, may_fork: bool) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
-    (may_fork && fork::is_single_threaded()).then(|| fork::lanes(jobs))
+fn fork_lanes(jobs: usize, may_fork: bool, wrapper: Wrapper) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
+    (may_fork && fork::is_single_threaded()).then(|| fork::lanes(jobs, wrapper))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn fork_lanes(_: usize, _: bool) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
+fn fork_lanes(_: usize, _: bool, _: Wrapper) -> Option<std::io::Result<Vec<Box<dyn Lane>>>> {
     None
 }
 

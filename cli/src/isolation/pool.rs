@@ -7,12 +7,13 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use retrial::__engine::{Outcome, Recording, Request, Runner, Stop, Target, Work};
 
 use super::is_interrupted;
 use super::lane::{Lane, carry_out};
 use super::slots::Slots;
 use super::wire::{Context, Custody, Order};
+use crate::model::{Recording, Stop, Target, Work};
+use crate::search::{Outcome, Request, Runner};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
 const QUEUED_PER_LANE: usize = 16;
@@ -121,9 +122,12 @@ pub(crate) struct TargetRunner<'a> {
 }
 
 impl TargetRunner<'_> {
-    #[cfg(feature = "behave")]
-    pub fn set_brief(&mut self, brief: crate::behave::Brief) {
-        self.change_context(|context| context.brief = Some(brief));
+    /// Has the pool's wrapper go around the target, and tells it this.
+    #[cfg_attr(not(feature = "behave"), expect(dead_code))]
+    pub fn set_brief(&mut self, brief: &impl serde::Serialize, has_teardown: bool) {
+        self.change_context(|context| {
+            (context.brief, context.has_teardown) = (serde_json::to_value(brief).ok(), has_teardown)
+        });
     }
 
     fn change_context(&mut self, change: impl FnOnce(&mut Context)) {

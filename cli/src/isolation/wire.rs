@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use retrial::__engine::{Delivery, Outcome, Recording, Request};
 use serde::{Deserialize, Serialize};
+
+use crate::model::{Delivery, Recording};
+use crate::search::{Outcome, Request};
 
 /// How much of a process's output is kept, from its end.
 const OUTPUT_BYTES: usize = 16 << 10;
@@ -14,20 +16,10 @@ const OUTPUT_BYTES: usize = 16 << 10;
 pub(super) struct Context {
     pub target: String,
     pub baseline: Option<Recording>,
-    /// The Gherkin scenario that the search is for.
-    #[cfg(feature = "behave")]
-    pub brief: Option<crate::behave::Brief>,
-}
-
-impl Context {
-    /// Whether there is anything to tear down beside what the target has.
-    pub fn has_teardown(&self) -> bool {
-        #[cfg(feature = "behave")]
-        if let Some(brief) = &self.brief {
-            return brief.has_teardown();
-        }
-        false
-    }
+    /// What to tell the [`Wrapper`](super::Wrapper) that goes around the target.
+    pub brief: Option<serde_json::Value>,
+    /// Whether that has anything to tear down beside what the target has.
+    pub has_teardown: bool,
 }
 
 /// One process's task.

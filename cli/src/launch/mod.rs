@@ -6,10 +6,9 @@ use std::cell::OnceCell;
 use std::env;
 use std::time::Duration;
 
-use retrial::__engine::Scenario;
-
 pub(crate) use self::cargo::is_test_binary;
 use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
+use crate::model::Scenario;
 
 /// The way to start the harness again. The default is that of a command line.
 #[derive(Debug, Default)]
@@ -33,16 +32,17 @@ impl Launch {
     }
 
     /// A command that runs `scenario` of `target`, quoted for a POSIX shell.
-    pub fn rerun(&self, target: &str, scenario: &Scenario, time_limit: Duration) -> String {
+    pub fn rerun(&self, target: &str, scenario: &Scenario, seed: u64, time_limit: Duration) -> String {
         let command = self.command();
         let timeout = match time_limit {
             DEFAULT_TIMEOUT => String::new(),
             _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
         };
+        let seed = if seed == 0 { String::new() } else { format!(" --seed {seed}") };
         // A scenario's text has neither quotes nor spaces: it escapes them.
         match self.way_to_assertion {
-            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{timeout}' {command}"),
-            None => format!("{command} test {} --scenario '{scenario}'{timeout}", quoted(target)),
+            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{seed}{timeout}' {command}"),
+            None => format!("{command} test {} --scenario '{scenario}'{seed}{timeout}", quoted(target)),
         }
     }
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use retrial::__engine::{
-    self as engine, Conclusion, FaultKind, Location, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Target,
-    Witness,
-};
+use crate::search::{Conclusion, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Witness};
+use retrial::__engine::registry::Registry;
 
 use crate::console::{self, counted};
 use crate::error::Exit;
 use crate::launch::{Launch, Rerun};
+use crate::model::{FaultKind, Location, Target};
 
 const MAX_NOTES: usize = 20;
 
@@ -86,7 +85,7 @@ impl Status {
 impl Entry {
     pub fn search(target: &'static Target, plan: Plan, runner: &mut dyn Runner) -> Self {
         let started = Instant::now();
-        let conclusion = engine::search(target, &plan, runner);
+        let conclusion = crate::search::search(target.options, Registry::get().sites.clone(), &plan, runner);
         // That the one scenario which a flag picked is safe says nothing against an `xfail`.
         let is_picked = !plan.interleaves || plan.max_faults == 0 && target.options.max_faults > 0;
         let xfail = target.options.xfail.filter(|_| !is_picked || conclusion.safety() == Safety::Unsafe);
@@ -124,7 +123,7 @@ impl Entry {
     pub fn faults_fired(&self) -> Vec<(FaultKind, u64)> {
         let total =
             |kind| self.conclusion.fired.iter().filter(|((_, fired), _)| *fired == kind).map(|(_, count)| count).sum();
-        let kinds = FaultKind::ALL.iter().filter(|kind| **kind != FaultKind::Switch);
+        let kinds = FaultKind::ALL.iter().filter(|kind| !kind.is_preemption());
         kinds.map(|kind| (*kind, total(*kind))).filter(|(_, count)| *count > 0).collect()
     }
 
@@ -143,13 +142,17 @@ impl Entry {
             "up to {bound}{}",
             if races { format!(" and {MAX_PREEMPTIONS} preemptions") } else { String::new() }
         );
+        let has_races = conclusion.fired.keys().any(|(_, kind)| *kind == FaultKind::Race);
         let known = conclusion.scenarios + conclusion.left_out;
         let mut text = match () {
             () if conclusion.scenarios == 0 => "nothing".to_owned(),
             () if plan.max_faults == 0 && plan.root.steps.is_empty() && conclusion.depth > 0 => {
                 "only the baseline and the target's own `scenarios`".to_owned()
             }
-            () if conclusion.depth == 0 => "only the baseline, with no fault".to_owned(),
+            () if conclusion.depth == 0 && has_races && plan.races => {
+                "only the baseline and the races within its worker, with no fault".to_owned()
+            }
+            () if conclusion.depth == 0 && !has_races => "only the baseline, with no fault".to_owned(),
             () if plan.max_faults == 0 && !plan.interleaves => format!("only the baseline and `{}`", plan.root),
             () if plan.max_faults == 0 && !plan.root.steps.is_empty() && self.is_complete() => {
                 format!("the baseline and every schedule of `{}`, up to {MAX_PREEMPTIONS} preemptions", plan.root)
@@ -252,7 +255,7 @@ impl Entry {
     pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
         match &self.behaviour {
             Some(rerun) => launch.spell(rerun),
-            None => launch.rerun(&self.target.path, &witness.scenario, self.plan.time_limit),
+            None => launch.rerun(&self.target.path, &witness.scenario, self.plan.seed, self.plan.time_limit),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use retrial::__engine::{Code, FaultKind, Location, Metrics, Recording, Safety, Severity, Standing, Witness};
 use retrial::Value;
 use serde::Serialize;
 
@@ -10,6 +9,8 @@ use super::{Entry, Report, platform_note};
 use crate::error::Exit;
 use crate::files;
 use crate::launch::Launch;
+use crate::model::{Code, FaultKind, Location, Metrics, Recording, Severity};
+use crate::search::{Safety, Standing, Witness};
 
 const SCHEMA_VERSION: &str = "1";
 
@@ -140,7 +141,7 @@ fn finding<'a>(entry: &Entry, witness: &'a Witness, launch: &Launch) -> JsonFind
         ("help", Value::of(&finding.help)),
         ("rerun", Value::of(&entry.rerun(witness, launch))),
     ];
-    let details = finding.details.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(common).collect();
+    let details = finding.details().into_iter().chain(common).collect();
     JsonFinding { code: finding.code, severity: finding.code.severity(), message: &finding.message, details }
 }
 
@@ -156,7 +157,7 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
             .collect(),
     });
     let findings = conclusion.witnesses.iter().map(|witness| &witness.finding);
-    let over_budget = findings.filter(|finding| finding.details.get("invariant").is_some_and(|name| name == "budget"));
+    let over_budget = findings.filter(|finding| finding.invariant() == Some("budget"));
     JsonTarget {
         name: &entry.name,
         target: &entry.target.path,

@@ -1,8 +1,9 @@
 //! Sites against faults: what fired where, and why the rest did not.
 
-use retrial::__engine::{Actor, Code, FaultKind, Registry, Site, SiteKind};
+use retrial::__engine::registry::Registry;
 
 use super::Entry;
+use crate::model::{Actor, Code, FaultKind, Site, SiteKind};
 
 /// What became of one fault at one site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,5 +101,5 @@ fn has_tried_everything(entry: &Entry, site: &Site) -> bool {
     let mut baseline = conclusion.baseline.iter().flat_map(|baseline| &baseline.operations);
     baseline.any(|call| call.site.path == site.path && call.actor != Actor::Settle)
         || conclusion.left_out == 0
-            && conclusion.fired.keys().any(|(place, fault)| *place == site.name && *fault != FaultKind::Switch)
+            && conclusion.fired.keys().any(|(place, fault)| *place == site.name && !fault.is_preemption())
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use retrial::__engine::{self as engine, Registry, Site};
+use retrial::__engine::registry::Registry;
 
 pub(crate) use self::entry::{Entry, Status};
 use self::entry::{grade, notes};
@@ -20,6 +20,7 @@ use crate::arguments::Outputs;
 use crate::console::{self, counted};
 use crate::error::{Exit, Result};
 use crate::launch::Launch;
+use crate::model::Site;
 use crate::{files, isolation};
 
 /// All the entries of one run of the harness.
@@ -88,8 +89,9 @@ impl Report {
 
 /// What limits every verdict on this platform, if anything does.
 fn platform_note() -> Option<&'static str> {
-    const BLIND: &str = "this platform does not show what threads wait for, so slow background work may be missed";
-    (!engine::sees_threads()).then_some(BLIND)
+    const BLIND: &str = "the C library's symbols are not retrial's here, so `std`'s clocks, sleeps and random numbers are real, \
+        a crash lets guards reach files and sockets, and slow background work may be missed";
+    (!crate::boundary::is_owned()).then_some(BLIND)
 }
 
 type Render = fn(&Report) -> String;

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use retrial::__engine::{
-    Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, SiteKind,
-};
-
 use crate::console::{clipped, counted};
+use crate::model::{
+    Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, Scenario, SiteKind, Step,
+};
 
 /// A longer story is told only around its faults and the calls that its finding points at.
 const LONG_STORY: usize = 40;
@@ -38,12 +37,18 @@ impl Row {
 
 /// Tells `recording`, for a finding that points at the calls `marked`.
 pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
-    let ledger = Ledger::of(recording);
+    let (ledger, scenario) = (Ledger::of(recording), recording.scenario.parse::<Scenario>().unwrap_or_default());
     let marked: BTreeSet<usize> = marked.iter().copied().collect();
     let mut rows: Vec<(u32, Row)> = Vec::new();
     for (index, call) in recording.operations.iter().enumerate() {
         let depth = std::iter::successors(call.parent, |outer| recording.operations[*outer].parent).take(4).count();
-        let faults: Vec<String> = call.faults.iter().map(fault_words).collect();
+        let is_raced = |step: &Step| {
+            step.kind == FaultKind::Race
+                && step.place == call.site.name
+                && (step.first..=step.last).contains(&call.occurrence)
+        };
+        let race = scenario.steps.iter().any(is_raced).then(|| "overtaken by another task or thread".to_owned());
+        let faults: Vec<String> = race.into_iter().chain(call.faults.iter().map(fault_words)).collect();
         let row = Row {
             call: Some((index + 1, call.site.kind)),
             outcome: outcome(call, ledger.booking(index)),
@@ -123,6 +128,7 @@ fn fault_words(fault: &Injected) -> String {
     match fault.kind {
         FaultKind::Refusal => "refused".to_owned(),
         FaultKind::Choose => "another choice".to_owned(),
+        kind if fault.during => format!("{kind} between two file operations"),
         kind if kind.has_sides() => format!("{kind} {}", if fault.after { "after" } else { "before" }),
         kind => kind.name().replace('_', " "),
     }
@@ -138,8 +144,7 @@ fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
         (_, true) => format!("gets {message} again"),
         (_, false) => format!("gets {message} again, {} later", humantime::format_duration(gap)),
     };
-    let faults: Vec<String> =
-        delivery.faults.iter().map(|kind| fault_words(&Injected { kind: *kind, after: false })).collect();
+    let faults: Vec<String> = delivery.faults.iter().map(|kind| fault_words(&Injected::new(*kind))).collect();
     Row { fault: faults.join(", "), ..Row::new(Some(delivery.actor), text) }
 }
 

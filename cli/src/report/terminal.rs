@@ -3,12 +3,14 @@
 use std::fmt::Write as _;
 
 use anstyle::Style;
-use retrial::__engine::{Actor, Finding, Location, Recording, Remark, SavedCheck};
 
 use super::story::{self, Row};
 use super::{Entry, Report, Status};
+use crate::check::SavedCheck;
 use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
 use crate::launch::Launch;
+use crate::model::{Actor, Finding, Location, Recording};
+use crate::search::Remark;
 
 /// Lists and stories fold to stay within this.
 const PAGE_CHARS: usize = 120;

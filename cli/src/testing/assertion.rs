@@ -78,7 +78,10 @@ fn retrace(earlier: &[u8]) -> Ending {
     let earlier: Vec<Ending> = serde_json::from_slice(earlier).unwrap_or_default();
     earlier.into_iter().nth(ENDINGS.with_borrow(Vec::len)).unwrap_or_else(|| {
         // The test's own thread may be inside an async runtime.
-        let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn(isolation::serve_if_child).map(|own| own.join());
+        let _ = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(|| isolation::serve_if_child(isolation::unwrapped))
+            .map(|own| own.join());
         Err("the scenario could not be started".to_owned())
     })
 }

@@ -7,14 +7,15 @@ use std::env;
 
 use clap::Parser;
 use indicatif::ProgressBar;
-use retrial::__engine::{Plan, Target};
 
 pub use self::assertion::assert_safe;
 pub(crate) use self::runner::RunnerArguments;
 use crate::arguments::{FLAGS_VARIABLE, Search};
 use crate::error::{Error, Result};
 use crate::isolation::{Pool, Slots};
+use crate::model::Target;
 use crate::report::Entry;
+use crate::search::Plan;
 use crate::select;
 
 /// What [`FLAGS_VARIABLE`] holds: the search's flags, and the targets that they are for.

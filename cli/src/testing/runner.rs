@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Parser;
 use libtest_mimic::{Completion, Failed, Trial};
-use retrial::__engine::Target;
 
 use super::{Case, flags_for};
 use crate::arguments::Arguments;
 use crate::error::Result;
-use crate::isolation::{Pool, Slots};
+use crate::isolation::{self, Pool, Slots};
 use crate::launch::{self, Launch};
+use crate::model::Target;
 use crate::report::{Entry, Status, terminal};
 use crate::{console, select};
 
@@ -110,7 +110,7 @@ impl Stage {
         case.plan.shard = shard;
         let pool = match &mut self.pool {
             Some(pool) => pool,
-            none => none.insert(Pool::start_in(Slots::unused_jobs(self.jobs)?)?),
+            none => none.insert(Pool::start_in(Slots::unused_jobs(self.jobs)?, isolation::unwrapped)?),
         };
         case.search(pool)
     }

@@ -21,6 +21,7 @@ const FAULTS: &[(&str, &str)] = &[
     ("late_write", "LateWrite"),
     ("stale_read", "StaleRead"),
     ("choose", "Choose"),
+    ("race", "Race"),
 ];
 
 /// Each name, with its variant of the runtime's `Code`.

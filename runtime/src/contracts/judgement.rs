@@ -57,6 +57,16 @@ pub(crate) struct Violation {
 }
 
 impl Judgement {
+    /// For the engine: each clause with whether it was exercised, each violation as its clause, message and calls,
+    /// and why the trace could not be judged, if it could not.
+    #[cfg(feature = "harness")]
+    #[doc(hidden)]
+    #[expect(clippy::type_complexity, reason = "a named type would have to be public")]
+    pub fn into_parts(self) -> (Vec<(String, bool)>, Vec<(String, String, Vec<usize>)>, Option<String>) {
+        let violations = self.violations.into_iter().map(|it| (it.clause, it.message, it.calls));
+        (self.clauses, violations.collect(), self.invalid)
+    }
+
     /// Runs `judge` on an empty judgement.
     ///
     /// An error from it says that the contract does not fit the program, as when it names a site

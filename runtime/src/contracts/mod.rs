@@ -28,8 +28,6 @@ pub use budget::{Budget, budget};
 pub use delegation::{Delegation, delegation};
 pub use governed::{Governed, governed};
 pub use judgement::Judgement;
-#[cfg(feature = "harness")]
-pub(crate) use judgement::Violation;
 pub use retry::{Retry, retry};
 pub use stream::{Stream, stream};
 

@@ -21,6 +21,8 @@ pub(super) struct SavedTrace {
     format_version: Option<u64>,
     target: String,
     scenario: Option<String>,
+    #[serde(default)]
+    seed: u64,
     started_at: Option<String>,
     completed_at: Option<String>,
     #[serde(default)]
@@ -156,6 +158,7 @@ impl From<&Recording> for SavedTrace {
             format_version: Some(FORMAT_VERSION),
             target: recording.target.clone(),
             scenario: Some(recording.scenario.clone()),
+            seed: recording.seed,
             started_at: timestamp(Duration::ZERO),
             completed_at: timestamp(recording.elapsed),
             elapsed: recording.elapsed,
@@ -229,6 +232,7 @@ impl TryFrom<SavedTrace> for Recording {
         Ok(Self {
             target: trace.target,
             scenario: trace.scenario.unwrap_or_default(),
+            seed: trace.seed,
             started_at: started_at.unwrap_or(SystemTime::UNIX_EPOCH),
             elapsed: trace.elapsed,
             messages: trace.messages,

@@ -31,6 +31,8 @@ named_enum! {
         Choose = "choose",
         /// The other worker takes the turn. Part of a concurrent delivery, not a fault of its own.
         Switch = "switch",
+        /// Another task or thread of the same worker goes first. It is a schedule, not a fault.
+        Race = "race",
     }
 }
 
@@ -38,6 +40,11 @@ impl FaultKind {
     /// Whether it happens to a message rather than at a call.
     pub const fn is_about_message(self) -> bool {
         matches!(self, Self::DuplicateDelivery | Self::ConcurrentDelivery | Self::LateRedelivery)
+    }
+
+    /// Whether it only changes who goes first.
+    pub const fn is_preemption(self) -> bool {
+        matches!(self, Self::Switch | Self::Race)
     }
 
     /// Whether it can come either before or after a body.
@@ -54,7 +61,7 @@ impl FaultKind {
 /// A set of fault kinds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
-pub struct FaultSet(u16);
+pub struct FaultSet(u32);
 
 impl FaultSet {
     /// No fault.
@@ -66,7 +73,7 @@ impl FaultSet {
     pub const fn of(mut kinds: &[FaultKind]) -> Self {
         let mut bits = 0;
         while let [kind, rest @ ..] = kinds {
-            bits |= 1 << *kind as u16;
+            bits |= 1 << *kind as u32;
             kinds = rest;
         }
         Self(bits)
@@ -74,7 +81,7 @@ impl FaultSet {
 
     /// Whether `kind` is in the set.
     pub const fn contains(self, kind: FaultKind) -> bool {
-        self.0 & (1 << kind as u16) != 0
+        self.0 & (1 << kind as u32) != 0
     }
 
     /// Whether the set has no kind.
@@ -84,7 +91,7 @@ impl FaultSet {
 
     /// The set with `kind` added, if `condition` holds.
     pub const fn with_if(self, condition: bool, kind: FaultKind) -> Self {
-        Self(self.0 | (condition as u16) << kind as u16)
+        Self(self.0 | (condition as u32) << kind as u32)
     }
 
     /// The kinds in both sets.
@@ -127,7 +134,8 @@ pub struct Fault {
 
 impl Fault {
     #[cfg(feature = "harness")]
-    pub(crate) fn new(kind: FaultKind, class: ErrorClass) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: FaultKind, class: ErrorClass) -> Self {
         Self { ambiguous: kind != FaultKind::Refusal, class }
     }
 

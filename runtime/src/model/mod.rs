@@ -5,17 +5,17 @@
 #![cfg_attr(not(feature = "harness"), allow(dead_code, unused_imports))]
 
 mod annotations;
-mod fault;
 #[cfg(feature = "harness")]
-mod finding;
+mod code;
+mod fault;
 mod recording;
 mod site;
 mod value;
 
 pub use annotations::{Decision, Usage, Verdict};
-pub use fault::{ErrorClass, Fault, FaultKind, FaultSet};
 #[cfg(feature = "harness")]
-pub use finding::{Code, Finding, Severity};
+pub use code::{Code, Severity};
+pub use fault::{ErrorClass, Fault, FaultKind, FaultSet};
 pub use recording::{Actor, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
 pub use site::{Location, Site, SiteKind, path_ends_with};
 pub use value::Value;

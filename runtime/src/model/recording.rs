@@ -52,6 +52,16 @@ pub struct Injected {
     pub kind: FaultKind,
     /// Whether it came after the body. Only for kinds that have sides.
     pub after: bool,
+    /// Whether it came between two file operations of the body. Only for a crash.
+    #[cfg_attr(feature = "harness", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    pub during: bool,
+}
+
+impl Injected {
+    /// A fault that came before the body, or that has no sides.
+    pub fn new(kind: FaultKind) -> Self {
+        Self { kind, after: false, during: false }
+    }
 }
 
 /// One call of a site.
@@ -153,6 +163,13 @@ pub enum Ending {
     Cancelled,
 }
 
+impl Ending {
+    /// The text of its error or panic, if it has one.
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Failed(text) | Self::Panicked(text) = self { Some(text) } else { None }
+    }
+}
+
 /// One arrival of a message at a worker.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
@@ -185,6 +202,8 @@ pub struct Recording {
     pub target: String,
     /// The scenario, as text.
     pub scenario: String,
+    /// What decided the random numbers.
+    pub seed: u64,
     /// What the scenario's clock read at the start.
     pub started_at: SystemTime,
     /// How far the scenario's clock had run at the end.
@@ -200,6 +219,22 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// The recording of a run in which nothing has happened yet.
+    pub fn blank(target: &str, scenario: String, started_at: SystemTime, registered: Arc<[Arc<Site>]>) -> Self {
+        let (target, deliveries, operations) = (target.to_owned(), Vec::new(), Vec::new());
+        Self {
+            target,
+            scenario,
+            seed: 0,
+            started_at,
+            elapsed: Duration::ZERO,
+            messages: 0,
+            deliveries,
+            operations,
+            registered,
+        }
+    }
+
     /// The message, from 1, that was being handled when `operation` was called.
     pub fn message_of(&self, operation: &Operation) -> Option<u32> {
         Some(self.deliveries.get(operation.delivery?)?.message)

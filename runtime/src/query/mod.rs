@@ -51,14 +51,16 @@ pub struct Trace {
 
 impl Trace {
     #[cfg(feature = "harness")]
-    pub(crate) fn new(recording: Recording) -> Self {
+    #[doc(hidden)]
+    pub fn new(recording: Recording) -> Self {
         Self { recording, took_effect: OnceLock::new(), misnamed: Mutex::default() }
     }
 
     /// The complaint of a query that has panicked over a name since this was last asked. That is a
     /// mistake in the invariant, and says nothing about the code under test.
     #[cfg(feature = "harness")]
-    pub(crate) fn take_misnamed(&self) -> Option<String> {
+    #[doc(hidden)]
+    pub fn take_misnamed(&self) -> Option<String> {
         self.misnamed.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 

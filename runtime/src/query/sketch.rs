@@ -17,14 +17,8 @@ impl Sketch {
     /// A run in which the first delivery has just begun.
     pub(crate) fn new() -> Self {
         let recording = Recording {
-            target: "shop::run".to_owned(),
-            scenario: String::new(),
-            started_at: SystemTime::UNIX_EPOCH,
-            elapsed: Duration::ZERO,
             messages: 1,
-            deliveries: Vec::new(),
-            operations: Vec::new(),
-            registered: Arc::new([]),
+            ..Recording::blank("shop::run", String::new(), SystemTime::UNIX_EPOCH, Arc::new([]))
         };
         let mut sketch = Self { recording, tick: 0 };
         sketch.deliver();

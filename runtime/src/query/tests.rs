@@ -124,7 +124,7 @@ fn a_late_write_lands_after_everything_else() {
     let mut sketch = Sketch::new();
     let late = sketch.call(write("charge"), 0);
     (late.body, late.landed, late.error) = (Body::NotRun, None, Some("timed out".to_owned()));
-    late.faults.push(Injected { kind: FaultKind::LateWrite, after: false });
+    late.faults.push(Injected::new(FaultKind::LateWrite));
     sketch.call(write("ship"), 0);
     sketch.call(write("charge"), 0);
     let trace = sketch.trace();
@@ -180,7 +180,7 @@ fn a_crash_after_the_acknowledgement_still_ends_the_worker() {
     sketch.end(Ending::Cancelled);
     sketch.deliver();
     sketch.end(Ending::Acknowledged);
-    sketch.call(write("send"), 0).faults.push(Injected { kind: FaultKind::Crash, after: true });
+    sketch.call(write("send"), 0).faults.push(Injected { after: true, ..Injected::new(FaultKind::Crash) });
     sketch.deliver();
     let trace = sketch.trace();
     let deliveries: Vec<_> = trace.deliveries().collect();

@@ -2,7 +2,6 @@
 
 mod declarations;
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 pub use declarations::*;
@@ -15,8 +14,6 @@ pub struct Registry {
     pub sites: Arc<[Arc<Site>]>,
     /// The targets, by path.
     pub targets: Vec<Target>,
-    /// For each site, the index of the first one with its name. Those share a count of occurrences.
-    pub(crate) namesakes: Vec<usize>,
 }
 
 /// A registered target.
@@ -51,14 +48,11 @@ impl Registry {
 
         // A site's effect is its own, unless another site joins it by name with `effect = ..`.
         let shared: Vec<&str> = sites.iter().filter_map(|(_, declared)| declared.effect).collect();
-        let mut first_with_name = HashMap::new();
-        let mut namesakes = Vec::new();
         for (index, (site, declared)) in sites.iter_mut().enumerate() {
             let joined = || shared.iter().copied().find(|effect| path_ends_with(&site.path, effect));
             if let Some(effect) = declared.effect.or_else(joined) {
                 site.effect = effect.to_owned();
             }
-            namesakes.push(*first_with_name.entry(site.name.clone()).or_insert(index));
             declared.index.get_or_init(|| index);
         }
 
@@ -71,7 +65,7 @@ impl Registry {
             })
             .collect();
         targets.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
-        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets, namesakes }
+        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets }
     }
 }
 

@@ -6,9 +6,9 @@ use super::capability::Record;
 use super::outcome::Outcome;
 use super::ran::{Ran, Start};
 use super::types::{Type, unreachable};
+use crate::backend::{self, Arrival, Call, Failure};
 use crate::model::Value;
 use crate::registry::SiteDeclaration;
-use crate::run::call::{self, Arrival, Call, Failure};
 
 /// A call that is not yet announced. It is boxed so that it adds one word to a shim's frame or future.
 pub struct Arriving(Box<Arrival>);
@@ -68,18 +68,18 @@ impl Arriving {
         match self.announce(&outcome, false).map(Start::enter) {
             None => Ran::returned(outcome, None, body()),
             Some(Start::Run(call)) => {
-                let out = call.within(body);
+                let out = backend::within(&*call, body);
                 Ran::returned(outcome, Some(call), out)
             }
             Some(Start::Skip(call, entry)) => Ran::skipped(outcome, call, entry),
         }
     }
 
-    pub(super) fn announce<R, T, E>(mut self, outcome: &Outcome<R, T, E>, is_async: bool) -> Option<Call> {
+    pub(super) fn announce<R, T, E>(mut self, outcome: &Outcome<R, T, E>, is_async: bool) -> Option<Box<dyn Call>> {
         if let Some(answer_type) = outcome.answer_type() {
             self.extend_question(&Value::opaque(answer_type));
         }
-        Call::arrive(Arrival { is_async, failure: outcome.failure(), ..*self.0 })
+        backend::installed()?.arrive(Arrival { is_async, failure: outcome.failure(), ..*self.0 })
     }
 
     fn push(&mut self, name: &'static str, value: Value) {
@@ -112,5 +112,7 @@ fn present(value: Value, hidden: bool) -> Option<Value> {
 
 #[cold]
 pub fn event<T: Record<Picks> + ?Sized, Picks>(site: &'static SiteDeclaration, value: &T, _picks: Picks) {
-    call::emit(site, value.record());
+    if let Some(backend) = backend::installed() {
+        backend.emit(site, value.record());
+    }
 }

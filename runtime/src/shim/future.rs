@@ -8,14 +8,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use send_wrapper::SendWrapper;
 
 use super::arriving::Arriving;
+use super::held::Held;
 use super::options::Options;
 use super::outcome::Outcome;
 use super::ran::Ran;
 use super::types::Type;
-use crate::run::call::{Call, Entry};
+use crate::backend::{self, Call, Entry};
 
 /// It is `dyn` so that sites with one return type share the code that polls it.
 type Body<'a, R> = Pin<&'a mut (dyn Future<Output = R> + 'a)>;
@@ -33,7 +33,7 @@ pin_project! {
 /// It is boxed so that the futures of a program that runs no scenario stay small.
 struct Progress<R, T, E> {
     outcome: Option<Outcome<R, T, E>>,
-    call: Option<Call>,
+    call: Option<Box<dyn Call>>,
     entered: bool,
     leaving: Option<Leaving<R>>,
 }
@@ -63,7 +63,7 @@ impl<R, T, E> Progress<R, T, E> {
     }
 
     #[inline(never)]
-    fn poll(&mut self, body: Body<'_, R>, cx: &mut Context<'_>) -> Poll<Ran<R, T, E>> {
+    fn poll(&mut self, mut body: Body<'_, R>, cx: &mut Context<'_>) -> Poll<Ran<R, T, E>> {
         if let Some(call) = self.call.as_mut().filter(|_| !self.entered) {
             let entry = ready!(call.poll_enter(cx));
             self.entered = true;
@@ -72,7 +72,7 @@ impl<R, T, E> Progress<R, T, E> {
             }
         }
         let out = ready!(match &self.call {
-            Some(call) => call.within(|| body.poll(cx)),
+            Some(call) => backend::within(&**call, || body.as_mut().poll(cx)),
             None => body.poll(cx),
         });
         Poll::Ready(Ran::returned(self.outcome(), self.call.take(), out))
@@ -97,10 +97,8 @@ impl<R, T, E> Progress<R, T, E> {
 
 /// Waits out a fault that follows the body, and then gives the caller its answer.
 pub struct Leaving<R> {
-    // The user's future is `Send` even if its result is not, and must stay so. The engine only
-    // keeps this pending on a runtime that has a single thread.
-    out: Option<SendWrapper<R>>,
-    call: Option<Call>,
+    out: Option<Held<R>>,
+    call: Option<Box<dyn Call>>,
 }
 
 impl<R, T, E> Ran<R, T, E> {
@@ -108,7 +106,7 @@ impl<R, T, E> Ran<R, T, E> {
     #[inline(never)]
     pub fn finish_async(self, options: Options<'_, R>) -> Leaving<R> {
         let (call, out) = self.answer(options);
-        Leaving { out: Some(SendWrapper::new(out)), call }
+        Leaving { out: Some(Held(out)), call }
     }
 }
 
@@ -122,7 +120,7 @@ impl<R> Future for Leaving<R> {
             ready!(call.poll_leave(cx));
         }
         self.call = None;
-        Poll::Ready(self.out.take().expect("a site is not polled after it has returned").take())
+        Poll::Ready(self.out.take().expect("a site is not polled after it has returned").0)
     }
 }
 

@@ -21,6 +21,8 @@ mod erase;
 #[cfg(feature = "harness")]
 mod future;
 #[cfg(feature = "harness")]
+mod held;
+#[cfg(feature = "harness")]
 mod outcome;
 #[cfg(feature = "harness")]
 mod ran;

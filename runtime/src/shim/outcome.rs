@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::capability::{Build, Describe, MaybeDefault, Record};
 use super::shape::{Answer, Shape};
+use crate::backend::{self, Failure, Returned};
 use crate::model::{Fault, Value};
-use crate::run::call::{self, Failure, Returned};
 
 /// The operations on a return type `R`, made of a value `T` or an error `E`.
 pub struct Outcome<R, T, E> {
@@ -27,8 +27,8 @@ pub struct Outcome<R, T, E> {
 }
 
 struct Memory<T> {
-    keep: fn(&T) -> call::Answer,
-    recall: fn(&call::Answer) -> T,
+    keep: fn(&T) -> backend::Answer,
+    recall: fn(&backend::Answer) -> T,
 }
 
 impl<R, T, E> Shape<R, T, E> {
@@ -109,7 +109,7 @@ impl<R, T, E> Outcome<R, T, E> {
     }
 
     /// An earlier answer as a return value, with its record.
-    pub(super) fn recall(&self, answer: &call::Answer) -> (R, Returned) {
+    pub(super) fn recall(&self, answer: &backend::Answer) -> (R, Returned) {
         let memory = self.memory.as_ref().expect("only a site that keeps answers is given one");
         let out = (self.shape.join)(Ok((memory.recall)(answer)));
         let returned = self.recorded(&out, self.hides_result);

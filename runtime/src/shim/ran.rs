@@ -2,17 +2,17 @@
 
 use super::options::Options;
 use super::outcome::Outcome;
+use crate::backend::{Call, Entry, Returned};
 use crate::model::Fault;
-use crate::run::call::{Call, Entry, Returned, freeze};
 
 /// Whether a call that has taken its turn runs its body.
 pub(super) enum Start {
-    Run(Call),
-    Skip(Call, Entry),
+    Run(Box<dyn Call>),
+    Skip(Box<dyn Call>, Entry),
 }
 
 impl Start {
-    pub(super) fn enter(mut call: Call) -> Self {
+    pub(super) fn enter(mut call: Box<dyn Call>) -> Self {
         match call.enter() {
             Entry::Run => Self::Run(call),
             entry => Self::Skip(call, entry),
@@ -28,12 +28,12 @@ pub struct Ran<R, T, E> {
 
 enum State<R> {
     Unrecorded(R),
-    Returned(Call, R),
-    Skipped(Call, Entry),
+    Returned(Box<dyn Call>, R),
+    Skipped(Box<dyn Call>, Entry),
 }
 
 impl<R, T, E> Ran<R, T, E> {
-    pub(super) fn returned(outcome: Outcome<R, T, E>, call: Option<Call>, out: R) -> Self {
+    pub(super) fn returned(outcome: Outcome<R, T, E>, call: Option<Box<dyn Call>>, out: R) -> Self {
         let state = match call {
             Some(call) => State::Returned(call, out),
             None => State::Unrecorded(out),
@@ -41,7 +41,7 @@ impl<R, T, E> Ran<R, T, E> {
         Self { outcome, state }
     }
 
-    pub(super) fn skipped(outcome: Outcome<R, T, E>, call: Call, entry: Entry) -> Self {
+    pub(super) fn skipped(outcome: Outcome<R, T, E>, call: Box<dyn Call>, entry: Entry) -> Self {
         Self { outcome, state: State::Skipped(call, entry) }
     }
 
@@ -56,7 +56,7 @@ impl<R, T, E> Ran<R, T, E> {
     }
 
     /// What the caller gets, and the call if it has yet to leave.
-    pub(super) fn answer(self, mut options: Options<'_, R>) -> (Option<Call>, R) {
+    pub(super) fn answer(self, mut options: Options<'_, R>) -> (Option<Box<dyn Call>>, R) {
         let Self { outcome, state } = self;
         let (mut call, (out, mut returned)) = match state {
             State::Unrecorded(out) => return (None, out),
@@ -69,9 +69,10 @@ impl<R, T, E> Ran<R, T, E> {
             }
             State::Skipped(call, Entry::Fail(fault)) => (call, options.inject(&outcome, &fault)),
             State::Skipped(call, Entry::Stale(answer)) => (call, outcome.recall(&answer)),
-            State::Skipped(_call, Entry::Dead(fault)) => {
-                let out = outcome.harmless().or_else(|| options.build(&outcome, fault));
-                return (None, out.unwrap_or_else(|| freeze()));
+            State::Skipped(call, Entry::Dead { fault, may_pretend }) => {
+                let out = outcome.harmless().filter(|_| may_pretend);
+                let out = out.or_else(|| options.build(&outcome, fault)).or_else(|| outcome.harmless());
+                return (None, out.unwrap_or_else(|| call.freeze()));
             }
             State::Skipped(_, Entry::Run) => unreachable!("a call that is to run is not skipped"),
         };

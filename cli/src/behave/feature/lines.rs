@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use retrial::__engine::Location;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::behave::mistake;
 use crate::behave::tags::Tag;
 use crate::error::Result;
+use crate::model::Location;
 
 const FENCES: [&str; 2] = ["\"\"\"", "```"];
 

@@ -6,11 +6,10 @@ mod parse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use retrial::__engine::{Location, decode_text};
-
 use super::tags::Tag;
 use super::{Written, mistake};
 use crate::error::{Error, Result};
+use crate::model::{Location, decode_text};
 
 const MAX_BYTES: u64 = 1 << 20;
 const GIVE_A_PATH: &str = "give a `.feature` file, or a folder that holds some";

@@ -5,12 +5,12 @@ mod timeline;
 
 use std::fmt::{self, Display, Write as _};
 
-use retrial::__engine::{Location, Witness};
-
 use super::{Entry, Report, Status};
 use crate::console::{clipped, printable};
 use crate::error::Exit;
 use crate::launch::Launch;
+use crate::model::Location;
+use crate::search::Witness;
 
 const STYLE: &str = include_str!("style.css");
 const TEXT_CHARS: usize = 2_000;

@@ -2,10 +2,9 @@
 
 use std::fmt::{self, Write as _};
 
-use retrial::__engine::Actor;
-
 use super::Text;
 use crate::console::clipped;
+use crate::model::Actor;
 use crate::report::story::Row;
 
 const CELL_CHARS: usize = 400;

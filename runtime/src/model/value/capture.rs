@@ -49,7 +49,8 @@ impl Value {
     }
 
     /// 128 bits that are equal for equal values, whether or not they were hidden or truncated.
-    pub(crate) fn fingerprint(&self) -> u128 {
+    #[doc(hidden)]
+    pub fn fingerprint(&self) -> u128 {
         if let Shape::Digest(digest) = &self.0 {
             return digest.0;
         }
@@ -59,7 +60,8 @@ impl Value {
     }
 
     /// One fingerprint for several values in order.
-    pub(crate) fn fingerprint_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> u128 {
+    #[doc(hidden)]
+    pub fn fingerprint_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> u128 {
         let mut hasher = SipHasher13::new();
         values.into_iter().for_each(|value| value.feed(&mut hasher));
         hasher.finish128().as_u128()

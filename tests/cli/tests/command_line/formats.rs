@@ -3,7 +3,7 @@
 use std::fs;
 
 use boon::{Compiler, Schemas};
-use retrial::__engine::{Code, FaultKind, Scenario};
+use retrial::__engine::model::{Code, FaultKind};
 use serde_json::{Value, json};
 
 use crate::support::{Folder, in_repository, run};
@@ -91,12 +91,4 @@ fn a_trace_of_format_1_still_opens_replays_and_keeps_its_keys() {
 
     folder.write("old.json", load("tests/cli/fixtures/report-1.json")["results"][0]["trace"].to_string());
     folder.run("replay old.json").exits(0);
-}
-
-#[test]
-fn scenario_texts_keep_their_meaning() {
-    let cases = include_str!("../../fixtures/scenarios-1.txt").lines();
-    for (written, in_full) in cases.map(|line| line.split_once(" => ").unwrap_or((line, line))) {
-        assert_eq!(written.parse::<Scenario>().map(|scenario| scenario.to_string()).as_deref(), Ok(in_full));
-    }
 }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use retrial::__engine::{Unreadable, read_trace};
+use retrial::__engine::model::{Unreadable, read_trace};
 use serde_json::{Value, json};
 
 use crate::support::Folder;

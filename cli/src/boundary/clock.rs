@@ -1,0 +1,181 @@
+//! What the clocks read in a scenario. Reading one takes no lock, as an allocator may do it.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::os;
+use super::thread::{Origin, Thread, inside};
+use crate::model::WallClock;
+
+const MILLISECOND: u64 = 1_000_000;
+const SECOND: u64 = 1_000_000_000;
+/// The monotonic clock starts at a multiple of this, about two years, so that it reads the same in every run.
+const MONOTONIC_GRID: u64 = (1 << 26) * SECOND;
+/// A thread that reads the clock this often without waiting is waiting for the clock. Each further read takes 1 µs.
+const READS_OF_A_BUSY_WAIT: u32 = 1_000;
+/// How much of its sleeps a scenario under [`WallClock::Real`] really waits out.
+const REAL_SLEEPS: u64 = 3 * SECOND;
+
+/// Whether time passes by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// It does, as `clock = "real"` asks.
+    Real,
+    /// It passes only when the conductor says so.
+    Virtual(WallClock),
+}
+
+static STARTED: OnceLock<(Mode, Instant)> = OnceLock::new();
+// These are in nanoseconds. The monotonic clock reads `ORIGIN + ELAPSED`, and a little more for every read since.
+static ELAPSED: AtomicU64 = AtomicU64::new(0);
+static ORIGIN: AtomicU64 = AtomicU64::new(0);
+static MONOTONIC: AtomicU64 = AtomicU64::new(0);
+static WALL: AtomicU64 = AtomicU64::new(0);
+static REALLY_SLEPT: AtomicU64 = AtomicU64::new(0);
+
+static IS_DELIVERING: AtomicBool = AtomicBool::new(false);
+/// Whether the scenario can see real timestamps, so that its wall clock must not be behind them.
+static KEEPS_UP: AtomicBool = AtomicBool::new(false);
+static HAS_MET_OTHER_PROCESS: AtomicBool = AtomicBool::new(false);
+/// Whether it has read a wall clock that had run ahead, or has skipped a sleep.
+static HAS_RUN_AHEAD: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static READS: Cell<u32> = const { Cell::new(0) };
+}
+
+fn nanoseconds(length: Duration) -> u64 {
+    // A century is for ever, and leaves room to add to it.
+    length.min(Duration::from_secs(u32::MAX.into())).as_nanos() as u64
+}
+
+fn real_wall() -> u64 {
+    nanoseconds(inside(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+}
+
+fn mode() -> Mode {
+    STARTED.get().map_or(Mode::Real, |(mode, _)| *mode)
+}
+
+pub(super) fn start(mode: Mode, seed: u64) {
+    STARTED.get_or_init(|| (mode, Instant::now()));
+    let (real, behind) =
+        (real_wall(), if let Mode::Virtual(WallClock::Behind(by)) = mode { by } else { Duration::ZERO });
+    // The seed decides where in its second the wall clock starts, so that what falls in one second does in every run.
+    WALL.store(real - (real - seed % 1_000 * MILLISECOND) % SECOND - nanoseconds(behind).min(real / 2), Relaxed);
+    let origin = nanoseconds(os::uptime()).next_multiple_of(MONOTONIC_GRID) + seed % (1 << 20) * SECOND;
+    ORIGIN.store(origin, Relaxed);
+    // Some generators take their seed from this clock, and `setup` must get other names from them in every run.
+    MONOTONIC.store(origin + 1 + real % (MILLISECOND / 2), Relaxed);
+}
+
+pub(super) fn set_delivering(is_delivering: bool) {
+    if !IS_DELIVERING.swap(is_delivering, Relaxed) && is_delivering {
+        let origin = ORIGIN.fetch_add(MILLISECOND, Relaxed) + MILLISECOND;
+        MONOTONIC.fetch_max(origin + ELAPSED.load(Relaxed), Relaxed);
+    }
+}
+
+/// How long the scenario has run, by its own clock.
+pub(crate) fn elapsed() -> Duration {
+    match STARTED.get() {
+        Some((Mode::Real, started)) => inside(|| started.elapsed()),
+        _ => Duration::from_nanos(ELAPSED.load(Relaxed)),
+    }
+}
+
+/// Moves every clock on, so that the scenario has run for this long.
+pub(crate) fn advance(to: Duration) {
+    let to = nanoseconds(to);
+    WALL.fetch_add(to.saturating_sub(ELAPSED.fetch_max(to, Relaxed)), Relaxed);
+    MONOTONIC.fetch_max(ORIGIN.load(Relaxed) + to, Relaxed);
+}
+
+/// Whether the scenario ran ahead of the real time while it dealt with another process, which cannot follow it.
+pub(crate) fn has_parted_from_others() -> bool {
+    HAS_MET_OTHER_PROCESS.load(Relaxed) && HAS_RUN_AHEAD.load(Relaxed)
+}
+
+/// Notes that the scenario deals with another process.
+pub(super) fn meet_other_process() {
+    HAS_MET_OTHER_PROCESS.store(true, Relaxed);
+    KEEPS_UP.store(true, Relaxed);
+}
+
+/// The time to put on a file that has just been changed, if the kernel's would be in the scenario's past.
+pub(super) fn file_time() -> Option<Duration> {
+    KEEPS_UP.store(true, Relaxed);
+    let wall = WALL.load(Relaxed);
+    (mode() == Mode::Virtual(WallClock::Ahead) && wall > real_wall()).then(|| Duration::from_nanos(wall))
+}
+
+/// Notes that this thread waits for something, and so is not waiting for the clock.
+pub(super) fn note_wait() {
+    READS.set(0);
+}
+
+fn read(hand: &AtomicU64, tick: u64) -> Duration {
+    let is_busy_wait = READS.replace(READS.get().saturating_add(1)) >= READS_OF_A_BUSY_WAIT;
+    Duration::from_nanos(hand.fetch_add(if is_busy_wait { 1_000 } else { tick }, Relaxed))
+}
+
+/// What `Instant::now` reads. None for the real clock.
+pub(super) fn read_monotonic(thread: &Thread) -> Option<Duration> {
+    // tokio rounds a timer up to its next millisecond, so one more nanosecond would make every sleep that much longer.
+    (mode() != Mode::Real).then(|| read(&MONOTONIC, u64::from(!thread.is_in_runtime())))
+}
+
+/// What `SystemTime::now` reads. None for the real clock.
+pub(super) fn read_wall() -> Option<Duration> {
+    match mode() {
+        Mode::Real | Mode::Virtual(WallClock::Real) => return None,
+        Mode::Virtual(WallClock::Ahead) if KEEPS_UP.load(Relaxed) => drop(WALL.fetch_max(real_wall(), Relaxed)),
+        Mode::Virtual(_) => {}
+    }
+    HAS_RUN_AHEAD.fetch_or(ELAPSED.load(Relaxed) > 0, Relaxed);
+    Some(read(&WALL, 1))
+}
+
+/// How long it is until the monotonic or the wall clock reads `time`.
+pub(super) fn time_until(time: Duration, is_wall: bool) -> Duration {
+    time.saturating_sub(match (mode(), is_wall) {
+        (Mode::Real, false) => os::uptime(),
+        (Mode::Real | Mode::Virtual(WallClock::Real), true) => Duration::from_nanos(real_wall()),
+        (Mode::Virtual(_), _) => Duration::from_nanos(if is_wall { &WALL } else { &MONOTONIC }.load(Relaxed)),
+    })
+}
+
+/// When a wait of `length` is over. It is rounded up to a millisecond, which keeps tokio's timers exact.
+pub(super) fn deadline(length: Duration) -> Duration {
+    if mode() == Mode::Real {
+        return elapsed() + Duration::from_nanos(nanoseconds(length));
+    }
+    let since_origin = MONOTONIC.load(Relaxed) - ORIGIN.load(Relaxed);
+    Duration::from_nanos((since_origin + nanoseconds(length)).next_multiple_of(MILLISECOND))
+}
+
+/// The same for a wait on files, whose length has been rounded up already.
+pub(super) fn poll_deadline(length: Duration) -> Duration {
+    deadline(length.saturating_sub(Duration::from_nanos(MILLISECOND - 1)))
+}
+
+/// How much of a sleep must pass in real time too, because it may be waiting for another process.
+pub(super) fn real_part_of_sleep(thread: &Thread, length: Duration) -> Duration {
+    let Mode::Virtual(wall_clock) = mode() else { return Duration::ZERO };
+    let is_waiting_for_others = thread.origin == Origin::Main && HAS_MET_OTHER_PROCESS.load(Relaxed);
+    if !is_waiting_for_others || thread.is_dead() {
+        Duration::ZERO
+    } else if !IS_DELIVERING.load(Relaxed) && thread.process().incarnation.is_none() {
+        // As in a `setup` that tries to connect until its server is up.
+        length
+    } else if wall_clock == WallClock::Real {
+        let left = REAL_SLEEPS.saturating_sub(REALLY_SLEPT.fetch_add(nanoseconds(length).min(REAL_SLEEPS), Relaxed));
+        length.min(Duration::from_nanos(left))
+    } else {
+        HAS_RUN_AHEAD.store(true, Relaxed);
+        Duration::ZERO
+    }
+}

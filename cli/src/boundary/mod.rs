@@ -1,0 +1,87 @@
+//! The edge of a scenario's process: its threads, clocks, randomness, files and sockets.
+//!
+//! The harness binary defines some of the C library's symbols itself, so the code under test passes through here
+//! whenever it waits, reads a clock or changes a file. Outside a scenario the symbols pass straight through. This
+//! module knows nothing of sites or faults.
+//!
+//! Where the symbols cannot be replaced, the scheduler sees only the waits that it is told of.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+pub(crate) mod clock;
+mod files;
+pub(crate) mod outside;
+mod random;
+pub(crate) mod scheduler;
+pub(crate) mod thread;
+pub(crate) mod watch;
+
+macro_rules! platform {
+    ($is_supported:meta) => {
+        #[cfg_attr($is_supported, path = "os/linux.rs")]
+        #[cfg_attr(not($is_supported), path = "os/unsupported.rs")]
+        mod os;
+        #[cfg($is_supported)]
+        mod symbols;
+        #[cfg(not($is_supported))]
+        mod symbols {
+            pub fn are_ours() -> bool {
+                false
+            }
+        }
+    };
+}
+
+platform!(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(target_feature = "crt-static")
+));
+
+use std::sync::LazyLock;
+
+pub(crate) use self::files::clear_litter;
+use self::thread::Process;
+
+/// Whether the code under test passes through this module's symbols.
+pub(crate) fn is_owned() -> bool {
+    // The variable lets the fallback be tested on Linux.
+    static IS_OWNED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("RETRIAL_NO_PROC").is_none() && symbols::are_ours());
+    *IS_OWNED
+}
+
+/// What the boundary needs to know of a scenario.
+pub(crate) struct Settings {
+    /// Decides every random number.
+    pub seed: u64,
+    pub clock: clock::Mode,
+    /// Hears that the thread in this body is about to change a file, and whether that is a database's.
+    pub on_file_change: fn(usize, bool),
+    /// Whether a thread counts as panicking while a crash unwinds it.
+    pub crash_is_panic: bool,
+}
+
+/// Makes this process a scenario's. The calling thread stays outside it, on the real clock.
+pub(crate) fn start(settings: &Settings) {
+    clock::start(settings.clock, settings.seed);
+    files::start(settings.on_file_change);
+    thread::start(settings.seed, settings.crash_is_panic, is_owned());
+}
+
+/// Says whether the workers are at work, rather than the functions that build and clear away the world.
+pub(crate) fn set_delivering(is_delivering: bool) {
+    // The world names its databases and folders at random, and scenarios that run at once must not share them.
+    Process::world().random.set_unique(!is_delivering);
+    clock::set_delivering(is_delivering);
+}
+
+/// Ends a process as `kill -9` would, as far as the outside can tell. Its threads have yet to be unwound.
+pub(crate) fn kill(process: &'static Process) {
+    process.kill();
+    thread::inside(|| {
+        outside::close_sockets_of(process);
+        files::release_locks_of(process);
+    });
+    scheduler::cut_sleeps_short();
+}

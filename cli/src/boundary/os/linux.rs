@@ -1,0 +1,211 @@
+//! The system calls that the boundary makes for itself, and what `/proc` says about threads that it cannot see wait.
+#![allow(unsafe_code)]
+
+use std::fs;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::thread::inside;
+
+/// What a descriptor is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A file or folder, with its device and inode.
+    File(u64, u64),
+    /// A socket, with its inode.
+    Socket(u64),
+    Pipe,
+    /// An `eventfd` or the like, with which one thread wakes another.
+    Event,
+    /// A device, or nothing at all.
+    Other,
+}
+
+pub fn describe(file: i32) -> Kind {
+    let mut status = MaybeUninit::<libc::stat>::zeroed();
+    // SAFETY: the kernel checks the descriptor, and zeros are a valid `stat` if the call fails.
+    let (failed, status) = unsafe { (libc::fstat(file, status.as_mut_ptr()) != 0, status.assume_init()) };
+    match status.st_mode & libc::S_IFMT {
+        _ if failed => Kind::Other,
+        // Some kernels give the inode behind an `eventfd` the type of an empty file.
+        libc::S_IFREG if status.st_size == 0 && is_anonymous(file) => Kind::Event,
+        libc::S_IFREG | libc::S_IFDIR => Kind::File(status.st_dev, status.st_ino),
+        libc::S_IFSOCK => Kind::Socket(status.st_ino),
+        libc::S_IFIFO => Kind::Pipe,
+        0 => Kind::Event,
+        _ => Kind::Other,
+    }
+}
+
+fn is_anonymous(file: i32) -> bool {
+    const ANON_INODE_FS_MAGIC: i64 = 0x0904_1934;
+    let mut status = MaybeUninit::<libc::statfs>::zeroed();
+    // SAFETY: the kernel checks the descriptor, and zeros are a valid `statfs` if the call fails.
+    unsafe { libc::fstatfs(file, status.as_mut_ptr()) == 0 && status.assume_init().f_type == ANON_INODE_FS_MAGIC }
+}
+
+/// A descriptor, and the events on it that somebody waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interest(pub i32, pub i16);
+
+impl Interest {
+    pub fn input(file: i32) -> Self {
+        Self(file, libc::POLLIN)
+    }
+
+    pub fn output(file: i32) -> Self {
+        Self(file, libc::POLLOUT)
+    }
+}
+
+/// Those of `interests` that are met, after really waiting up to `limit` for one.
+pub fn ready(mut interests: Vec<Interest>, limit: Duration) -> Vec<Interest> {
+    if interests.is_empty() && limit.is_zero() {
+        return interests;
+    }
+    let mut polled: Vec<_> = interests.iter().map(|it| libc::pollfd { fd: it.0, events: it.1, revents: 0 }).collect();
+    let limit = libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
+    // SAFETY: the pointers are to live entries, as many as the count says, and to a live timespec.
+    inside(|| unsafe { libc::ppoll(polled.as_mut_ptr(), polled.len() as _, &limit, std::ptr::null()) });
+    let mut events = polled.iter().map(|polled| polled.revents);
+    interests.retain(|_| events.next().is_some_and(|events| events != 0));
+    interests
+}
+
+/// Whether a TCP socket holds data that has not left yet.
+pub fn has_unsent(socket: i32) -> bool {
+    const SIOCOUTQNSD: libc::c_ulong = 0x894B;
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request writes one int.
+    unsafe { libc::ioctl(socket, SIOCOUTQNSD, &mut bytes) == 0 && bytes > 0 }
+}
+
+/// Tries `flock` without waiting. False if another holds the lock.
+pub fn try_lock(file: i32, operation: i32) -> bool {
+    // SAFETY: flock takes plain numbers.
+    let is_taken = inside(|| unsafe { libc::flock(file, operation | libc::LOCK_NB) }) == 0;
+    is_taken || std::io::Error::last_os_error().kind() != std::io::ErrorKind::WouldBlock
+}
+
+pub fn unlock(file: i32) {
+    try_lock(file, libc::LOCK_UN);
+}
+
+/// Closes the sockets with these inodes, by making each of their descriptors one of a socket that leads nowhere. The
+/// numbers stay taken, so that a later `close` hits nothing else. Gives that socket's inode.
+pub fn sever(inodes: &[u64]) -> Option<u64> {
+    let (stand_in, _) = UnixStream::pair().ok()?;
+    for file in numbered_entries("/proc/self/fd") {
+        if matches!(describe(file), Kind::Socket(inode) if inodes.contains(&inode)) {
+            // SAFETY: the descriptor stays open, and its owner sees a connection that has been closed.
+            unsafe { libc::dup3(stand_in.as_raw_fd(), file, libc::O_CLOEXEC) };
+        }
+    }
+    if let Kind::Socket(inode) = describe(stand_in.as_raw_fd()) { Some(inode) } else { None }
+}
+
+/// Whether a child process has yet to exit. It is not reaped.
+pub fn is_running(child: i32) -> bool {
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: zeros are a valid siginfo, and the pointer is to a live one.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_PID, child as libc::id_t, &mut info, options) == 0 && info.si_pid() == 0
+    }
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live timespec.
+    inside(|| unsafe { libc::clock_gettime(clock, &mut time) });
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// What the real monotonic clock reads.
+pub fn uptime() -> Duration {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: gettid takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// A thread's name, unless that is only the program's, which it has inherited.
+pub fn thread_name(thread: u32) -> Option<String> {
+    let name = read_task_file(thread, "comm")?;
+    (fs::read_to_string("/proc/self/comm").ok()? != name).then(|| name.trim_end().to_owned())
+}
+
+fn read_task_file(thread: u32, name: &str) -> Option<String> {
+    fs::read_to_string(format!("/proc/self/task/{thread}/{name}")).ok()
+}
+
+fn numbered_entries<T: std::str::FromStr>(folder: &str) -> Vec<T> {
+    let entries = fs::read_dir(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Looks at threads from the outside, through `/proc`.
+pub struct Inspector(());
+
+impl Inspector {
+    /// None if there is no `/proc`, as in some sandboxes.
+    pub fn open() -> Option<Self> {
+        static IS_MOUNTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| fs::exists("/proc/self/task").is_ok_and(|it| it));
+        IS_MOUNTED.then_some(Self(()))
+    }
+
+    /// How often a thread has blocked, if it is blocked now. Waiting for the disk counts as running.
+    pub fn blocks(&self, thread: u32) -> Option<u64> {
+        let status = read_task_file(thread, "status")?;
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+        field("State:\t")?.strip_prefix('S')?;
+        Some(field("voluntary_ctxt_switches:\t").and_then(|count| count.parse().ok()).unwrap_or(0))
+    }
+
+    /// Whether every thread but the calling one is blocked.
+    pub fn are_all_blocked(&self) -> bool {
+        let own = thread_id();
+        numbered_entries("/proc/self/task").into_iter().all(|thread| thread == own || self.blocks(thread).is_some())
+    }
+
+    /// Whether a blocked thread is known to wait on a lock, with no time limit. Any other call may return by itself.
+    pub fn waits_only_for_threads(&self, thread: u32) -> bool {
+        read_task_file(thread, "syscall").is_some_and(|call| is_untimed_futex(&call))
+    }
+
+    /// The processor time that all other threads have used.
+    pub fn processor_time(&self) -> Duration {
+        read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
+    }
+
+    /// Roughly how many times slower than usual this machine is, from how many threads want each core.
+    pub fn crowding(&self) -> u32 {
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let runnable = load.split([' ', '/']).nth(3).and_then(|runnable| runnable.parse().ok()).unwrap_or(0_u32);
+        (runnable / std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)).clamp(1, 10)
+    }
+}
+
+/// Reads a line of `/proc/PID/syscall`: the number of the call, and then its arguments.
+fn is_untimed_futex(call: &str) -> bool {
+    let mut words = call.split_ascii_whitespace();
+    words.next().and_then(|number| number.parse().ok()) == Some(libc::SYS_futex) && words.nth(3) == Some("0x0")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_untimed_futex;
+
+    #[test]
+    fn only_a_known_wait_with_no_limit_can_be_part_of_a_deadlock() {
+        let call = |number: i64, limit: &str| format!("{number} 0x7f10 0x80 0x2 {limit} 0x0 0x0 0x7ffc 0x7f20");
+        assert!(is_untimed_futex(&call(libc::SYS_futex, "0x0")));
+        for other in [call(libc::SYS_futex, "0x7f30"), call(9_999, "0x0"), call(-1, "0x0"), "running".to_owned()] {
+            assert!(!is_untimed_futex(&other), "{other}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What is a process's own: its id, its random numbers and its children.
+
+use std::ffi::{c_int, c_uint};
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::pid_t;
+
+use super::real::{self, Path, aside, fail};
+use crate::boundary::os::Interest;
+use crate::boundary::outside;
+use crate::boundary::scheduler::{self, Wait};
+use crate::boundary::thread::{Thread, set_intercepting};
+
+/// Whether the bytes were filled from the scenario's seed.
+pub unsafe fn fill_randomly(bytes: *mut u8, length: usize, flags: c_uint) -> bool {
+    // `std` sets this flag for the keys of a `HashMap`, and for nothing else.
+    let is_for_hashing = flags & libc::GRND_INSECURE != 0;
+    Thread::intercepted().filter(|_| length > 0).is_some_and(|thread| {
+        bytes.write_bytes(0, length);
+        thread.process().random.fill(std::slice::from_raw_parts_mut(bytes, length), is_for_hashing)
+    })
+}
+
+pub unsafe extern "C" fn getrandom(bytes: *mut u8, length: usize, flags: c_uint) -> isize {
+    if fill_randomly(bytes, length, flags) { length as isize } else { real::getrandom(bytes, length, flags) }
+}
+
+pub unsafe extern "C" fn getentropy(bytes: *mut u8, length: usize) -> c_int {
+    if fill_randomly(bytes, length, 0) { 0 } else { real::getentropy(bytes, length) }
+}
+
+pub unsafe extern "C" fn getpid() -> pid_t {
+    let own = Thread::intercepted().map(|thread| thread.process().id.load(Relaxed)).filter(|id| *id != 0);
+    own.map_or_else(|| real::getpid(), |id| id as pid_t)
+}
+
+pub unsafe extern "C" fn fork() -> pid_t {
+    let thread = Thread::intercepted();
+    if thread.is_some_and(Thread::is_dead) {
+        return fail(libc::EIO);
+    }
+    let child = real::fork();
+    if child == 0 {
+        // The child has none of the other threads, which may hold the boundary's locks.
+        set_intercepting(false);
+    } else if child > 0 && thread.is_some() {
+        aside(|| outside::note_child(child));
+    }
+    child
+}
+
+unsafe fn spawn(id: *mut pid_t, start: impl FnOnce() -> c_int) -> c_int {
+    match Thread::intercepted() {
+        None => start(),
+        Some(thread) if thread.is_dead() => libc::EIO,
+        Some(_) => aside(|| {
+            let error = start();
+            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child));
+            error
+        }),
+    }
+}
+
+pub unsafe extern "C" fn posix_spawn(id: *mut pid_t, path: Path, a: usize, b: usize, c: usize, d: usize) -> c_int {
+    spawn(id, || real::posix_spawn(id, path, a, b, c, d))
+}
+
+pub unsafe extern "C" fn posix_spawnp(id: *mut pid_t, path: Path, a: usize, b: usize, c: usize, d: usize) -> c_int {
+    spawn(id, || real::posix_spawnp(id, path, a, b, c, d))
+}
+
+pub unsafe extern "C" fn waitpid(id: pid_t, status: *mut c_int, options: c_int) -> pid_t {
+    if let Some(thread) = Thread::intercepted().filter(|_| id > 0 && options == 0) {
+        // Before Linux 5.3 this fails, and the wait is one that the scheduler does not see.
+        let exit_notice = real::syscall(libc::SYS_pidfd_open, id as usize, 0, 0, 0, 0, 0) as c_int;
+        if exit_notice >= 0 {
+            scheduler::wait(thread, Wait::Files(vec![Interest::input(exit_notice)]), None);
+            libc::close(exit_notice);
+        }
+    }
+    real::waitpid(id, status, options)
+}

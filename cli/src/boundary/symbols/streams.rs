@@ -1,0 +1,238 @@
+//! Sockets and pipes, and waits for them.
+
+use std::ffi::{c_int, c_void};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::slice;
+use std::time::Duration;
+
+use libc::{epoll_event, iovec, msghdr, nfds_t, pollfd, sigset_t, sockaddr, socklen_t, timespec};
+
+use super::files::{self, refuse};
+use super::real::{self, aside, fail, length_at, timespec_of};
+use crate::boundary::os::{self, Interest, Kind};
+use crate::boundary::outside::{self, Address};
+use crate::boundary::scheduler::{self, Wait};
+use crate::boundary::{clock, thread::Thread};
+
+/// Notes that the calling thread's process owns the socket `file`, and gives that.
+fn own(file: c_int) -> c_int {
+    if let Some(thread) = Thread::intercepted().filter(|_| file >= 0) {
+        aside(|| outside::note_socket(file, thread.process()));
+    }
+    file
+}
+
+fn is_dead() -> bool {
+    Thread::intercepted().is_some_and(Thread::is_dead)
+}
+
+unsafe fn option<T>(socket: c_int, name: c_int) -> Option<T> {
+    let (mut value, mut length): (T, _) = (std::mem::zeroed(), size_of::<T>() as socklen_t);
+    (libc::getsockopt(socket, libc::SOL_SOCKET, name, (&raw mut value).cast(), &mut length) == 0).then_some(value)
+}
+
+unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<Address> {
+    let internet = |ip: std::net::IpAddr, port| Address::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be(port)));
+    match address.as_ref()?.sa_family.into() {
+        libc::AF_INET => {
+            let address = address.cast::<libc::sockaddr_in>().read_unaligned();
+            Some(internet(Ipv4Addr::from(u32::from_be(address.sin_addr.s_addr)).into(), address.sin_port))
+        }
+        libc::AF_INET6 => {
+            let address = address.cast::<libc::sockaddr_in6>().read_unaligned();
+            Some(internet(Ipv6Addr::from(address.sin6_addr.s6_addr).into(), address.sin6_port))
+        }
+        libc::AF_UNIX => {
+            let path = slice::from_raw_parts(address.cast::<u8>(), length as usize).get(size_of::<libc::sa_family_t>()..)?;
+            Some(Address::Unix(path.iter().copied().filter(|byte| *byte != 0).collect()))
+        }
+        _ => None,
+    }
+}
+
+pub unsafe extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
+    if is_dead() { fail(libc::EIO) } else { own(real::socket(family, kind, protocol)) }
+}
+
+pub unsafe extern "C" fn listen(socket: c_int, backlog: c_int) -> c_int {
+    let status = real::listen(socket, backlog);
+    if status == 0 && Thread::intercepted().is_some() {
+        let mut name: libc::sockaddr_storage = std::mem::zeroed();
+        let mut length = size_of_val(&name) as socklen_t;
+        libc::getsockname(socket, (&raw mut name).cast(), &mut length);
+        aside(|| address_at((&raw const name).cast(), length).map(outside::note_listener));
+    }
+    status
+}
+
+pub unsafe extern "C" fn connect(socket: c_int, to: *const sockaddr, length: socklen_t) -> c_int {
+    if Thread::intercepted().is_some() && option(socket, libc::SO_TYPE) == Some(libc::SOCK_STREAM) {
+        aside(|| address_at(to, length).map(|address| outside::note_connection(socket, address)));
+    }
+    real::connect(socket, to, length)
+}
+
+pub unsafe extern "C" fn accept(socket: c_int, from: *mut sockaddr, length: *mut socklen_t) -> c_int {
+    accept4(socket, from, length, 0)
+}
+
+pub unsafe extern "C" fn accept4(socket: c_int, from: *mut sockaddr, length: *mut socklen_t, flags: c_int) -> c_int {
+    // A loop that accepts tends to ignore errors, and the connections of the world's listener are not for the dead.
+    Thread::intercepted().filter(|thread| thread.is_dead()).inspect(|thread| scheduler::yield_now(thread));
+    own(receive(socket, 0, || if is_dead() { fail(libc::EIO) } else { real::accept4(socket, from, length, flags) as isize })
+        as c_int)
+}
+
+/// Waits in the scheduler until `try_now`, which does not block, finds something or `limit` is over.
+fn poll_with(thread: &'static Thread, files: &[Interest], limit: Option<Duration>, try_now: impl Fn() -> c_int) -> c_int {
+    let deadline = limit.map(clock::poll_deadline);
+    loop {
+        match try_now() {
+            0 if limit.is_some_and(|limit| limit.is_zero()) => scheduler::yield_now(thread),
+            0 if scheduler::wait(thread, Wait::Files(files.to_vec()), deadline) => continue,
+            0 => {}
+            found => return found,
+        }
+        return try_now();
+    }
+}
+
+fn milliseconds(limit: c_int) -> Option<Duration> {
+    limit.try_into().ok().map(Duration::from_millis)
+}
+
+unsafe fn interests(files: *const pollfd, count: nfds_t) -> Vec<Interest> {
+    (0..count as usize).map(|position| *files.add(position)).map(|file| Interest(file.fd, file.events)).collect()
+}
+
+pub unsafe extern "C" fn poll(files: *mut pollfd, count: nfds_t, limit: c_int) -> c_int {
+    let Some(thread) = Thread::intercepted() else { return real::poll(files, count, limit) };
+    poll_with(thread, &interests(files, count), milliseconds(limit), || real::poll(files, count, 0))
+}
+
+pub unsafe extern "C" fn ppoll(files: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t) -> c_int {
+    let Some(thread) = Thread::intercepted() else { return real::ppoll(files, count, limit, mask) };
+    let limit = length_at(limit).map(|limit| Duration::from_millis(limit.as_nanos().div_ceil(1_000_000) as u64));
+    poll_with(thread, &interests(files, count), limit, || real::ppoll(files, count, &timespec_of(Duration::ZERO), mask))
+}
+
+pub unsafe extern "C" fn epoll_wait(epoll: c_int, events: *mut epoll_event, count: c_int, limit: c_int) -> c_int {
+    let Some(thread) = Thread::intercepted() else { return real::epoll_wait(epoll, events, count, limit) };
+    poll_with(thread, &[Interest::input(epoll)], milliseconds(limit), || real::epoll_wait(epoll, events, count, 0))
+}
+
+pub unsafe extern "C" fn epoll_pwait(
+    epoll: c_int,
+    events: *mut epoll_event,
+    count: c_int,
+    limit: c_int,
+    mask: *const sigset_t,
+) -> c_int {
+    let Some(thread) = Thread::intercepted() else { return real::epoll_pwait(epoll, events, count, limit, mask) };
+    poll_with(thread, &[Interest::input(epoll)], milliseconds(limit), || real::epoll_pwait(epoll, events, count, 0, mask))
+}
+
+/// Makes a call that takes from `file`. If that would block, the scheduler does the waiting.
+unsafe fn receive(file: c_int, flags: c_int, call: impl FnOnce() -> isize) -> isize {
+    let Some(thread) = Thread::intercepted() else { return call() };
+    let kind = os::describe(file);
+    if matches!(kind, Kind::File(..) | Kind::Other) {
+        return call();
+    }
+    if flags & libc::MSG_DONTWAIT == 0 && libc::fcntl(file, libc::F_GETFL) & libc::O_NONBLOCK == 0 {
+        let limit = option::<libc::timeval>(file, libc::SO_RCVTIMEO)
+            .map(|limit| Duration::from_secs(limit.tv_sec as u64) + Duration::from_micros(limit.tv_usec as u64));
+        let deadline = limit.filter(|limit| !limit.is_zero()).map(clock::deadline);
+        while os::ready(vec![Interest::input(file)], Duration::ZERO).is_empty() {
+            if !scheduler::wait(thread, Wait::Files(vec![Interest::input(file)]), deadline) {
+                return fail(libc::EAGAIN);
+            }
+        }
+    }
+    let received = call();
+    if received >= 0 {
+        aside(|| outside::note_traffic(file, kind, false));
+    }
+    received
+}
+
+pub unsafe extern "C" fn read(file: c_int, bytes: *mut c_void, length: usize) -> isize {
+    receive(file, if length == 0 { libc::MSG_DONTWAIT } else { 0 }, || real::read(file, bytes, length))
+}
+
+pub unsafe extern "C" fn readv(file: c_int, parts: *const iovec, count: c_int) -> isize {
+    receive(file, 0, || real::readv(file, parts, count))
+}
+
+pub unsafe extern "C" fn recv(socket: c_int, bytes: *mut c_void, length: usize, flags: c_int) -> isize {
+    receive(socket, flags, || real::recv(socket, bytes, length, flags))
+}
+
+pub unsafe extern "C" fn recvfrom(file: c_int, to: *mut c_void, length: usize, flags: c_int, a: usize, b: usize) -> isize {
+    receive(file, flags, || real::recvfrom(file, to, length, flags, a, b))
+}
+
+pub unsafe extern "C" fn recvmsg(socket: c_int, message: *mut msghdr, flags: c_int) -> isize {
+    receive(socket, flags, || real::recvmsg(socket, message, flags))
+}
+
+/// Makes a call that puts `length` bytes into `file`, unless the dead make it.
+pub unsafe fn transmit(file: c_int, length: impl FnOnce() -> usize, call: impl FnOnce() -> isize) -> isize {
+    let Some(thread) = Thread::intercepted().filter(|_| file > libc::STDERR_FILENO) else { return call() };
+    let kind = os::describe(file);
+    match kind {
+        Kind::File(..) => files::change_open(file, kind, length() as isize, call),
+        Kind::Event if !thread.is_dead() => scheduler::adopting(call),
+        Kind::Event | Kind::Other => call(),
+        Kind::Pipe if thread.is_dead() => refuse(length() as isize),
+        // A connection that the world opened stays usable, as a rollback over it stands for the one that a kill brings.
+        Kind::Socket(inode) if thread.is_dead() && aside(|| outside::is_a_workers(inode)) => refuse(length() as isize),
+        Kind::Pipe | Kind::Socket(_) => {
+            let sent = call();
+            aside(|| outside::note_traffic(file, kind, true));
+            sent
+        }
+    }
+}
+
+unsafe fn total_length(parts: *const iovec, count: usize) -> usize {
+    (0..count).map(|position| (*parts.add(position)).iov_len).sum()
+}
+
+pub unsafe extern "C" fn write(file: c_int, bytes: *const c_void, length: usize) -> isize {
+    transmit(file, || length, || real::write(file, bytes, length))
+}
+
+pub unsafe extern "C" fn writev(file: c_int, parts: *const iovec, count: c_int) -> isize {
+    transmit(file, || total_length(parts, count.max(0) as usize), || real::writev(file, parts, count))
+}
+
+pub unsafe extern "C" fn send(socket: c_int, bytes: *const c_void, length: usize, flags: c_int) -> isize {
+    transmit(socket, || length, || real::send(socket, bytes, length, flags))
+}
+
+pub unsafe extern "C" fn sendto(
+    socket: c_int,
+    bytes: *const c_void,
+    length: usize,
+    flags: c_int,
+    to: usize,
+    size: socklen_t,
+) -> isize {
+    transmit(socket, || length, || real::sendto(socket, bytes, length, flags, to, size))
+}
+
+pub unsafe extern "C" fn sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize {
+    let length = || total_length((*message).msg_iov, (*message).msg_iovlen);
+    transmit(socket, length, || real::sendmsg(socket, message, flags))
+}
+
+pub unsafe extern "C" fn sendfile64(to: c_int, from: c_int, offset: *mut i64, length: usize) -> isize {
+    transmit(to, || 0, || real::sendfile64(to, from, offset, length))
+}
+
+pub unsafe extern "C" fn copy_file_range(from: c_int, a: usize, to: c_int, b: usize, length: usize, flags: u32) -> isize {
+    // Older C libraries lack the function.
+    let copy = || real::syscall(libc::SYS_copy_file_range, from as usize, a, to as usize, b, length, flags as usize);
+    transmit(to, || 0, || copy() as isize)
+}

@@ -1,0 +1,90 @@
+//! The help line of a finding, which depends on how it came about.
+
+use crate::model::{Actor, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario};
+
+const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
+
+pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
+    let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
+    let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
+    let has = |kind| scenario.steps.iter().any(|step| step.kind == kind);
+    let is_race = [first.actor, repeat.actor].contains(&Actor::B) && has(FaultKind::Switch);
+    match (&first.key, &repeat.key) {
+        _ if first.site.path != repeat.site.path => format!(
+            "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \
+             fall back on `{}` only after a definite refusal",
+            first.site.name, repeat.site.name
+        ),
+        (Some(a), Some(b)) if a == b => {
+            "the callee had forgotten the key: look the effect up before a late retry, or keep your own record".into()
+        }
+        (Some(_), Some(_)) => {
+            "the attempts carry different keys: derive the key from what the effect is, so that they all share it"
+                .into()
+        }
+        _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {SEND_A_KEY}"),
+        _ if anywhere(FaultKind::LateWrite) => {
+            format!("a lookup cannot see a request that is still on its way: {SEND_A_KEY}")
+        }
+        _ if is_race => format!("both workers passed the check: make check and write one atomic step, or {SEND_A_KEY}"),
+        _ if first.delivery == repeat.delivery && has(FaultKind::Race) => {
+            format!("two tasks or threads passed the check: make check and write one atomic step, or {SEND_A_KEY}")
+        }
+        _ if first.delivery == repeat.delivery && first.suffered(FaultKind::LostAcknowledgement) => {
+            format!("an ambiguous error may hide a success: retry only a definite refusal, or {SEND_A_KEY}")
+        }
+        _ => SEND_A_KEY.into(),
+    }
+}
+
+/// `last_attempt` is the index of the latest call that could have made the effect.
+pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_undone: bool) -> &'static str {
+    let recording = ledger.recording;
+    if recording.unacknowledged().next().is_some() {
+        return for_blocked_retries(recording);
+    }
+    let is_swallowed = last_attempt.is_some_and(|index| matches!(ledger.booking(index), Booking::Swallowed(_)));
+    let outlived_delivery = |call: &Operation| {
+        let ended = call.delivery.and_then(|index| recording.deliveries[index].ended.as_ref());
+        ended.is_some_and(|(moment, ending)| *ending == Ending::Acknowledged && moment.tick < call.began.tick)
+    };
+    let is_in_last_delivery = |call: &Operation| call.delivery == recording.deliveries.len().checked_sub(1);
+    let is_ignored_failure =
+        |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
+    match last_attempt.map(|index| &recording.operations[index]) {
+        _ if is_swallowed && was_undone => {
+            "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
+        }
+        _ if is_swallowed => {
+            "the callee had seen this key for another effect: build it from what makes this one distinct"
+        }
+        _ if was_undone => {
+            "the message was acknowledged after the undo: return the error, or if giving up is right, declare `may_skip`"
+        }
+        Some(call) if outlived_delivery(call) => {
+            "the message was acknowledged before the write: await it first, or keep it in an outbox until it has succeeded"
+        }
+        Some(call) if is_in_last_delivery(call) && call.answered.is_some() => {
+            "the write failed and the message was acknowledged all the same: return the error, so that it comes \
+             again, or declare `may_skip`"
+        }
+        None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
+            "another answer led past the write: if that is right, declare `may_skip`, or make the decision a `#[gate]`"
+        }
+        None if recording.operations.iter().any(is_ignored_failure) => {
+            "a failed call led past the write: return its error, so that the message comes again, or declare `may_skip`"
+        }
+        _ => "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`",
+    }
+}
+
+fn for_blocked_retries(recording: &Recording) -> &'static str {
+    let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
+    if was_cut_short(Ending::Cancelled) {
+        "the dropped future left something behind that blocks every retry: clear it in a `Drop` guard"
+    } else if was_cut_short(Ending::Crashed) {
+        "the crashed worker left something behind that blocks every retry: let locks and claims expire"
+    } else {
+        "every redelivery failed: make sure that a failed attempt leaves nothing behind that blocks the next"
+    }
+}

@@ -1,0 +1,271 @@
+//! The engine's side of a shim, which turns each step of a call into an event of the simulation.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, SystemTime};
+
+use retrial::__engine::backend::{self, Backend, Entry, Failure, Returned};
+use retrial::__engine::registry::{Registry, SiteDeclaration};
+
+use super::engine::{self, Engine, current_thread, lock};
+use super::{nesting, unwind};
+use crate::boundary::thread::{Origin, Thread, set_dying};
+use crate::boundary::{self, clock, outside, scheduler, watch};
+use crate::model::{Caveat, ErrorClass, Fault, FaultKind, FaultSet, Obstacle, Site, SiteKind, Stop, Value};
+use crate::simulation::{Arrival, CallId, Crashed, Phase, Simulation, Strand};
+
+pub(super) struct InProcess {
+    /// What `retrial::clock::now()` reads at the start.
+    pub started_at: SystemTime,
+    pub job: usize,
+}
+
+impl Backend for InProcess {
+    fn arrive(&self, arrival: backend::Arrival) -> Option<Box<dyn backend::Call>> {
+        let site = registered(arrival.site)?;
+        let call = Call::arrive(site, |simulation, blank| describe(simulation, arrival, blank));
+        call.map(|call| Box::new(call) as _)
+    }
+
+    fn emit(&self, site: &'static SiteDeclaration, value: Value) {
+        if let Some(call) = registered(site).and_then(|site| Call::arrive(site, |_, blank| blank)) {
+            call.pass_at_once(|_| value);
+        }
+    }
+
+    fn choose(&self, name: &str, labels: Vec<String>) -> usize {
+        let (site, possible) = (Arc::new(Site::named(name, SiteKind::Choice)), FaultSet::of(&[FaultKind::Choose]));
+        let call = Call::arrive(site, |_, blank| Arrival { possible, labels: labels.clone(), ..blank });
+        call.map_or(0, |call| call.pass_at_once(|chosen| Value::of(&labels[chosen])))
+    }
+
+    fn now(&self) -> SystemTime {
+        self.started_at + clock::elapsed()
+    }
+
+    fn sleep(&self, length: Duration) {
+        let thread = current_thread();
+        scheduler::sleep_until(thread, clock::elapsed() + length.min(Duration::from_secs(u32::MAX.into())));
+        engine::leave_engine(thread);
+        if thread.process().incarnation.is_some_and(|incarnation| lock().simulation.is_dead(incarnation)) {
+            unwind::die();
+        }
+    }
+
+    fn job_index(&self) -> usize {
+        self.job
+    }
+
+    fn skip(&self, reason: String) -> ! {
+        let mut engine = lock();
+        // Once deliveries have begun, skipping would hide what the search has yet to find.
+        let stop = if engine.simulation.phase() == Phase::Setup {
+            Stop::Skipped(reason)
+        } else {
+            Stop::Failed(format!("`skip` was called outside `prepare` and `setup`: {reason}"))
+        };
+        engine.simulation.halt(stop);
+        drop(engine);
+        unwind::die();
+        unwind::freeze()
+    }
+}
+
+fn registered(site: &SiteDeclaration) -> Option<Arc<Site>> {
+    if site.index.get().is_none() {
+        lock().simulation.obstruct(Obstacle::Unregistered(format!("{}:{}", site.file, site.line)));
+    }
+    Some(Registry::get().sites[*site.index.get()?].clone())
+}
+
+/// Fills in what a shim knows about its call.
+fn describe(simulation: &mut Simulation, call: backend::Arrival, blank: Arrival) -> Arrival {
+    let site = &blank.site;
+    let is_recorded = blank.incarnation.is_some() || matches!(simulation.phase(), Phase::Deliveries | Phase::Settle);
+    let (is_write, can_fail) = (site.kind == SiteKind::Write, call.failure == Failure::Buildable);
+    let possible = FaultSet::NONE
+        .with_if(site.kind.touches_world(), FaultKind::Latency)
+        .with_if(site.kind.touches_world() && can_fail, FaultKind::Refusal)
+        .with_if(is_write && can_fail, FaultKind::Timeout)
+        .with_if(is_write && can_fail, FaultKind::LostAcknowledgement)
+        .with_if(is_write && can_fail && call.site.may_land_late, FaultKind::LateWrite)
+        .with_if(is_write, FaultKind::Crash)
+        .with_if(is_write && call.is_async, FaultKind::Cancellation);
+    if let (Failure::Unbuildable(error), Phase::Deliveries, false) =
+        (call.failure, simulation.phase(), possible.is_empty())
+    {
+        simulation.obstruct(Obstacle::UnbuildableError {
+            site: site.name.clone(),
+            error_type: error.to_owned(),
+            is_write,
+        });
+    }
+    let mut comparable = |value: Option<Value>| {
+        if is_recorded && value.as_ref().is_some_and(Value::is_opaque) {
+            simulation.obstruct(Obstacle::OpaqueIdentity(site.name.clone()));
+        }
+        value.filter(|value| !value.is_null() && !value.is_opaque())
+    };
+    let (identity, key) = (comparable(call.identity), comparable(call.key));
+    Arrival { possible, args: call.args, identity, key, question: call.question, ..blank }
+}
+
+/// Hears from the boundary that the body of this call is about to change a file.
+pub(super) fn change_file(call: CallId, is_database: bool) {
+    lock().simulation.change_file(call, is_database);
+}
+
+/// A call in progress.
+struct Call {
+    id: CallId,
+    is_write: bool,
+    /// Whether it may go on at once if all else is at rest. Other strands' calls wait for the conductor.
+    may_skip_line: bool,
+    /// Whether it has asked for its turn.
+    has_asked: bool,
+    is_closed: bool,
+}
+
+impl Call {
+    fn arrive(site: Arc<Site>, fill_in: impl FnOnce(&mut Simulation, Arrival) -> Arrival) -> Option<Self> {
+        let (thread, kind) = (current_thread(), site.kind);
+        let incarnation = thread.process().incarnation;
+        let mut engine = lock();
+        if thread.is_adopted() {
+            set_dying(false);
+            engine.simulation.qualify(Caveat::Survivor(watch::describe(thread)));
+        }
+        let Engine { simulation, tasks, .. } = &mut *engine;
+        let (strand, nesting) = tasks.place(thread, simulation.now());
+        let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });
+        let may_skip_line = strand == Strand::Main && !arrival.possible.is_empty();
+        let id = simulation.arrive(arrival)?;
+        Some(Self { id, is_write: kind == SiteKind::Write, may_skip_line, has_asked: false, is_closed: false })
+    }
+
+    /// Lets the other threads come as far as they can, so that the order of calls does not depend on which is faster.
+    fn is_at_rest(&self) -> bool {
+        self.may_skip_line
+            && scheduler::let_others_run(current_thread())
+            && outside::standing().owed.is_empty()
+            && (boundary::is_owned() || !lock().simulation.is_contended())
+    }
+
+    fn poll<T>(&self, waker: &Waker, step: impl FnOnce(&mut Simulation) -> Poll<T>) -> Poll<T> {
+        let mut engine = lock();
+        let poll = step(&mut engine.simulation);
+        // A waker may be the last owner of a task, so it is dropped only once the engine is unlocked.
+        let _earlier = poll.is_pending().then(|| engine.pending.insert(self.id, waker.clone()));
+        drop(engine);
+        poll
+    }
+
+    fn try_enter(&mut self, waker: &Waker) -> Poll<Result<Entry, Crashed>> {
+        let is_at_rest = !std::mem::replace(&mut self.has_asked, true) && self.is_at_rest();
+        self.poll(waker, |simulation| simulation.enter(self.id, is_at_rest))
+    }
+
+    fn try_leave(&mut self, waker: &Waker) -> Poll<Result<(), Crashed>> {
+        let left = self.poll(waker, |simulation| simulation.leave(self.id));
+        self.is_closed = matches!(left, Poll::Ready(Ok(())));
+        left
+    }
+
+    /// Takes a call that has no body through all its steps, and gives the answer that was picked.
+    fn pass_at_once(mut self, result: impl FnOnce(usize) -> Value) -> usize {
+        use backend::Call as _;
+        let entry = self.enter();
+        let answer = lock().simulation.answer(self.id);
+        if let Entry::Run = entry {
+            self.returned(Returned { result: Some(result(answer)), applied: true, ..Returned::default() });
+            self.leave();
+        }
+        answer
+    }
+}
+
+/// A host drops its own future when it dies. Anywhere else, only unwinding frees one.
+fn pending_if_crashed<T>(poll: Poll<Result<T, Crashed>>) -> Poll<T> {
+    let is_host = |thread: &Thread| lock().hosts.iter().any(|host| host.thread.id == thread.id && host.is_polling);
+    match std::task::ready!(poll) {
+        Ok(value) => Poll::Ready(value),
+        Err(Crashed) => {
+            if !is_host(current_thread()) {
+                unwind::die();
+            }
+            Poll::Pending
+        }
+    }
+}
+
+impl backend::Call for Call {
+    fn enter(&mut self) -> Entry {
+        engine::block_on(|waker| self.try_enter(waker)).unwrap_or_else(|Crashed| {
+            unwind::die();
+            // Any other thread may be a pool's, which has caught the crash and gone on to the other worker's job.
+            let may_pretend = current_thread().origin == Origin::Main || current_thread().is_in_runtime();
+            Entry::Dead { fault: Fault::new(FaultKind::Refusal, ErrorClass::Retryable), may_pretend }
+        })
+    }
+
+    fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
+        unwind::note_recovered();
+        pending_if_crashed(self.try_enter(cx.waker()))
+    }
+
+    fn within(&self, body: &mut dyn FnMut()) {
+        nesting::within(self.id, body, |started| {
+            if self.is_write {
+                let Engine { simulation, tasks, .. } = &mut *lock();
+                tasks.note_started(self.id, started, simulation.now());
+            }
+        });
+    }
+
+    fn returned(&mut self, returned: Returned) -> Option<Fault> {
+        // The copy is the user's value, so it must not be dropped while the engine is locked.
+        let _answer = returned.answer.clone();
+        let mut engine = lock();
+        engine.tasks.note_ended(self.id);
+        engine.simulation.returned(self.id, returned)
+    }
+
+    fn replaced(&mut self, returned: Returned) {
+        let _answer = returned.answer.clone();
+        lock().simulation.replaced(self.id, returned);
+    }
+
+    fn leave(&mut self) {
+        if engine::block_on(|waker| self.try_leave(waker)).is_err() {
+            unwind::die();
+        }
+    }
+
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let stays_on_thread = || {
+            tokio::runtime::Handle::try_current()
+                .is_ok_and(|runtime| runtime.runtime_flavor() == tokio::runtime::RuntimeFlavor::CurrentThread)
+        };
+        if boundary::is_owned() || stays_on_thread() {
+            return pending_if_crashed(self.try_leave(cx.waker()));
+        }
+        self.leave();
+        Poll::Ready(())
+    }
+
+    fn freeze(&self) -> ! {
+        unwind::freeze()
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if !self.is_closed {
+            let mut engine = lock();
+            let _waker = engine.pending.remove(&self.id);
+            engine.tasks.note_ended(self.id);
+            engine.simulation.abandon(self.id, unwind::is_panicking());
+            drop(engine);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The loop that moves a scenario on: at every rest it makes the simulation's next move.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::engine::{Engine, lock};
+use super::host::{self, Stage};
+use super::patience::{Patience, Situation};
+use super::runtime;
+use crate::boundary::watch::{self, Threads, Watch};
+use crate::boundary::{self, clock, outside};
+use crate::model::{Caveat, HangCause, Stop};
+use crate::simulation::{Move, Phase, Rest};
+
+/// The longest real wait between two looks at the threads and the time limit.
+const POLL: Duration = Duration::from_millis(1);
+/// Where timers cannot be seen, a worker for which the clock moves in strides of this waits for ever.
+const ENDLESS_STRIDE: Duration = Duration::from_secs(200 * 24 * 3600);
+/// How long, by the scenario's clock, the workers get to drop what they hold at the end.
+const STOP_LIMIT: Duration = Duration::from_secs(60);
+
+/// What to drive the scenario towards.
+#[derive(Clone, Copy)]
+pub(super) enum Goal<'a> {
+    /// One of the world's functions has returned, which the closure tells.
+    Returned(&'a dyn Fn(&Engine) -> bool),
+    /// The same, and what it started has come to rest.
+    Rested(&'a dyn Fn(&Engine) -> bool),
+    /// No message needs another delivery, and the work that they left is idle.
+    Delivered(&'a Arc<Stage>),
+    /// The workers have ended, or are stuck.
+    Stopped,
+}
+
+pub(super) struct Conductor {
+    watch: Watch,
+    patience: Patience,
+    time_limit: Duration,
+    /// When the time limit began, and how much real time since then the scenario itself has asked to wait.
+    limited_since: Instant,
+    excused: Duration,
+    interrupted: &'static AtomicBool,
+    /// Whether to give up when the harness is interrupted. Tear-down is not.
+    pub is_interruptible: bool,
+    /// What the count of traffic with other processes was when the clock last moved.
+    traffic: u64,
+}
+
+impl Conductor {
+    pub fn new(time_limit: Duration, interrupted: &'static AtomicBool) -> Self {
+        Self {
+            watch: Watch::new(),
+            patience: Patience::new(time_limit / 2),
+            time_limit,
+            limited_since: Instant::now(),
+            excused: Duration::ZERO,
+            interrupted,
+            is_interruptible: true,
+            traffic: 0,
+        }
+    }
+
+    /// Gives what follows the whole time limit.
+    pub fn restart_time_limit(&mut self) {
+        (self.limited_since, self.excused) = (Instant::now(), Duration::ZERO);
+    }
+
+    pub fn drive(&mut self, goal: Goal<'_>) -> Result<(), Stop> {
+        let stop_by = clock::elapsed() + STOP_LIMIT;
+        loop {
+            let mut engine = lock();
+            self.check(&engine)?;
+            if matches!(goal, Goal::Returned(is_done) if is_done(&engine)) {
+                return Ok(());
+            }
+            let (deliveries, news) = (std::mem::take(&mut engine.deliveries), engine.simulation.news());
+            drop(engine);
+            if let Goal::Delivered(stage) = goal {
+                deliveries
+                    .into_iter()
+                    .try_for_each(|(incarnation, message)| host::deliver(stage, incarnation, message))?;
+            }
+            let Some(threads) = self.watch.await_rest(news) else { continue };
+
+            let mut engine = lock();
+            self.check(&engine)?;
+            if engine.simulation.end_stall() || watch::fire_timers(engine.simulation.now()) {
+                continue;
+            }
+            let outside = outside::standing();
+            let rest = Rest { has_traffic: outside.traffic != self.traffic, ..describe(&engine, &threads, goal) };
+            let next = engine.simulation.plan(&rest);
+            if threads.has_yielders && !matches!(next, Move::Turn(_)) {
+                watch::resume_yielders();
+                continue;
+            }
+            let is_done = match (goal, next) {
+                (Goal::Stopped, Move::Advance(to)) => to > stop_by,
+                (Goal::Stopped, _) => {
+                    !rest.is_world_busy || (outside.owed.is_empty() && threads.unseen.iter().all(|it| it.is_computing))
+                }
+                _ => next == Move::Finish && matches!(engine.simulation.phase(), Phase::Setup | Phase::Over),
+            };
+            if is_done {
+                return Ok(());
+            }
+            let situation = Situation { engine: &engine, threads: &threads, outside: &outside, rest: &rest };
+            let pause = self.patience.pause_before(next, &situation, &self.watch);
+            if !pause.is_zero() {
+                let is_imposed = engine.simulation.is_stalled();
+                drop(engine);
+                self.wait(pause.min(POLL), is_imposed, next == Move::Deadlock && !threads.unseen.is_empty());
+                continue;
+            }
+            // A reply may have come since the threads were looked at, and then no longer counts as owed.
+            if outside.traffic > 0 && watch::await_input(Duration::ZERO) {
+                continue;
+            }
+            self.patience.caveats(next, &situation).into_iter().for_each(|caveat| engine.simulation.qualify(caveat));
+            match next {
+                Move::Finish => {
+                    note_threads(&mut engine, &threads);
+                    return Ok(());
+                }
+                Move::Deadlock => return Err(Stop::hang(HangCause::Deadlock)),
+                Move::Advance(to) if engine.is_clock_real => {
+                    let left = to.saturating_sub(engine.simulation.now());
+                    engine.simulation.make(Move::Advance(Duration::ZERO), &rest);
+                    drop(engine);
+                    watch::await_input(left.min(20 * POLL));
+                }
+                Move::Advance(to) => {
+                    self.traffic = outside.traffic;
+                    advance(&mut engine, to, &rest);
+                }
+                Move::Turn(_) | Move::NextMessage => engine.simulation.make(next, &rest),
+            }
+            self.patience.note_move();
+        }
+    }
+
+    /// Fails if the scenario must not go on.
+    fn check(&self, engine: &Engine) -> Result<(), Stop> {
+        let imposed = if engine.is_clock_real { engine.simulation.imposed() } else { Duration::ZERO };
+        if let Some(stop) = engine.simulation.stop() {
+            Err(stop.clone())
+        } else if self.is_interruptible && self.interrupted.load(Ordering::Relaxed) {
+            Err(Stop::Interrupted)
+        } else if self.limited_since.elapsed() > self.time_limit + self.excused + imposed {
+            Err(Stop::hang(HangCause::TimeLimit))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits in real time.
+    fn wait(&mut self, limit: Duration, is_imposed: bool, moves_clock: bool) {
+        let since = Instant::now();
+        let has_input = watch::await_input(limit);
+        // While the scenario's own stall is waited out, the target is not the slow one.
+        self.excused += if is_imposed { since.elapsed() } else { Duration::ZERO };
+        // A thread whose wait cannot be seen may be waiting for the clock, and nothing else would move that.
+        let mut engine = lock();
+        if moves_clock && !has_input && !engine.is_clock_real {
+            let to = engine.simulation.now() + limit;
+            advance(&mut engine, to, &Rest::default());
+        }
+    }
+}
+
+fn describe(engine: &Engine, threads: &Threads, goal: Goal<'_>) -> Rest {
+    let is_world_busy = match goal {
+        Goal::Returned(is_done) | Goal::Rested(is_done) => !is_done(engine),
+        Goal::Stopped => engine.hosts.iter().any(|host| host.is_retired && !host.is_gone),
+        Goal::Delivered(_) => false,
+    };
+    // With no boundary a runtime's timers cannot be seen, so the clock feels its way.
+    let stride = Some(engine.simulation.stride()).filter(|stride| !boundary::is_owned() && *stride < ENDLESS_STRIDE);
+    let timer = |seen: Option<Duration>, of_worker: bool| {
+        let mut hosts = engine.hosts.iter().filter(|host| host.process.incarnation.is_some() == of_worker);
+        let unseen = stride.filter(|_| hosts.any(|host| host.is_polling || host.has_tasks()));
+        seen.into_iter().chain(unseen.map(|stride| engine.simulation.now() + stride)).min()
+    };
+    Rest {
+        worker_timer: timer(threads.worker_timer, true),
+        world_timer: timer(threads.world_timer, false),
+        is_world_busy,
+        has_background: threads.has_worker_helpers || engine.has_tasks(true),
+        has_traffic: false,
+    }
+}
+
+fn advance(engine: &mut Engine, to: Duration, rest: &Rest) {
+    let by = to.saturating_sub(engine.simulation.now());
+    engine.simulation.make(Move::Advance(to), rest);
+    clock::advance(to);
+    for host in (0..engine.hosts.len()).filter(|_| !boundary::is_owned()) {
+        if let Some(runtime) = &engine.hosts[host].runtime {
+            runtime::advance(runtime, by);
+            engine.wake(host);
+        }
+    }
+}
+
+/// Notes the threads that the verdict cannot speak for.
+fn note_threads(engine: &mut Engine, threads: &Threads) {
+    let computing = threads.unseen.iter().filter(|unseen| unseen.is_computing).map(|unseen| unseen.thread);
+    for thread in computing.chain(watch::first_sleepers()).filter(|thread| !thread.is_dead()) {
+        engine.simulation.qualify(Caveat::UnseenWork(watch::describe(thread)));
+    }
+}

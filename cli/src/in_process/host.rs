@@ -1,0 +1,202 @@
+//! A host is a thread that runs the user's functions: the world's, or one incarnation of a worker's.
+//!
+//! If any of them is async, the host has a tokio runtime of its own, so spawned tasks and open connections live exactly
+//! as long as the host.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Poll, Waker};
+
+use retrial::__engine::registry::{Called, Hooks, Inputs, Shared};
+use tokio::runtime::Runtime;
+
+use super::engine::{self, Host, HostId, current_thread, lock};
+use super::{runtime, unwind};
+use crate::boundary::thread::{Process, set_dying};
+use crate::boundary::{self, outside, scheduler};
+use crate::model::{Ending, Stop};
+use crate::simulation::Incarnation;
+
+pub(super) type Job = Box<dyn FnOnce(&mut Local) + Send>;
+
+/// The job that each host has yet to take. A job holds the user's values, which must not be dropped in the engine.
+static JOBS: Mutex<BTreeMap<HostId, Job>> = Mutex::new(BTreeMap::new());
+
+/// What the target's functions borrow.
+pub(super) struct Stage {
+    pub hooks: Arc<Hooks>,
+    pub world: Shared,
+    pub messages: Vec<Shared>,
+}
+
+/// Starts a host for the world, or for an incarnation of a worker.
+pub(super) fn start(incarnation: Option<Incarnation>, is_async: bool) -> Result<HostId, Stop> {
+    let mut engine = lock();
+    let of_worker = |incarnation| Process::worker(incarnation, engine.simulation.lineage(incarnation));
+    let (id, process) = (engine.hosts.len(), incarnation.map_or(Process::world(), of_worker));
+    // With no boundary, nothing else keeps a crash from poisoning the locks that the host holds.
+    let needs_shield = incarnation.is_some() && !boundary::is_owned() && engine.simulation.may_crash();
+    let main = move || {
+        let serve = || Local::serve(id, incarnation, is_async);
+        if needs_shield {
+            unwind::shielded(serve)
+        } else {
+            serve()
+        }
+        lock().hosts[id].is_gone = true;
+    };
+    let thread = scheduler::spawn(process, main).map_err(cannot_start)?;
+    let (runtime, has_job, is_retired, is_gone, is_polling, is_cancelled, waker) = Default::default();
+    engine.hosts.push(Host { process, thread, runtime, has_job, is_retired, is_gone, is_polling, is_cancelled, waker });
+    Ok(id)
+}
+
+fn cannot_start(error: std::io::Error) -> Stop {
+    Stop::Failed(format!("a thread could not be started: {error}"))
+}
+
+pub(super) fn assign(host: HostId, job: Job) {
+    JOBS.lock().unwrap_or_else(PoisonError::into_inner).insert(host, job);
+    let mut engine = lock();
+    engine.hosts[host].has_job = true;
+    engine.wake(host);
+}
+
+/// Has an incarnation boot if it has no memory yet, and handle this message, counted from 1.
+pub(super) fn deliver(stage: &Arc<Stage>, incarnation: Incarnation, message: Option<u32>) -> Result<(), Stop> {
+    let is_async = stage.hooks.deliver.is_async || stage.hooks.boot.as_ref().is_some_and(|boot| boot.is_async);
+    let host = lock().host_of(incarnation);
+    let (host, stage) = (host.map_or_else(|| start(Some(incarnation), is_async), Ok)?, stage.clone());
+    let job = move |local: &mut Local| {
+        let ending = local.handle(&stage, incarnation, message).err().unwrap_or(Ending::Acknowledged);
+        drop(stage);
+        let simulation = &mut lock().simulation;
+        match ending {
+            // A pool that both workers use has passed the other one's crash on, and so this one dies of it too.
+            Ending::Crashed if !simulation.is_dead(incarnation) => simulation.crash(incarnation),
+            ending => simulation.ended(incarnation, ending),
+        }
+    };
+    assign(host, Box::new(job));
+    Ok(())
+}
+
+/// A host, as its own thread sees it.
+pub(super) struct Local {
+    id: HostId,
+    incarnation: Option<Incarnation>,
+    runtime: Option<Runtime>,
+    /// What `boot` built.
+    memory: Option<Box<dyn Any>>,
+}
+
+impl Local {
+    fn serve(id: HostId, incarnation: Option<Incarnation>, is_async: bool) {
+        let (thread, is_clock_real) = (current_thread(), lock().is_clock_real);
+        let runtime = match in_runtime(|| is_async.then(|| runtime::build(thread, is_clock_real)).transpose()) {
+            Ok(runtime) => runtime,
+            Err(error) => return lock().simulation.halt(cannot_start(error)),
+        };
+        let handle = runtime.as_ref().map(|runtime| runtime.handle().clone());
+        lock().hosts[id].runtime.clone_from(&handle);
+        // Even a sync function may spawn a task, and so may a value that is dropped.
+        let _context = handle.as_ref().map(|handle| handle.enter());
+        let mut local = Self { id, incarnation, runtime, memory: None };
+        while let Some(job) = local.next_job() {
+            job(&mut local);
+            lock().hosts[id].has_job = false;
+        }
+        set_dying(true);
+        let _ = unwind::catch(|| {
+            drop(local.memory.take());
+            // Its threads may be stuck, and are not waited for.
+            local.runtime.take().map(Runtime::shutdown_background)
+        });
+        let _handle = lock().hosts[id].runtime.take();
+    }
+
+    fn next_job(&self) -> Option<Job> {
+        let poll = |waker: &Waker| {
+            let is_retired = self.listen(waker).is_some_and(|ending| ending == Ending::Crashed);
+            match JOBS.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.id) {
+                _ if is_retired => Poll::Ready(None),
+                Some(job) => Poll::Ready(Some(job)),
+                None => Poll::Pending,
+            }
+        };
+        match &self.runtime {
+            Some(runtime) if !boundary::is_owned() => runtime.block_on(poll_fn(|cx| poll(cx.waker()))),
+            _ => engine::block_on(poll),
+        }
+    }
+
+    fn handle(&mut self, stage: &Stage, incarnation: Incarnation, message: Option<u32>) -> Result<(), Ending> {
+        let world: &dyn Any = &*stage.world;
+        if let (Some(boot), None) = (&stage.hooks.boot, &self.memory) {
+            self.memory = Some(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?);
+            outside::adopt_children();
+            lock().simulation.booted(incarnation);
+        }
+        let Some(message) = message.map(|message| &*stage.messages[message as usize - 1]) else { return Ok(()) };
+        let inputs = Inputs { world, worker: self.memory.as_deref().unwrap_or(&()), message };
+        self.complete(|| (stage.hooks.deliver.call)(inputs))
+    }
+
+    /// Calls one of the user's functions, and awaits it if it is async.
+    ///
+    /// A sync function runs outside `block_on`, so it may block or build a runtime of its own.
+    pub fn complete<'a, T>(&self, call: impl FnOnce() -> Called<'a, T>) -> Result<T, Ending> {
+        let finish = || match call() {
+            Called::Done(result) => result.map_err(Ending::Failed),
+            Called::Future(future) => {
+                let runtime = self.runtime.as_ref().expect("a host of async functions has a runtime");
+                let mut future = Some(future);
+                self.set_polling(true);
+                let poll = poll_fn(|cx| {
+                    let mut interruption = self.listen(cx.waker());
+                    if interruption.is_none() {
+                        let future = future.as_mut().expect("a finished future is not polled again");
+                        if let Poll::Ready(result) = future.as_mut().poll(cx) {
+                            return Poll::Ready(result.map_err(Ending::Failed));
+                        }
+                        interruption = self.listen(cx.waker());
+                    }
+                    let Some(ending) = interruption else { return Poll::Pending };
+                    set_dying(ending == Ending::Crashed);
+                    future = None;
+                    Poll::Ready(Err(ending))
+                });
+                in_runtime(|| runtime.block_on(poll))
+            }
+        };
+        let result = unwind::catch(finish).flatten();
+        self.set_polling(false);
+        current_thread().set_in_runtime(false);
+        if lock().hosts[self.id].is_retired { Err(Ending::Crashed) } else { result }
+    }
+
+    fn set_polling(&self, is_polling: bool) {
+        let mut engine = lock();
+        let host = &mut engine.hosts[self.id];
+        (host.is_polling, host.is_cancelled) = (is_polling, false);
+        if let Some(incarnation) = self.incarnation {
+            engine.simulation.set_cancellable(incarnation, is_polling);
+        }
+    }
+
+    /// How what the host is doing has to end, if it has to. Otherwise `waker` hears when it does.
+    fn listen(&self, waker: &Waker) -> Option<Ending> {
+        let host = &mut lock().hosts[self.id];
+        host.waker = Some(waker.clone());
+        if host.is_retired { Some(Ending::Crashed) } else { host.is_cancelled.then_some(Ending::Cancelled) }
+    }
+}
+
+fn in_runtime<T>(work: impl FnOnce() -> T) -> T {
+    current_thread().set_in_runtime(true);
+    let outcome = work();
+    current_thread().set_in_runtime(false);
+    outcome
+}

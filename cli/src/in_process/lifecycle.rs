@@ -1,0 +1,253 @@
+//! A scenario from end to end: set-up, deliveries, settling, invariants and tear-down.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use retrial::__engine::registry::{Check, Hook, Hooks, Inputs, Shared};
+use retrial::Trace;
+
+use super::conductor::{Conductor, Goal};
+use super::engine::{Engine, HostId, lock};
+use super::host::{self, Job, Local, Stage};
+use super::unwind;
+use crate::boundary::{self, outside};
+use crate::model::{Checked, Ending, Hang, HangCause, Obstacle, Recording, Reliance, Run, Stop};
+
+const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
+
+pub(super) struct Lifecycle {
+    hooks: Arc<Hooks>,
+    conductor: Conductor,
+    world: Option<HostId>,
+}
+
+impl Lifecycle {
+    pub fn new(hooks: Hooks, conductor: Conductor) -> Self {
+        Self { hooks: Arc::new(hooks), conductor, world: None }
+    }
+
+    /// Runs `prepare`.
+    pub fn prepare(mut self) -> Run {
+        let hooks = self.hooks.clone();
+        let prepare = move |local: &Local| call(local, hooks.prepare.as_ref(), NOTHING).map(drop);
+        let stop = self.build("prepare", prepare).err();
+        conclude(end_recording(), stop, Vec::new())
+    }
+
+    /// Runs a scenario. Without `delivers`, the world is only built and torn down.
+    pub fn play(mut self, delivers: bool) -> Run {
+        let stage = match self.set_up() {
+            Ok(stage) => Arc::new(stage),
+            Err(stop) => return conclude(end_recording(), Some(stop), Vec::new()),
+        };
+        let mut stop = if delivers { self.deliver(&stage).and_then(|()| self.settle(&stage)).err() } else { None };
+        if let Some(Stop::Hang(hang)) = &mut stop {
+            hang.stuck = lock().simulation.stuck();
+        }
+        let recording = end_recording();
+        let mut invariants = Vec::new();
+        if delivers && stop.is_none() && !self.hooks.invariants.is_empty() {
+            match self.check_invariants(&stage, Trace::new(recording.clone())) {
+                Ok(checked) => invariants = checked,
+                Err(cause) => stop = Some(cause),
+            }
+        }
+        self.tear_down(stage);
+        boundary::clear_litter();
+        conclude(recording, stop, invariants)
+    }
+
+    fn set_up(&mut self) -> Result<Stage, Stop> {
+        let hooks = self.hooks.clone();
+        let unit = || -> Shared { Box::new(()) };
+        let (mut world, mut messages) = (unit(), vec![unit()]);
+        // The messages come first, so that a failure there leaves no world to tear down.
+        if hooks.messages.is_some() {
+            let hooks = hooks.clone();
+            messages =
+                self.build("messages", move |local| call(local, hooks.messages.as_ref(), NOTHING))?.unwrap_or(messages);
+        }
+        if hooks.setup.is_some() {
+            let hooks = hooks.clone();
+            world = self.build("setup", move |local| call(local, hooks.setup.as_ref(), NOTHING))?.unwrap_or(world);
+        }
+        outside::adopt_children();
+        Ok(Stage { hooks, world, messages })
+    }
+
+    fn deliver(&mut self, stage: &Arc<Stage>) -> Result<(), Stop> {
+        self.conductor.restart_time_limit();
+        boundary::set_delivering(true);
+        lock().simulation.begin_deliveries(stage.messages.len() as u32);
+        self.conductor.drive(Goal::Delivered(stage))
+    }
+
+    fn settle(&mut self, stage: &Arc<Stage>) -> Result<(), Stop> {
+        if self.hooks.settle.is_none() {
+            return Ok(());
+        }
+        self.conductor.restart_time_limit();
+        lock().simulation.begin_settling();
+        let stage = stage.clone();
+        let settle = move |local: &Local| call(local, stage.hooks.settle.as_ref(), stage.inputs());
+        if let Err(ending) = self.on_world(false, settle)? {
+            lock().simulation.obstruct(Obstacle::HookFailed(describe_ending("settle", &ending)));
+        }
+        lock().simulation.linger();
+        self.conductor.drive(Goal::Rested(&|_| true))
+    }
+
+    fn check_invariants(&mut self, stage: &Arc<Stage>, trace: Trace) -> Result<Vec<Checked>, Stop> {
+        self.conductor.restart_time_limit();
+        let stage = stage.clone();
+        let check_all = move |local: &Local| {
+            let invariants = stage.hooks.invariants.iter();
+            invariants.map(|invariant| check(local, invariant.name, &invariant.check, &stage, &trace)).collect()
+        };
+        self.on_world(false, check_all).map_err(|stop| blame("invariants", stop))
+    }
+
+    /// Stops the workers, runs `teardown` and drops the world, whatever has gone before.
+    fn tear_down(&mut self, stage: Arc<Stage>) {
+        self.conductor.is_interruptible = false;
+        let was_stopped = lock().simulation.take_stop().is_some();
+        let has_teardown = self.hooks.teardown.is_some();
+        let has_world = has_teardown || self.hooks.setup.is_some();
+        // What a worker still holds may be part of the world, which then could not be dropped.
+        if has_teardown || was_stopped || self.hooks.boot.is_some() || (has_world && lock().has_tasks(true)) {
+            self.conductor.restart_time_limit();
+            lock().stop_workers();
+            let _ = self.conductor.drive(Goal::Stopped);
+        }
+        if !has_world {
+            return;
+        }
+        self.conductor.restart_time_limit();
+        // A world function that hangs keeps its thread, so tear-down needs another.
+        self.world = self.world.filter(|host| !lock().hosts[*host].has_job);
+        let tear_down = move |local: &Local| {
+            let result = call(local, stage.hooks.teardown.as_ref(), stage.inputs());
+            let _ = unwind::catch(|| drop(stage));
+            result
+        };
+        let failure = match self.on_world(false, tear_down) {
+            Ok(result) => result.err().map(|ending| describe_ending("teardown", &ending)),
+            Err(_) => has_teardown.then(|| "`teardown` did not finish".to_owned()),
+        };
+        if let Some(failure) = failure {
+            lock().simulation.obstruct(Obstacle::HookFailed(failure));
+        }
+    }
+
+    /// Runs one of the functions that build the world. Its failure ends the scenario.
+    fn build<T: Send + 'static>(
+        &mut self,
+        name: &str,
+        job: impl FnOnce(&Local) -> Result<T, Ending> + Send + 'static,
+    ) -> Result<T, Stop> {
+        self.conductor.restart_time_limit();
+        let result = self.on_world(name == "setup", job).map_err(|stop| blame(name, stop))?;
+        let skipped = lock().simulation.stop().cloned();
+        result.map_err(|ending| skipped.unwrap_or_else(|| Stop::Failed(describe_ending(name, &ending))))
+    }
+
+    /// Runs `job` on the world's thread. With `awaits_rest`, what it starts gets to come to rest too.
+    fn on_world<T: Send + 'static>(
+        &mut self,
+        awaits_rest: bool,
+        job: impl FnOnce(&Local) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let slot = Arc::new(Mutex::new(None));
+        let job: Job = Box::new({
+            let slot = slot.clone();
+            move |local: &mut Local| {
+                let output = job(local);
+                *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(output);
+            }
+        });
+        let host = match self.world {
+            Some(host) => host,
+            None => *self.world.insert(host::start(None, needs_runtime(&self.hooks))?),
+        };
+        host::assign(host, job);
+        let is_done = |engine: &Engine| !engine.hosts[host].has_job;
+        self.conductor.drive(if awaits_rest { Goal::Rested(&is_done) } else { Goal::Returned(&is_done) })?;
+        let output = slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Ok(output.expect("the job has finished"))
+    }
+}
+
+impl Stage {
+    fn inputs(&self) -> Inputs<'_> {
+        Inputs { world: &*self.world, ..NOTHING }
+    }
+}
+
+/// Even a sync `setup` needs a runtime if the target is async, as it may spawn a server.
+fn needs_runtime(hooks: &Hooks) -> bool {
+    let is_async = |hook: &Option<Hook<()>>| hook.as_ref().is_some_and(|hook| hook.is_async);
+    hooks.deliver.is_async
+        || hooks.setup.as_ref().is_some_and(|setup| setup.is_async)
+        || hooks.messages.as_ref().is_some_and(|messages| messages.is_async)
+        || [&hooks.prepare, &hooks.settle, &hooks.teardown].into_iter().any(is_async)
+        || hooks.invariants.iter().any(|invariant| matches!(invariant.check, Check::Function { is_async: true, .. }))
+}
+
+fn call<T>(local: &Local, hook: Option<&Hook<T>>, inputs: Inputs<'_>) -> Result<Option<T>, Ending> {
+    hook.map(|hook| local.complete(|| (hook.call)(inputs))).transpose()
+}
+
+fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace) -> Checked {
+    let invalid = |name: &str, why| Checked { name: name.to_owned(), invalid: Some(why), ..Checked::default() };
+    match check {
+        Check::Function { call, .. } => {
+            trace.take_misnamed();
+            let failure = local
+                .complete(|| call(&*stage.world, trace))
+                .err()
+                .map(|ending| ending.text().unwrap_or_default().to_owned());
+            let violations = failure.map(|message| (String::new(), message, Vec::new())).into_iter().collect();
+            // A query for a name that does not exist is a mistake in the invariant, not in the target.
+            match trace.take_misnamed() {
+                Some(why) => invalid(name, why),
+                None => {
+                    Checked { name: name.to_owned(), clauses: vec![(String::new(), true)], violations, invalid: None }
+                }
+            }
+        }
+        Check::Contract(contract) => match unwind::catch(|| contract.check(trace).into_parts()) {
+            Ok((clauses, violations, invalid)) => {
+                Checked { name: contract.name().to_owned(), clauses, violations, invalid }
+            }
+            Err(ending) => invalid(contract.name(), format!("it panicked: {}", ending.text().unwrap_or_default())),
+        },
+    }
+}
+
+fn describe_ending(name: &str, ending: &Ending) -> String {
+    match ending {
+        Ending::Failed(error) => format!("`{name}` failed: {error}"),
+        Ending::Panicked(message) => format!("`{name}` panicked: {message}"),
+        _ => format!("`{name}` was interrupted"),
+    }
+}
+
+/// A hang in one of the world's functions is no finding about the target.
+fn blame(name: &str, stop: Stop) -> Stop {
+    match stop {
+        Stop::Hang(Hang { cause: HangCause::Deadlock, .. }) => Stop::Failed(format!("`{name}` deadlocked")),
+        Stop::Hang(_) => Stop::Failed(format!("`{name}` outran the time limit, which `--timeout` raises")),
+        stop => stop,
+    }
+}
+
+fn end_recording() -> Recording {
+    boundary::set_delivering(false);
+    lock().simulation.end_recording()
+}
+
+fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) -> Run {
+    let on_wall_clock = boundary::clock::has_parted_from_others().then_some(recording.elapsed);
+    let on_unwinding = boundary::thread::has_unwound();
+    let run = lock().simulation.conclude(recording, stop);
+    Run { invariants, reliance: Reliance { on_wall_clock, on_unwinding }, ..run }
+}

@@ -1,0 +1,96 @@
+//! The back end that runs a scenario in this process, with the user's own functions.
+//!
+//! Those run on *hosts*: one thread for the world, and one for each incarnation of a worker. Their shims tell the
+//! simulation of every call. The calling thread is the *conductor*: whenever the [boundary](crate::boundary) says that
+//! all threads are at rest, it makes the simulation's next move.
+
+mod call;
+mod conductor;
+mod engine;
+mod host;
+mod lifecycle;
+mod nesting;
+mod patience;
+mod runtime;
+mod unwind;
+
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, SystemTime};
+
+use retrial::__engine::backend;
+use retrial::__engine::registry::{Hooks, Registry};
+
+use self::conductor::Conductor;
+use self::engine::Engine;
+use self::lifecycle::Lifecycle;
+use crate::boundary::{self, clock, scheduler};
+use crate::model::{FaultSet, Journal, Recording, Run, Scenario, Target, Variant, Work};
+use crate::simulation::{Rules, Script, Simulation};
+
+/// `retrial::clock::now()` starts at 2030-01-01T00:00:00Z, so that timestamps are the same in every run.
+const VIRTUAL_START: Duration = Duration::from_secs(1_893_456_000);
+
+/// How to run, beside what the target itself says.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    /// The real time that the deliveries get, and that each of the world's functions gets.
+    pub time_limit: Duration,
+    /// What `job_index()` returns.
+    pub job: usize,
+    /// Decides the random numbers.
+    pub seed: u64,
+    pub variant: Variant,
+    /// The kinds of step that the search may add, and so wants to hear of.
+    pub wanted: FaultSet,
+    /// How many of the scenario's first steps the search takes as a given.
+    pub given: usize,
+    /// How many calls to make room for.
+    pub expected_calls: usize,
+    /// Whether to leave out schedules that are equivalent to others.
+    pub reduces_schedules: bool,
+    /// Set, perhaps by a signal handler, to skip ahead to the tear-down.
+    pub interrupted: &'static AtomicBool,
+}
+
+/// Does what need be done only once for all scenarios. Call it before forking.
+pub(crate) fn warm_up() {
+    Registry::get();
+    boundary::is_owned();
+    // The C library keeps the stacks of ended threads, and the loader binds what threads and unwinding call.
+    fn nest(depth: u32) {
+        let inner = || std::thread::Builder::new().stack_size(scheduler::STACK_BYTES).spawn(move || nest(depth - 1));
+        drop((depth > 0).then(inner).map(|inner| inner.map(std::thread::JoinHandle::join)));
+        drop(std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(()))));
+    }
+    nest(2);
+}
+
+/// Does `work`. A process can do this only once, and should exit afterwards: the target's threads
+/// may still be running.
+pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journal: Option<Journal>) -> Run {
+    let baseline = Scenario::default();
+    let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
+    let script = Script::new(scenario, settings.given, settings.wanted);
+    let (operations, seed) = (Vec::with_capacity(settings.expected_calls), settings.seed);
+    let recording = Recording { operations, seed, ..blank_recording(target, scenario) };
+    let (rules, started_at) =
+        (Rules::of(target.options, hooks.boot.is_some(), settings.reduces_schedules), recording.started_at);
+    let (is_real, Variant { wall_clock, crash_is_panic }) = (target.options.real_clock, settings.variant);
+    let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(wall_clock) };
+
+    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real));
+    boundary::start(&boundary::Settings { seed, clock, on_file_change: call::change_file, crash_is_panic });
+    backend::install(Box::leak(Box::new(call::InProcess { started_at, job: settings.job })));
+    unwind::install_hook();
+    let lifecycle = Lifecycle::new(hooks, Conductor::new(settings.time_limit, settings.interrupted));
+    match work {
+        Work::Prepare => lifecycle.prepare(),
+        work => lifecycle.play(*work != Work::Sweep),
+    }
+}
+
+/// The recording of a scenario in which nothing has happened yet.
+pub(crate) fn blank_recording(target: &Target, scenario: &Scenario) -> Recording {
+    let started_at = if target.options.real_clock { SystemTime::now() } else { SystemTime::UNIX_EPOCH + VIRTUAL_START };
+    Recording::blank(&target.path, scenario.to_string(), started_at, Registry::get().sites.clone())
+}

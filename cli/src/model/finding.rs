@@ -1,0 +1,156 @@
+//! What a check has to say about a run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, HangCause, Location, Severity, Site, Value};
+
+/// Findings with equal keys are one finding, met in several scenarios.
+pub type Key = (Code, Subject);
+
+/// What tells apart findings with one code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    /// The run as a whole.
+    Run,
+    /// The same, but the target's `allow` accepts it at its site. It must not stand for those at other sites.
+    AllowedRun,
+    /// The site with this path.
+    Site(String),
+    /// An invariant, and one of its clauses. That of a plain function has an empty name.
+    Clause(String, String),
+}
+
+/// How an invariant failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breach {
+    /// The invariant's name.
+    pub invariant: String,
+    /// The clause's name, which is empty for a plain function.
+    pub clause: String,
+    /// All that it said.
+    pub error: String,
+}
+
+/// Something wrong with one run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// What kind of thing is wrong.
+    pub code: Code,
+    /// What is wrong, in one line.
+    pub message: String,
+    /// What it is about.
+    pub subject: Subject,
+    /// The site that it is about.
+    pub site: Option<Arc<Site>>,
+    /// Where to look, if not at the target.
+    pub location: Option<Location>,
+    /// The calls that show it, as indices into the run's operations.
+    pub calls: Vec<usize>,
+    /// Further facts, a line each.
+    pub notes: Vec<String>,
+    /// What to do about it.
+    pub help: Option<String>,
+    /// The baseline's number of effects, if the finding rests on a comparison with that.
+    pub baseline: Option<usize>,
+    /// For a broken invariant: which, and how.
+    pub breach: Option<Breach>,
+    /// For a hang: how it was detected.
+    pub hang: Option<HangCause>,
+    /// Further facts for the JSON report. Nothing else reads them.
+    pub details: BTreeMap<String, Value>,
+}
+
+impl Finding {
+    /// A finding about the run as a whole.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            message: message.into(),
+            subject: Subject::Run,
+            site: None,
+            location: None,
+            calls: Vec::new(),
+            notes: Vec::new(),
+            help: None,
+            baseline: None,
+            breach: None,
+            hang: None,
+            details: BTreeMap::new(),
+        }
+    }
+
+    /// Makes it a finding about `site`.
+    pub fn at(self, site: &Arc<Site>) -> Self {
+        Self { subject: Subject::Site(site.path.clone()), ..self.near(site) }
+    }
+
+    /// Points at `site`, although the finding would be the same one at any other.
+    pub fn near(self, site: &Arc<Site>) -> Self {
+        Self { location: site.location.clone(), site: Some(site.clone()), ..self }
+    }
+
+    /// Says that it rests on the baseline having this many effects.
+    pub fn against_baseline(self, count: usize) -> Self {
+        Self { baseline: Some(count), ..self }
+    }
+
+    /// Points at these calls.
+    pub fn calls(self, calls: impl IntoIterator<Item = usize>) -> Self {
+        Self { calls: calls.into_iter().collect(), ..self }
+    }
+
+    /// Adds a line of explanation.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    /// Says what to do.
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Adds a fact for programs.
+    pub fn detail(mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Self {
+        self.details.insert(name.to_owned(), Value::of(value));
+        self
+    }
+
+    /// The report's `details`.
+    pub fn details(&self) -> BTreeMap<&str, Value> {
+        let breach = self.breach.as_ref();
+        let typed = [
+            ("site", self.site.as_ref().map(|site| Value::of(&site.name))),
+            ("baseline", self.baseline.as_ref().map(Value::of)),
+            ("cause", self.hang.as_ref().map(Value::of)),
+            ("invariant", breach.map(|breach| Value::of(&breach.invariant))),
+            ("clause", breach.filter(|breach| !breach.clause.is_empty()).map(|breach| Value::of(&breach.clause))),
+            ("error", breach.map(|breach| Value::of(&breach.error))),
+        ];
+        let further = self.details.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        further.chain(typed.into_iter().filter_map(|(name, value)| Some((name, value?)))).collect()
+    }
+
+    /// The name of the invariant that it breaks, if it breaks one.
+    pub fn invariant(&self) -> Option<&str> {
+        Some(&self.breach.as_ref()?.invariant)
+    }
+
+    /// What it has in common with the same finding in another scenario.
+    pub fn key(&self) -> Key {
+        (self.code, self.subject.clone())
+    }
+
+    /// Whether it is about the site with this path.
+    pub fn is_at(&self, path: &str) -> bool {
+        matches!(&self.subject, Subject::Site(own) if own == path)
+    }
+
+    /// Whether its code is an error.
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
+    }
+}

@@ -1,0 +1,12 @@
+//! Plain data, which every other module builds on. What users' own code needs too is in the `retrial` crate.
+
+mod finding;
+mod run;
+mod scenario;
+
+pub(crate) use retrial::__engine::model::*;
+pub(crate) use retrial::__engine::registry::{Target, TargetOptions};
+
+pub(crate) use self::finding::{Breach, Finding, Key, Subject};
+pub(crate) use self::run::*;
+pub(crate) use self::scenario::{Detail, Offer, Scenario, Side, Step, find_label, message_place};

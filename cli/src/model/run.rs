@@ -1,0 +1,199 @@
+//! What a back end is asked to run, and what it hands back.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, Offer, Recording, Scenario};
+
+/// A scenario that makes this many calls is taken to be in an endless loop.
+pub const MAX_CALLS: usize = 100_000;
+/// Only this many of a body's file operations get a crash before them.
+pub const MAX_CRASHES_IN_A_BODY: usize = 32;
+
+/// What a process is to do for a target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    /// Run `prepare`.
+    Prepare,
+    /// Run this scenario.
+    Play(Scenario),
+    /// Run `setup` and `teardown`, to clear away what a process that died has left outside.
+    Sweep,
+}
+
+/// Where one process cannot be true to life in every respect at once: the respect in which this run is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// What the wall clock reads.
+    pub wall_clock: WallClock,
+    /// Whether a thread counts as panicking while a crash unwinds it. Its `Mutex`es are poisoned then.
+    pub crash_is_panic: bool,
+}
+
+/// What `SystemTime::now` gives in a scenario.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum WallClock {
+    /// The real time at the start, and from then on it follows the scenario.
+    #[default]
+    Ahead,
+    /// It follows the scenario, from this long before the real time.
+    Behind(Duration),
+    /// The real time, as in other processes. Blocking sleeps take real time too, for a few seconds in all.
+    Real,
+}
+
+/// The respects in which another [`Variant`] could have changed a run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Reliance {
+    /// How far it ran ahead of another process's clock, if it dealt with one.
+    pub on_wall_clock: Option<Duration>,
+    /// A crash unwound one of its threads.
+    pub on_unwinding: bool,
+}
+
+/// One scenario, run.
+pub struct Run {
+    /// What happened.
+    pub recording: Recording,
+    /// Why it ended early, if it did.
+    pub stop: Option<Stop>,
+    /// What each invariant said, if the run got that far.
+    pub invariants: Vec<Checked>,
+    /// What stands in the way of a verdict.
+    pub obstacles: Vec<Obstacle>,
+    /// What narrows the search.
+    pub caveats: Vec<Caveat>,
+    /// The positions of the steps whose place and occurrence never came.
+    pub unfired: Vec<usize>,
+    /// What else could have happened after the last step.
+    pub offers: Vec<Offer>,
+    /// What it took for granted.
+    pub reliance: Reliance,
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    /// The deliveries would not end.
+    Hang(Hang),
+    /// The world could not be built, for this reason.
+    Failed(String),
+    /// The target asked to be skipped, for this reason.
+    Skipped(String),
+    /// The harness is shutting down.
+    Interrupted,
+}
+
+/// Deliveries that would not end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hang {
+    /// How we know.
+    pub cause: HangCause,
+    /// Where each unfinished worker was.
+    pub stuck: Vec<Stuck>,
+}
+
+impl Stop {
+    /// A hang, before anyone has looked where the workers are.
+    pub fn hang(cause: HangCause) -> Self {
+        Self::Hang(Hang { cause, stuck: Vec::new() })
+    }
+}
+
+/// How a hang was detected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HangCause {
+    /// Every thread waits, and nothing is left that could wake one.
+    Deadlock,
+    /// The real-time limit ran out.
+    TimeLimit,
+    /// The limit on calls ran out.
+    CallLimit,
+}
+
+/// Where a worker was when its scenario hung.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stuck {
+    /// Which worker.
+    pub actor: Actor,
+    /// The call that it is inside, or else its latest, as an index into the operations.
+    pub call: Option<usize>,
+    /// Whether it is inside that call.
+    pub is_inside: bool,
+}
+
+/// Something that keeps a run from vouching for its target.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// A site returns an error type that no fault can build.
+    UnbuildableError {
+        /// The site's name.
+        site: String,
+        /// The error type.
+        error_type: String,
+        /// Whether the site is a write. A read only narrows the search.
+        is_write: bool,
+    },
+    /// The identity or key of the site with this name could not be recorded.
+    OpaqueIdentity(String),
+    /// The site at this place was called, but is not in the registry, so it could not be recorded.
+    Unregistered(String),
+    /// This worker's `boot` failed after a crash, with this text, although no fault was in its way.
+    CannotRestart(Actor, String),
+    /// `settle` or `teardown` failed, with this text.
+    HookFailed(String),
+}
+
+/// Something that narrows a search without voiding its verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Caveat {
+    /// The read with this name is eventually consistent, and may never get to be stale.
+    EventuallyConsistent(String),
+    /// The `choose` with this name was called before anything is faulted.
+    ChoiceInSetup(String),
+    /// This thread of a worker was still at work when the scenario ended.
+    UnseenWork(String),
+    /// The scenario went on without waiting any longer for this, which it could not see the end of.
+    Guess(String),
+    /// This thread outlived its worker's crash, as a pool in a static does.
+    Survivor(String),
+    /// The second worker's `boot` failed with this text, although no fault was in its way.
+    NoSecondWorker(String),
+    /// The body of the write with this name has more file operations than get a crash.
+    ManyFileOperations(String),
+    /// The site with this name was called again and again to no effect, and not every such call got faults.
+    Polling(String),
+    /// A scenario went wrong only while the wall clock ran ahead of another process's.
+    ClocksParted,
+    /// Background work waited too long for a reply from another process.
+    UnseenReply,
+    /// The write with this path calls another, and so is not counted.
+    Wrapper(String),
+}
+
+/// What one invariant said about one run.
+#[derive(Clone, Debug, Default)]
+pub struct Checked {
+    /// The function's or contract's name.
+    pub name: String,
+    /// Each clause, and whether the run exercised it. A plain function has one, with an empty name.
+    pub clauses: Vec<(String, bool)>,
+    /// Each violation: its clause, its message, and the calls that show it.
+    pub violations: Vec<(String, String, Vec<usize>)>,
+    /// Why the run could not be judged, if it could not.
+    pub invalid: Option<String>,
+}
+
+/// What has just been added to a recording, or has changed in it.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// The operation with this index.
+    Operation(usize),
+    /// The delivery with this index.
+    Delivery(usize),
+}
+
+/// Hears of every change as it happens.
+pub type Journal = Box<dyn FnMut(&Recording, Change) + Send>;

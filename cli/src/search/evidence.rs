@@ -1,0 +1,361 @@
+//! Gathers outcomes into a conclusion, and runs the scenarios that vouch for the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::allow::is_allowed;
+use super::baseline::{failing_write, unacknowledged};
+use super::conclusion::{Conclusion, Remark, Standing, Witness};
+use super::{Outcome, Plan, Request, Runner};
+use crate::check::{Aspect, differences};
+use crate::model::{
+    Code, FaultKind, FaultSet, Finding, Hang, HangCause, Offer, Recording, Scenario, Site, Stop, TargetOptions,
+    Variant, Work,
+};
+
+/// Once one scenario has hung, the others get this many times the slowest that did not, or this long.
+const SHORT_LIMIT_FACTOR: u32 = 20;
+const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
+/// After this many slow hangs, the search ends: the target is unsafe in any case.
+const MAX_SLOW_HANGS: usize = 12;
+const RESET_STATE: &str = "state leaks between scenarios: reset files, databases and servers in `setup` or `teardown`";
+
+pub(super) struct Evidence<'a> {
+    options: &'a TargetOptions,
+    plan: &'a Plan,
+    pub runner: &'a mut dyn Runner,
+    pub conclusion: Conclusion,
+    is_abandoned: bool,
+    slowest: Duration,
+    /// The last fault of each scenario whose hang took a long time to show.
+    slow_hangs: Vec<(FaultKind, String)>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(
+        options: &'a TargetOptions,
+        sites: Arc<[Arc<Site>]>,
+        plan: &'a Plan,
+        runner: &'a mut dyn Runner,
+    ) -> Self {
+        let conclusion = Conclusion { sites, ..Conclusion::default() };
+        Self { options, plan, runner, conclusion, is_abandoned: false, slowest: Duration::ZERO, slow_hangs: Vec::new() }
+    }
+
+    /// Whether something has happened that makes further scenarios pointless.
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned
+    }
+
+    /// The fewest faults with which the target is unsafe.
+    pub fn first_fatal_level(&self) -> Option<u32> {
+        self.conclusion
+            .witnesses
+            .iter()
+            .filter(|witness| witness.is_fatal())
+            .map(|witness| witness.scenario.faults())
+            .min()
+    }
+
+    pub fn request(&self, work: Work, wanted: FaultSet) -> Request {
+        let known = self.conclusion.witnesses.iter().map(|witness| witness.finding.key()).collect();
+        Request {
+            work,
+            wanted,
+            given: self.plan.root.steps.len(),
+            reduces_schedules: self.plan.reduces_schedules,
+            seed: self.plan.seed,
+            variant: Variant::default(),
+            known: Some(known),
+        }
+    }
+
+    fn run_alone(&mut self, work: Work, wanted: FaultSet) -> Outcome {
+        self.runner.submit(Request { known: None, ..self.request(work, wanted) });
+        self.runner.collect()
+    }
+
+    pub fn prepare(&mut self) -> Option<()> {
+        if self.options.has_prepare {
+            let outcome = self.run_alone(Work::Prepare, FaultSet::NONE);
+            self.goes_on_after(&Scenario::default(), &outcome)?;
+        }
+        Some(())
+    }
+
+    /// Runs the baseline twice, as the other scenarios can be compared with it only if it repeats.
+    pub fn run_baseline(&mut self, wanted: FaultSet) -> Option<Vec<Offer>> {
+        let scenario = Scenario::default();
+        let first = self.run_alone(Work::Play(scenario.clone()), wanted);
+        let (recording, output, ran_to_end) = (first.recording.clone(), first.output.clone(), first.has_ended());
+        let offers = self.take(&scenario, first);
+        let recording = recording.filter(|_| !self.is_abandoned)?;
+        self.runner.set_baseline(&recording);
+        self.conclusion.baseline = Some(recording.clone());
+        if let Some(remark) = failing_write(&recording) {
+            self.conclusion.note(remark);
+        }
+        if !ran_to_end || !self.conclusion.baseline_succeeded() {
+            self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
+            self.conclusion.output = output;
+            self.conclusion.doubt(unacknowledged(&recording));
+            self.conclusion.stopped_early = true;
+            return None;
+        }
+
+        let mut second = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
+        self.goes_on_after(&scenario, &second)?;
+        let again = second.recording.as_ref()?;
+        self.compare_runs(&scenario, &recording, again);
+        self.has_baseline_held(&second).then_some(())?;
+        second.findings.retain(|finding| self.witness_of(finding).is_none());
+        self.take_findings(&scenario, second);
+        Some(offers)
+    }
+
+    /// Whether a later run with no fault had the baseline's effects. If not, no comparison with it means anything.
+    fn has_baseline_held(&mut self, again: &Outcome) -> bool {
+        let is_unacknowledged = again.recording.as_ref().is_some_and(|again| again.unacknowledged().next().is_some());
+        let has_drifted = again.stop.is_none()
+            && (is_unacknowledged || again.findings.iter().any(|finding| is_relative(finding) && finding.is_error()));
+        if has_drifted {
+            self.conclusion
+                .doubt(Remark::new("a later run with no fault had other effects than the first", RESET_STATE));
+            self.conclusion.witnesses.retain(|witness| !is_relative(&witness.finding));
+        }
+        !has_drifted
+    }
+
+    /// Whether the verdict still lacks something that any scenario might supply.
+    pub fn needs_every_scenario(&self) -> bool {
+        self.conclusion.idle_invariants().next().is_some() || !self.conclusion.has_anything_to_check()
+    }
+
+    /// Runs a scenario that somebody wrote, all of whose steps must fire.
+    pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Vec<Offer>> {
+        let mut outcome = self.run_alone(Work::Play(scenario.clone()), wanted);
+        let unfired = std::mem::take(&mut outcome.unfired)
+            .first()
+            .filter(|_| outcome.stop.is_none())
+            .map(|step| &scenario.steps[*step]);
+        if let Some(step) = unfired {
+            let help = "check the site's name, the number of the call, and that this fault applies to that site";
+            self.conclusion.doubt(Remark::new(format!("`{step}` never fired"), help));
+            self.conclusion.output.clone_from(&outcome.output);
+            return None;
+        }
+        Some(self.take(scenario, outcome)).filter(|_| !self.is_abandoned)
+    }
+
+    /// Whether to pass over a scenario, because one that ended the same way hung and took long about it.
+    pub fn leaves_out(&mut self, scenario: &Scenario) -> bool {
+        let is_hopeless = self.slow_hangs.len() >= MAX_SLOW_HANGS
+            || last_fault(scenario).is_some_and(|last| self.slow_hangs.contains(&last));
+        if is_hopeless {
+            self.conclusion.left_out += 1;
+            self.conclusion.note(Remark::plain("scenarios like one that hung were not waited for"));
+        }
+        is_hopeless
+    }
+
+    /// The position of a step that the search added and that did not fire, in a run that ended by itself.
+    pub fn misfired(&self, outcome: &Outcome) -> Option<usize> {
+        outcome
+            .unfired
+            .iter()
+            .copied()
+            .find(|step| *step >= self.plan.root.steps.len())
+            .filter(|_| outcome.stop.is_none())
+    }
+
+    /// Takes in one scenario's outcome, and gives what could follow it.
+    pub fn take(&mut self, scenario: &Scenario, mut outcome: Outcome) -> Vec<Offer> {
+        if self.goes_on_after(scenario, &outcome).is_none() {
+            return Vec::new();
+        }
+        self.conclusion.reached.extend(&outcome.reached);
+        outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
+        outcome.caveats.drain(..).for_each(|caveat| self.conclusion.note_caveat(caveat));
+        for (position, (name, clauses)) in outcome.invariants.iter().enumerate() {
+            self.conclusion.rate_entry(position, name, clauses);
+        }
+        for (invariant, why) in &outcome.invalid {
+            self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
+        }
+        if let Some(step) = self.misfired(&outcome).map(|step| &scenario.steps[step]) {
+            let message = format!("`{step}` did not fire, although an earlier run had come to that point");
+            if scenario.steps.len() == self.plan.root.steps.len() + 1 && !step.kind.is_preemption() {
+                self.conclusion.doubt(Remark::new(message, RESET_STATE));
+            } else if let Some(recording) = self.conclusion.baseline.clone() {
+                self.add_witness(
+                    nondeterministic(message),
+                    scenario,
+                    &outcome.recording.clone().unwrap_or(recording),
+                    "",
+                );
+            }
+            self.conclusion.left_out += 1;
+            self.conclusion.note(Remark::plain("scenarios whose faults did not all fire were left out"));
+            outcome.findings.retain(|finding| !is_relative(finding));
+        } else {
+            self.count(scenario, &outcome);
+        }
+        let offers = std::mem::take(&mut outcome.offers);
+        self.take_findings(scenario, outcome);
+        offers
+    }
+
+    fn count(&mut self, scenario: &Scenario, outcome: &Outcome) {
+        self.conclusion.scenarios += 1;
+        self.conclusion.depth = self.conclusion.depth.max(scenario.faults());
+        for (_, step) in scenario.steps.iter().enumerate().filter(|(position, _)| !outcome.unfired.contains(position)) {
+            *self.conclusion.fired.entry((step.place.clone(), step.kind)).or_default() += 1;
+        }
+        match &outcome.stop {
+            Some(Stop::Hang(Hang { cause: HangCause::TimeLimit | HangCause::CallLimit, .. })) => {
+                // With hangs allowed the target may still be called safe, so nothing may be left out.
+                if self.options.allow.iter().all(|(code, _)| *code != Code::Hang) {
+                    self.slow_hangs.extend(last_fault(scenario));
+                    self.runner.set_time_limit(self.short_limit());
+                }
+            }
+            _ => self.slowest = self.slowest.max(outcome.took),
+        }
+    }
+
+    fn short_limit(&self) -> Duration {
+        (self.slowest * SHORT_LIMIT_FACTOR).max(SHORTEST_LIMIT).min(self.plan.time_limit)
+    }
+
+    /// None if the run shows that the search cannot go on.
+    fn goes_on_after(&mut self, scenario: &Scenario, outcome: &Outcome) -> Option<()> {
+        match &outcome.stop {
+            None | Some(Stop::Hang(_)) => return Some(()),
+            Some(Stop::Skipped(reason)) if self.conclusion.scenarios == 0 => {
+                self.conclusion.skipped = Some(Remark::plain(reason))
+            }
+            Some(Stop::Interrupted) => self.conclusion.doubt(Remark::plain("the search was interrupted")),
+            _ if self.is_abandoned => {}
+            Some(Stop::Failed(reason) | Stop::Skipped(reason)) => {
+                let place = if scenario.steps.is_empty() { String::new() } else { format!(" (in `{scenario}`)") };
+                self.conclusion.doubt(Remark::plain(format!("{reason}{place}")));
+                self.conclusion.output.clone_from(&outcome.output);
+            }
+        }
+        self.is_abandoned = true;
+        None
+    }
+
+    fn take_findings(&mut self, scenario: &Scenario, outcome: Outcome) {
+        let has_ended = outcome.has_ended();
+        let mut shown = outcome.repeated;
+        shown.iter().for_each(|known| self.conclusion.witnesses[*known].scenarios += 1);
+        if let Some(recording) = &outcome.recording {
+            for finding in outcome.findings {
+                shown.push(self.add_witness(finding, scenario, recording, &outcome.output));
+            }
+        }
+        let is_unsafe = shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal());
+        self.conclusion.unsafe_scenarios += u64::from(is_unsafe);
+        self.conclusion.cut_short += u64::from(!is_unsafe && !has_ended);
+    }
+
+    fn witness_of(&self, finding: &Finding) -> Option<usize> {
+        self.conclusion.witnesses.iter().position(|known| known.finding.key() == finding.key())
+    }
+
+    fn add_witness(&mut self, finding: Finding, scenario: &Scenario, recording: &Recording, output: &str) -> usize {
+        if let Some(known) = self.witness_of(&finding) {
+            self.conclusion.witnesses[known].scenarios += 1;
+            return known;
+        }
+        if let Some(breach) = &finding.breach {
+            self.conclusion.rate(&breach.invariant, &breach.clause, Standing::Fail);
+        }
+        self.conclusion.witnesses.push(Witness {
+            is_allowed: is_allowed(self.options, &finding),
+            finding,
+            scenario: scenario.clone(),
+            recording: recording.clone(),
+            output: output.to_owned(),
+            scenarios: 1,
+            is_confirmed: None,
+        });
+        self.conclusion.witnesses.len() - 1
+    }
+
+    fn compare_runs(&mut self, scenario: &Scenario, first: &Recording, second: &Recording) {
+        let Some(difference) =
+            differences(first, second).into_iter().find(|difference| difference.aspect <= Aspect::Identity)
+        else {
+            return;
+        };
+        let [once, again] = difference.sides;
+        let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"));
+        if self.witness_of(&finding).is_none() {
+            self.add_witness(
+                finding.calls([difference.position].into_iter().filter(|call| *call < first.operations.len())),
+                scenario,
+                first,
+                "",
+            );
+        }
+    }
+
+    /// Runs each finding's scenario again, and applies the rules for a verdict.
+    pub fn conclude(mut self) -> Conclusion {
+        self.runner.set_time_limit(self.plan.time_limit);
+        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
+            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
+            self.has_baseline_held(&again);
+        }
+        for position in 0..self.conclusion.witnesses.len() {
+            let Witness { finding, scenario, is_confirmed, .. } = &self.conclusion.witnesses[position];
+            if is_confirmed.is_some() || finding.code == Code::Nondeterministic {
+                continue;
+            }
+            // A scenario that has used up the whole time limit once need not do so again.
+            let is_slow = finding.hang == Some(HangCause::TimeLimit) && !self.slow_hangs.is_empty();
+            self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
+            let scenario = scenario.clone();
+            let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
+            let has_run = again.has_run();
+            let Some(recording) = again.recording.filter(|_| has_run) else {
+                continue;
+            };
+            let first = self.conclusion.witnesses[position].recording.clone();
+            let is_concerned =
+                |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
+            for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
+                let same = again.findings.iter().find(|finding| finding.key() == witness.finding.key());
+                witness.is_confirmed = Some(same.is_some());
+                // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
+                if let Some(finding) = same {
+                    (witness.finding, witness.recording, witness.output) =
+                        (finding.clone(), recording.clone(), again.output.clone());
+                }
+            }
+            // A run that was cut off by a limit ends at no particular call.
+            if again.stop.is_none() {
+                self.compare_runs(&scenario, &first, &recording);
+            }
+        }
+        self.conclusion.close(self.options, self.plan);
+        self.conclusion
+    }
+}
+
+/// Whether a finding rests on a comparison with the baseline.
+fn is_relative(finding: &Finding) -> bool {
+    finding.baseline.is_some()
+}
+
+fn last_fault(scenario: &Scenario) -> Option<(FaultKind, String)> {
+    scenario.steps.iter().rfind(|step| !step.kind.is_preemption()).map(|step| (step.kind, step.place.clone()))
+}
+
+fn nondeterministic(message: String) -> Finding {
+    Finding::new(Code::Nondeterministic, message).help(
+        "look for what the seed does not decide: outside state, the time of day, or ids that `setup` makes at random",
+    )
+}

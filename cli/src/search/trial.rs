@@ -1,0 +1,201 @@
+//! What the search asks of a scenario's process, and the little that it gets back.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::allow::set_allowed_apart;
+use crate::check::{self, Baseline};
+use crate::model::{
+    Caveat, Checked, FaultSet, Finding, HangCause, Key, Obstacle, Offer, Recording, Reliance, Run, Stop, TargetOptions,
+    Variant, Work,
+};
+
+/// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
+const CALLS_KEPT_OF_A_HANG: usize = 2_000;
+
+/// Runs each request in a fresh process, several at a time.
+pub trait Runner {
+    /// How many requests are worth having in flight.
+    fn window(&self) -> usize;
+
+    /// Sets the baseline that later requests are checked against. None is in flight at the time.
+    fn set_baseline(&mut self, baseline: &Recording);
+
+    /// Sets the real time that each request gets, also those that wait to start.
+    fn set_time_limit(&mut self, limit: Duration);
+
+    /// Queues a request.
+    fn submit(&mut self, request: Request);
+
+    /// Waits for the outcome of the oldest request.
+    fn collect(&mut self) -> Outcome;
+
+    /// Hears that `done` scenarios have run, of the `planned` ones so far.
+    fn show_progress(&mut self, done: u64, planned: u64);
+}
+
+/// One process's task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// What to do.
+    pub work: Work,
+    /// The kinds of step that the search may add to this scenario.
+    pub wanted: FaultSet,
+    /// How many of the scenario's first steps the search takes as a given.
+    pub given: usize,
+    /// Whether to leave out schedules that are equivalent to others.
+    pub reduces_schedules: bool,
+    /// Decides the random numbers.
+    pub seed: u64,
+    /// In which respects to be true to life.
+    pub variant: Variant,
+    /// The findings that have been seen before. The trace is sent only if it shows another.
+    /// With `None` it is sent in any case.
+    pub known: Option<Vec<Key>>,
+}
+
+impl Request {
+    /// A request that stands alone, and gets its trace.
+    pub fn alone(work: Work, seed: u64) -> Self {
+        let (wanted, variant) = (FaultSet::NONE, Variant::default());
+        Self { work, wanted, given: 0, reduces_schedules: true, seed, variant, known: None }
+    }
+}
+
+/// What became of one request.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    /// What is wrong, among the findings that were not known.
+    pub findings: Vec<Finding>,
+    /// Which of the request's known findings it shows too, by position.
+    pub repeated: Vec<usize>,
+    /// What happened, if it was asked for or there is a new finding.
+    pub recording: Option<Recording>,
+    /// Why it ended early, if it did.
+    pub stop: Option<Stop>,
+    /// Whether its process died.
+    pub has_died: bool,
+    /// What stands in the way of a verdict.
+    pub obstacles: Vec<Obstacle>,
+    /// What narrows the search.
+    pub caveats: Vec<Caveat>,
+    /// The positions of the steps that never fired.
+    pub unfired: Vec<usize>,
+    /// What else could have happened after the last step.
+    pub offers: Vec<Offer>,
+    /// The sites that were called, by their position in the table of sites.
+    pub reached: Vec<usize>,
+    /// Each invariant's name, and for each of its clauses whether this run exercised that.
+    pub invariants: Vec<(String, Vec<(String, bool)>)>,
+    /// The invariants that could not be judged, and why.
+    pub invalid: Vec<(String, String)>,
+    /// What the run took for granted.
+    pub reliance: Reliance,
+    /// The end of what the process printed. The runner fills this in.
+    #[serde(skip)]
+    pub output: String,
+    /// The real time that it took. The runner fills this in.
+    #[serde(skip)]
+    pub took: Duration,
+}
+
+impl Outcome {
+    /// Checks a run, in the process that made it.
+    pub fn judge(options: &TargetOptions, request: &Request, mut run: Run, baseline: Option<&Baseline>) -> Self {
+        let ledger = check::ledger(&run.recording, baseline);
+        let mut findings = check::check(&ledger, run.stop.as_ref(), &run.invariants, baseline, options);
+        set_allowed_apart(options, &mut findings);
+        run.caveats.extend(ledger.wrappers.iter().map(|path| Caveat::Wrapper((*path).to_owned())));
+        let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
+        for finding in findings {
+            let key = finding.key();
+            match request.known.iter().flatten().position(|known| *known == key) {
+                Some(position) => outcome.repeated.push(position),
+                None => outcome.findings.push(finding),
+            }
+        }
+        for Checked { name, clauses, invalid, .. } in run.invariants {
+            outcome.invalid.extend(invalid.map(|why| (name.clone(), why)));
+            outcome.invariants.push((name, clauses));
+        }
+        if let Some(Stop::Hang(hang)) = &run.stop {
+            shorten(&mut run.recording, &mut outcome.findings);
+            // An endless loop has no end of points, and how many it passed depends on the machine.
+            if hang.cause != HangCause::Deadlock {
+                run.offers.clear();
+            }
+        }
+        let is_wanted = request.known.is_none() || !outcome.findings.is_empty();
+        if is_wanted {
+            outcome.recording = Some(run.recording);
+        } else {
+            // The process is about to exit, so freeing every call would be time wasted.
+            std::mem::forget(run.recording);
+        }
+        let Run { stop, obstacles, caveats, unfired, offers, reliance, .. } = run;
+        Self { stop, obstacles, caveats, unfired, offers, reliance, ..outcome }
+    }
+
+    /// Whether the scenario was played, even if it then hung or died.
+    pub fn has_run(&self) -> bool {
+        matches!(self.stop, None | Some(Stop::Hang(_)))
+    }
+
+    /// Whether the run came to its end, and so had all its checks.
+    pub fn has_ended(&self) -> bool {
+        self.stop.is_none() && !self.has_died
+    }
+
+    /// The outcome of a process that died in the way that `how` describes, with what it had done by then.
+    pub fn of_death(options: &TargetOptions, recording: Recording, how: &str) -> Self {
+        let death = check::aborted(&recording, how);
+        Self { has_died: true, ..Self::of_unfinished(options, recording, &Stop::Interrupted, Some(death)) }
+    }
+
+    /// The outcome of a process that had to be killed.
+    pub fn of_timeout(options: &TargetOptions, recording: Recording) -> Self {
+        let stop = Stop::hang(HangCause::TimeLimit);
+        let outcome = Self::of_unfinished(options, recording, &stop, None);
+        Self { stop: Some(stop), ..outcome }
+    }
+
+    /// Checks a run whose process could not.
+    fn of_unfinished(options: &TargetOptions, mut recording: Recording, stop: &Stop, death: Option<Finding>) -> Self {
+        let mut findings = check::check(&check::ledger(&recording, None), Some(stop), &[], None, options);
+        findings.extend(death);
+        set_allowed_apart(options, &mut findings);
+        shorten(&mut recording, &mut findings);
+        Self { findings, reached: reached(&recording), recording: Some(recording), ..Self::default() }
+    }
+
+    /// The outcome of a request that ended before it could show anything.
+    pub fn stopped(stop: Stop) -> Self {
+        Self { stop: Some(stop), ..Self::default() }
+    }
+}
+
+fn reached(recording: &Recording) -> Vec<usize> {
+    let registered = &recording.registered;
+    let mut reached: Vec<usize> = Vec::new();
+    for call in &recording.operations {
+        if !reached.iter().any(|known| std::sync::Arc::ptr_eq(&registered[*known], &call.site)) {
+            let place = (&call.site.path, &call.site.location);
+            reached.extend(registered.binary_search_by(|site| (&site.path, &site.location).cmp(&place)));
+        }
+    }
+    reached
+}
+
+fn shorten(recording: &mut Recording, findings: &mut [Finding]) {
+    let Some(dropped) = recording.operations.len().checked_sub(CALLS_KEPT_OF_A_HANG).filter(|dropped| *dropped > 0)
+    else {
+        return;
+    };
+    recording.operations.truncate(CALLS_KEPT_OF_A_HANG);
+    for finding in findings {
+        finding.calls.retain(|call| *call < CALLS_KEPT_OF_A_HANG);
+        finding.notes.push(format!("the trace leaves out the last {dropped} calls"));
+    }
+}

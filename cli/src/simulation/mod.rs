@@ -1,0 +1,257 @@
+//! The fault model: which worker gets which message, whose turn it is, which fault comes where, and what time it is.
+//!
+//! A [`Simulation`] is a state machine with no thread, no global and no system call. A back end runs the code under
+//! test and tells it of events: a call arrives, a body returns, a delivery ends. After each it carries out the
+//! [`Command`]s that have come of it. Whenever all the code is at rest, it asks for the next [`Move`].
+
+mod calls;
+mod faults;
+mod plan;
+mod polling;
+mod queue;
+mod script;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use retrial::__engine::backend::Answer;
+
+pub(crate) use self::calls::{Arrival, CallId, Crashed, Nesting};
+pub(crate) use self::plan::{Move, Rest};
+pub(crate) use self::script::Script;
+pub(crate) use self::turns::Strand;
+use self::{calls::Call, polling::Polling, queue::Queue, turns::Turns};
+use crate::model::{
+    Actor, Caveat, Change, Journal, Moment, Obstacle, Recording, Reliance, Run, Site, Stop, TargetOptions,
+};
+
+/// One life of a worker, from its start to its crash. They are numbered in the order in which they begin.
+pub(crate) type Incarnation = usize;
+
+/// What the simulation needs to know of its target.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    /// How often an unacknowledged message comes again, and a failed restart is tried again.
+    pub redeliveries: u32,
+    /// The time between deliveries, which is also how long their background work may run on.
+    pub redeliver_after: Duration,
+    /// The length of a stall.
+    pub latency: Duration,
+    /// Whether a worker does anything when it starts. If so, it is restarted even with no message waiting.
+    pub has_boot: bool,
+    /// Whether to leave out schedules that are equivalent to others.
+    pub reduces_schedules: bool,
+}
+
+impl Rules {
+    pub fn of(options: &TargetOptions, has_boot: bool, reduces_schedules: bool) -> Self {
+        let TargetOptions { redeliveries, redeliver_after, latency, .. } = *options;
+        Self { redeliveries, redeliver_after, latency, has_boot, reduces_schedules }
+    }
+}
+
+/// Which part of a scenario is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Calls are neither recorded nor faulted.
+    Setup,
+    /// Calls are recorded and faulted.
+    Deliveries,
+    /// Calls are recorded, but not faulted.
+    Settle,
+    /// The world's calls pass unrecorded, and the workers' never get a turn.
+    Over,
+}
+
+/// What a back end is to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Command {
+    /// Start this incarnation if it is new, boot it if it has not booted, and hand it this message, counted from 1.
+    Deliver(Incarnation, Option<u32>),
+    /// Have this call, which was pending, ask again.
+    Resume(CallId),
+    /// End this incarnation as `kill -9` would.
+    Kill(Incarnation),
+    /// Drop the future of this incarnation's delivery.
+    Cancel(Incarnation),
+}
+
+/// One scenario, from its set-up to its end.
+pub(crate) struct Simulation {
+    rules: Rules,
+    phase: Phase,
+    script: Script,
+    /// What has happened. Its `elapsed` is the clock.
+    recording: Recording,
+    journal: Option<Journal>,
+    queue: Queue,
+    turns: Turns,
+    polling: Polling,
+    /// The calls whose callers have no answer yet.
+    calls: BTreeMap<CallId, Call>,
+    /// Counts what is recorded.
+    ticks: u32,
+    /// Counts the calls that have arrived.
+    arrivals: CallId,
+    /// How often each name has been called.
+    occurrences: BTreeMap<String, u32>,
+    /// The distinct answers so far to each eventually consistent read, by its site's path and its arguments.
+    answers: HashMap<(Arc<Site>, u128), Vec<(Answer, u128)>>,
+    /// Calls that are nested in a body by way of a task or thread, while that body is open.
+    handed_over: Vec<usize>,
+    longest_key_ttl: Option<Duration>,
+    /// Until when the work that deliveries left behind may run on.
+    linger_until: Duration,
+    /// All the time that stalls and redeliveries have been told to wait.
+    imposed: Duration,
+    commands: VecDeque<Command>,
+    obstacles: Vec<Obstacle>,
+    caveats: Vec<Caveat>,
+    stop: Option<Stop>,
+}
+
+impl Simulation {
+    /// The simulation before `setup`.
+    pub fn new(rules: Rules, script: Script, recording: Recording, journal: Option<Journal>) -> Self {
+        Self {
+            rules,
+            phase: Phase::Setup,
+            script,
+            recording,
+            journal,
+            queue: Queue::default(),
+            turns: Turns::default(),
+            polling: Polling::default(),
+            calls: BTreeMap::new(),
+            ticks: 0,
+            arrivals: 0,
+            occurrences: BTreeMap::new(),
+            answers: HashMap::new(),
+            handed_over: Vec::new(),
+            longest_key_ttl: None,
+            linger_until: Duration::ZERO,
+            imposed: Duration::ZERO,
+            commands: VecDeque::new(),
+            obstacles: Vec::new(),
+            caveats: Vec::new(),
+            stop: None,
+        }
+    }
+
+    /// Begins the deliveries of this many messages.
+    pub fn begin_deliveries(&mut self, messages: u32) {
+        (self.phase, self.recording.messages, self.queue) = (Phase::Deliveries, messages, Queue::of(messages));
+        self.send_next();
+    }
+
+    /// Begins `settle`.
+    pub fn begin_settling(&mut self) {
+        self.phase = Phase::Settle;
+    }
+
+    /// Gives what has been started so far until `redeliver_after` from now.
+    pub fn linger(&mut self) {
+        self.linger_until = self.linger_until.max(self.now() + self.rules.redeliver_after);
+    }
+
+    /// Ends the recording, and gives it.
+    pub fn end_recording(&mut self) -> Recording {
+        self.phase = Phase::Over;
+        let operations = std::mem::take(&mut self.recording.operations);
+        Recording { operations, ..self.recording.clone() }
+    }
+
+    /// What the back end is to do next, if anything.
+    pub fn next_command(&mut self) -> Option<Command> {
+        self.commands.pop_front()
+    }
+
+    /// The whole run, around the `recording` that it has ended.
+    pub fn conclude(&mut self, recording: Recording, stop: Option<Stop>) -> Run {
+        let (obstacles, caveats) = (std::mem::take(&mut self.obstacles), std::mem::take(&mut self.caveats));
+        let (unfired, offers) = (self.script.unfired(), self.script.take_offers());
+        let (invariants, reliance) = (Vec::new(), Reliance::default());
+        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, reliance }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// The scenario's clock.
+    pub fn now(&self) -> Duration {
+        self.recording.elapsed
+    }
+
+    /// Sets the clock, for a back end whose time passes by itself.
+    pub fn set_now(&mut self, now: Duration) {
+        self.recording.elapsed = now;
+    }
+
+    /// How long the scenario itself has asked to wait.
+    pub fn imposed(&self) -> Duration {
+        self.imposed
+    }
+
+    /// Whether a crash may yet come.
+    pub fn may_crash(&self) -> bool {
+        self.script.may_crash()
+    }
+
+    /// Notes something that leaves the target with no verdict.
+    pub fn obstruct(&mut self, obstacle: Obstacle) {
+        if !self.obstacles.contains(&obstacle) {
+            self.obstacles.push(obstacle);
+        }
+    }
+
+    /// Notes something that the verdict must mention.
+    pub fn qualify(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
+
+    /// Ends the scenario early. The first reason stands.
+    pub fn halt(&mut self, stop: Stop) {
+        self.stop.get_or_insert(stop);
+    }
+
+    /// Why the scenario is to end early, if it is.
+    pub fn stop(&self) -> Option<&Stop> {
+        self.stop.as_ref()
+    }
+
+    /// The same, and forgets it so that the tear-down can run.
+    pub fn take_stop(&mut self) -> Option<Stop> {
+        self.stop.take()
+    }
+
+    /// The worker that the world's threads act for, as a server does for its client.
+    fn client(&self) -> Actor {
+        if self.phase == Phase::Deliveries { self.turns.holder() } else { Actor::Settle }
+    }
+
+    /// A new point in the run.
+    fn moment(&mut self) -> Moment {
+        self.ticks += 1;
+        Moment { tick: self.ticks, elapsed: self.now() }
+    }
+
+    /// When a wait of `length` that the scenario imposes will be over.
+    fn impose_wait(&mut self, length: Duration) -> Duration {
+        self.imposed += length;
+        self.now() + length
+    }
+
+    /// Tells the journal, if there is one, so that what has happened outlives this process.
+    fn note(&mut self, change: Change) {
+        if let Some(journal) = &mut self.journal {
+            journal(&self.recording, change);
+        }
+    }
+}

@@ -1,0 +1,344 @@
+//! The queue: which worker gets which message when, and what follows when a delivery ends.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::script::Point;
+use super::{Command, Incarnation, Phase, Simulation};
+use crate::model::{Actor, Caveat, Change, Delivery, Ending, FaultKind, FaultSet, Obstacle, message_place};
+
+pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
+
+/// What a worker is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Duty {
+    #[default]
+    Idle,
+    /// A concurrent delivery is on its way. It arrives when the turn is passed to it, and at the
+    /// latest when the other worker's delivery ends. Until then it does not hold up the clock.
+    Expected,
+    /// Its message comes at this time, brought about by these faults.
+    Due(Duration, FaultSet),
+    Delivering,
+    /// Its delivery has ended, and what follows is decided at the next rest.
+    Ended,
+    /// It has crashed, and has no message to handle but a `boot` to run.
+    Restart,
+    /// It is running that `boot`.
+    Booting,
+}
+
+#[derive(Default)]
+pub(super) struct Worker {
+    pub duty: Duty,
+    /// Its latest delivery, as an index into the recording.
+    pub delivery: Option<usize>,
+    /// Its latest incarnation, which may have crashed.
+    incarnation: Option<Incarnation>,
+    /// The message that its duty is about, from 1.
+    message: u32,
+    /// How often a restart has failed.
+    failed_restarts: u32,
+    /// Why its latest `boot` failed, unless a fault may have been the reason.
+    boot_failure: Option<String>,
+}
+
+/// One incarnation of a worker.
+pub(super) struct Life {
+    pub actor: Actor,
+    pub is_dead: bool,
+    has_booted: bool,
+    /// Whether a fault has fired since it was last given something to do.
+    has_met_fault: bool,
+    /// Whether its delivery is a future that could be dropped now.
+    pub is_cancellable: bool,
+    /// Whether that future is being dropped.
+    pub is_cancelled: bool,
+}
+
+/// What has happened to one message.
+#[derive(Clone, Copy, Default)]
+struct History {
+    /// For each worker, how often it has arrived there.
+    arrivals: [u32; 2],
+    /// For each worker, how often it has failed there since it was last sent afresh.
+    failures: [u32; 2],
+    redeliveries: u32,
+    duplicates: u32,
+    /// Whether it has been acknowledged since it was last sent afresh.
+    is_acknowledged: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    workers: [Worker; 2],
+    pub lives: Vec<Life>,
+    histories: Vec<History>,
+    /// The messages that no worker has been sent yet.
+    unsent: VecDeque<u32>,
+    /// Whether nothing more will be sent.
+    pub is_drained: bool,
+}
+
+fn position_of(actor: Actor) -> usize {
+    usize::from(actor == Actor::B)
+}
+
+impl Queue {
+    pub fn of(messages: u32) -> Self {
+        let histories = vec![History::default(); messages as usize];
+        Self { histories, unsent: (1..=messages).collect(), ..Self::default() }
+    }
+
+    pub fn worker(&self, actor: Actor) -> &Worker {
+        &self.workers[position_of(actor)]
+    }
+
+    fn worker_mut(&mut self, actor: Actor) -> &mut Worker {
+        &mut self.workers[position_of(actor)]
+    }
+
+    fn history(&mut self, message: u32) -> &mut History {
+        &mut self.histories[message as usize - 1]
+    }
+
+    /// `actor`'s incarnation, unless it has crashed or never started.
+    pub fn living(&self, actor: Actor) -> Option<Incarnation> {
+        self.worker(actor).incarnation.filter(|incarnation| !self.lives[*incarnation].is_dead)
+    }
+
+    /// Whether `actor` is in a delivery or a restart.
+    pub fn is_busy(&self, actor: Actor) -> bool {
+        matches!(self.worker(actor).duty, Duty::Delivering | Duty::Booting)
+    }
+
+    /// Whether something would start at `actor` now if it had the turn.
+    pub fn is_due(&self, actor: Actor, now: Duration) -> bool {
+        match self.worker(actor).duty {
+            _ if actor == Actor::Settle => false,
+            Duty::Due(at, _) => at <= now,
+            duty => duty == Duty::Restart,
+        }
+    }
+
+    /// When the next message comes.
+    pub fn next_due(&self) -> Option<Duration> {
+        self.workers.iter().filter_map(|worker| if let Duty::Due(at, _) = worker.duty { Some(at) } else { None }).min()
+    }
+
+    /// Notes that a fault has fired, which may be why a `boot` fails.
+    pub fn note_fault(&mut self) {
+        self.lives.iter_mut().for_each(|life| life.has_met_fault = true);
+    }
+}
+
+impl Simulation {
+    /// Which worker this is an incarnation of, and how many of that worker's came before it.
+    pub fn lineage(&self, incarnation: Incarnation) -> (Actor, usize) {
+        let actor = self.queue.lives[incarnation].actor;
+        (actor, self.queue.lives[..incarnation].iter().filter(|life| life.actor == actor).count())
+    }
+
+    /// The incarnation whose turn it is, for a back end that cannot tell whose a thread is.
+    pub fn holder(&self) -> Option<Incarnation> {
+        self.queue.worker(self.turns.holder()).incarnation.filter(|_| self.phase == Phase::Deliveries)
+    }
+
+    /// Whether it has crashed, or has been stopped at the end.
+    pub fn is_dead(&self, incarnation: Incarnation) -> bool {
+        self.queue.lives[incarnation].is_dead
+    }
+
+    /// How many workers are in a delivery or a restart.
+    pub fn busy_workers(&self) -> usize {
+        WORKERS.into_iter().filter(|actor| self.queue.is_busy(*actor)).count()
+    }
+
+    /// Whether a second worker has a part in this scenario.
+    pub fn is_contended(&self) -> bool {
+        let second = self.queue.worker(Actor::B);
+        second.incarnation.is_some() || second.duty != Duty::Idle
+    }
+
+    /// The event that `boot` has succeeded.
+    pub fn booted(&mut self, incarnation: Incarnation) {
+        let life = &mut self.queue.lives[incarnation];
+        life.has_booted = true;
+        let actor = life.actor;
+        self.queue.worker_mut(actor).boot_failure = None;
+    }
+
+    /// The event that an incarnation starts or stops awaiting a future that a `cancellation` could drop.
+    pub fn set_cancellable(&mut self, incarnation: Incarnation, is_cancellable: bool) {
+        self.queue.lives[incarnation].is_cancellable = is_cancellable;
+    }
+
+    /// The event that what a [`Command::Deliver`] started has ended.
+    pub fn ended(&mut self, incarnation: Incarnation, ending: Ending) {
+        let life = &mut self.queue.lives[incarnation];
+        // A crash has ended it already, and the worker may be in its next life by now.
+        if life.is_dead || self.phase == Phase::Over {
+            return;
+        }
+        life.is_cancelled = false;
+        let (actor, is_own_failure) = (life.actor, !life.has_booted && !life.has_met_fault);
+        let failure = ending.text();
+        let worker = self.queue.worker_mut(actor);
+        worker.boot_failure = failure.filter(|_| is_own_failure).map(str::to_owned);
+        match (worker.duty, worker.delivery) {
+            (Duty::Delivering, Some(index)) => {
+                worker.duty = Duty::Ended;
+                self.recording.deliveries[index].ended = Some((self.moment(), ending));
+                self.linger();
+                self.note(Change::Delivery(index));
+                self.polling.note_news(self.now());
+            }
+            (Duty::Booting, _) => {
+                // A process that fails to start is started again.
+                worker.failed_restarts += u32::from(failure.is_some());
+                let tries_again = failure.is_some() && worker.failed_restarts <= self.rules.redeliveries;
+                worker.duty = if tries_again { Duty::Restart } else { Duty::Idle };
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends an incarnation. Its calls that wait learn of it when they ask again.
+    pub fn retire(&mut self, incarnation: Incarnation) {
+        self.queue.lives[incarnation].is_dead = true;
+        for (id, _) in self.calls.iter().filter(|(_, call)| call.incarnation == Some(incarnation)) {
+            self.turns.withdraw(*id);
+            self.commands.push_back(Command::Resume(*id));
+        }
+    }
+
+    /// Kills an incarnation.
+    pub fn crash(&mut self, incarnation: Incarnation) {
+        self.ended(incarnation, Ending::Crashed);
+        self.commands.push_back(Command::Kill(incarnation));
+        self.retire(incarnation);
+    }
+
+    /// Sends worker A the next message, or a duplicate if the scenario has one. With neither, the queue is drained.
+    pub(super) fn send_next(&mut self) {
+        if let Some(message) = self.queue.unsent.pop_front() {
+            let due = Duty::Due(self.now(), FaultSet::NONE);
+            let worker = self.queue.worker_mut(Actor::A);
+            (worker.message, worker.duty) = (message, due);
+        } else if !(1..=self.recording.messages).any(|message| self.send_duplicate(message)) {
+            self.queue.is_drained = true;
+            self.check_boots();
+        }
+    }
+
+    fn send_duplicate(&mut self, message: u32) -> bool {
+        let History { duplicates, is_acknowledged, .. } = *self.queue.history(message);
+        if !(is_acknowledged || duplicates > 0) || !self.picks(FaultKind::DuplicateDelivery, message, duplicates + 1) {
+            return false;
+        }
+        let history = self.queue.history(message);
+        (history.duplicates, history.is_acknowledged, history.failures) = (duplicates + 1, false, [0; 2]);
+        self.queue.worker_mut(Actor::A).message = message;
+        self.send_again(Actor::A, FaultSet::of(&[FaultKind::DuplicateDelivery]));
+        true
+    }
+
+    fn send_again(&mut self, actor: Actor, causes: FaultSet) {
+        let message = self.queue.worker(actor).message;
+        self.queue.history(message).redeliveries += 1;
+        let occurrence = self.queue.history(message).redeliveries;
+        let expiry = self.longest_key_ttl.filter(|_| self.picks(FaultKind::LateRedelivery, message, occurrence));
+        let gap = expiry.map_or(Duration::ZERO, |ttl| ttl + Duration::from_secs(1)).max(self.rules.redeliver_after);
+        let causes = causes.with_if(expiry.is_some(), FaultKind::LateRedelivery);
+        self.queue.worker_mut(actor).duty = Duty::Due(self.impose_wait(gap), causes);
+    }
+
+    /// Decides what follows the deliveries that have ended.
+    pub(super) fn review(&mut self) {
+        for actor in WORKERS {
+            let Worker { duty, delivery, message, .. } = *self.queue.worker(actor);
+            let ending = delivery.and_then(|index| self.recording.deliveries[index].ending());
+            if duty == Duty::Ended && ending == Some(&Ending::Acknowledged) {
+                self.queue.history(message).is_acknowledged = true;
+            }
+        }
+        for actor in WORKERS {
+            let Worker { duty, message, incarnation, .. } = *self.queue.worker(actor);
+            if matches!(duty, Duty::Ended | Duty::Due(..)) {
+                let history = self.queue.history(message);
+                let failures = &mut history.failures[position_of(actor)];
+                *failures += u32::from(duty == Duty::Ended);
+                if history.is_acknowledged || *failures > self.rules.redeliveries {
+                    self.queue.worker_mut(actor).duty = Duty::Idle;
+                } else if duty == Duty::Ended {
+                    self.send_again(actor, FaultSet::NONE);
+                }
+            }
+            // A crashed worker restarts even with nothing to do, and its `boot` may finish what it left.
+            let has_crashed = incarnation.is_some() && self.queue.living(actor).is_none();
+            if has_crashed && self.queue.worker(actor).duty == Duty::Idle && self.rules.has_boot {
+                self.queue.worker_mut(actor).duty = Duty::Restart;
+            }
+        }
+    }
+
+    /// Starts what is due at `actor`, which has just been given the turn.
+    pub(super) fn start(&mut self, actor: Actor) {
+        let message = match self.queue.worker(actor).duty {
+            Duty::Due(_, causes) => Some(self.begin_delivery(actor, causes)),
+            Duty::Expected => Some(self.begin_delivery(actor, FaultSet::of(&[FaultKind::ConcurrentDelivery]))),
+            _ => {
+                self.queue.worker_mut(actor).duty = Duty::Booting;
+                None
+            }
+        };
+        let incarnation = self.queue.living(actor).unwrap_or_else(|| {
+            let (has_booted, is_cancellable, is_cancelled) = (!self.rules.has_boot, false, false);
+            let life = Life { actor, is_dead: false, has_booted, has_met_fault: false, is_cancellable, is_cancelled };
+            self.queue.lives.push(life);
+            self.queue.lives.len() - 1
+        });
+        self.queue.lives[incarnation].has_met_fault = false;
+        self.queue.worker_mut(actor).incarnation = Some(incarnation);
+        self.commands.push_back(Command::Deliver(incarnation, message));
+        self.polling.note_news(self.now());
+    }
+
+    fn begin_delivery(&mut self, actor: Actor, causes: FaultSet) -> u32 {
+        let message = self.queue.worker(actor).message;
+        let arrivals = &mut self.queue.history(message).arrivals[position_of(actor)];
+        *arrivals += 1;
+        let attempt = *arrivals;
+        let could_race = actor == Actor::A && self.queue.worker(Actor::B).duty == Duty::Idle;
+        if could_race && self.picks(FaultKind::ConcurrentDelivery, message, attempt) {
+            self.queue.history(message).failures[position_of(Actor::B)] = 0;
+            let second = self.queue.worker_mut(Actor::B);
+            (second.duty, second.message) = (Duty::Expected, message);
+        }
+        let (index, began, faults) = (self.recording.deliveries.len(), self.moment(), causes.iter().collect());
+        self.recording.deliveries.push(Delivery { message, attempt, actor, faults, began, ended: None });
+        self.note(Change::Delivery(index));
+        let worker = self.queue.worker_mut(actor);
+        (worker.duty, worker.delivery) = (Duty::Delivering, Some(index));
+        message
+    }
+
+    /// A worker that could not boot handled nothing, so that nothing went wrong says nothing.
+    fn check_boots(&mut self) {
+        let is_up = |queue: &Queue, actor| queue.living(actor).is_some_and(|life| queue.lives[life].has_booted);
+        // The other worker may be what is in the way, as when both want one port.
+        let is_any_up = WORKERS.into_iter().any(|actor| is_up(&self.queue, actor));
+        let has_crashed = self.queue.lives.iter().any(|life| life.is_dead);
+        for actor in WORKERS {
+            match self.queue.worker_mut(actor).boot_failure.take() {
+                Some(failure) if is_any_up => self.qualify(Caveat::NoSecondWorker(failure)),
+                Some(failure) if has_crashed => self.obstruct(Obstacle::CannotRestart(actor, failure)),
+                _ => {}
+            }
+        }
+    }
+
+    fn picks(&mut self, kind: FaultKind, message: u32, occurrence: u32) -> bool {
+        self.script.pick(&Point::new(&message_place(message), occurrence, FaultSet::of(&[kind]))).is_some()
+    }
+}
