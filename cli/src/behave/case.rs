@@ -1,5 +1,6 @@
 //! Compiles a Gherkin scenario to a target, the faults to pin, and what to expect.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use retrial::__engine::{self as engine, Code, FaultKind, Location, Plan, Scenario, Target};
@@ -50,20 +51,23 @@ pub(super) struct Delivery {
 
 impl Case {
     /// The scenarios of `sources` that `tags` admits, or else every mistake in them.
+    /// Whatever is amiss without stopping the run goes into `warnings`.
     pub fn load(
         sources: &[Source],
         tags: Option<&TagExpression>,
         active: &Active,
+        warnings: &mut BTreeSet<String>,
     ) -> std::result::Result<Vec<Self>, Vec<Error>> {
-        let (mut cases, mut mistakes) = (Vec::new(), Vec::<Error>::new());
+        let (mut cases, mut mistakes, mut has_match) = (Vec::new(), Vec::<Error>::new(), false);
         for source in sources {
             let examples = source.examples().unwrap_or_else(|error| {
                 mistakes.push(error);
                 Vec::new()
             });
             for example in examples.into_iter().filter(|example| tags.is_none_or(|tags| tags.admits(&example.tags))) {
-                match Self::compile(example, active) {
-                    Ok(case) => cases.push(case),
+                has_match = true;
+                match Self::compile(example, active, warnings) {
+                    Ok(case) => cases.extend(case),
                     // A background's step is met once for each scenario.
                     Err(error) if mistakes.iter().any(|known| known.cause == error.cause) => {}
                     Err(error) => mistakes.push(error),
@@ -71,28 +75,47 @@ impl Case {
             }
         }
         if mistakes.is_empty() && cases.is_empty() {
-            mistakes.push(Error::new("no scenario matches `--tags`", "check the spelling of its tags"));
+            mistakes.push(match has_match {
+                true => Error::new(
+                    "everything was skipped, so there is no verdict",
+                    "select a driver that the tags ask for",
+                ),
+                false => Error::new("no scenario matches `--tags`", "check the spelling of its tags"),
+            });
         }
         if mistakes.is_empty() { Ok(cases) } else { Err(mistakes) }
     }
 
-    fn compile(example: Example, active: &Active) -> Result<Self> {
+    /// The steps of a skipped scenario may be for another build, so a mistake in them is only a warning.
+    /// It gives None if it has no target, without which it cannot be in a report.
+    fn compile(example: Example, active: &Active, warnings: &mut BTreeSet<String>) -> Result<Option<Self>> {
         let marks = Marks::read(&example.tags, active)?;
-        let mut parts = Parts::default();
+        warnings.extend(marks.warnings.iter().cloned());
+        let (mut parts, is_skipped) = (Parts::default(), marks.skipped.is_some());
         for (position, step) in example.steps.into_iter().enumerate() {
             let location = step.location.clone();
-            let added = parts.add(step, position < example.inherited);
-            added.map_err(|error| mistake(&location, error.cause, error.remedy))?;
+            match parts.add(step, position < example.inherited) {
+                Ok(()) => {}
+                Err(error) if is_skipped => {
+                    warnings.insert(format!("{location}: in a skipped scenario: {}", error.cause));
+                }
+                Err(error) => return Err(mistake(&location, error.cause, error.remedy)),
+            }
         }
         let Example { name, location, .. } = example;
         let Some((target, _)) = parts.target else {
+            if is_skipped {
+                warnings
+                    .insert(format!("{location}: this skipped scenario has no target, so the report leaves it out"));
+                return Ok(None);
+            }
             return Err(mistake(&location, "this scenario names no target", "add `Given the target \"NAME\"`"));
         };
-        if parts.expectations() == 0 {
+        if parts.expectations() == 0 && !is_skipped {
             let cause = "this scenario has no `Then` step, so it checks nothing";
             return Err(mistake(&location, cause, "add one, such as `Then the run is safe`"));
         }
-        Ok(Self { name, location, target, marks, parts })
+        Ok(Some(Self { name, location, target, marks, parts }))
     }
 
     /// What to search: the pinned faults, and on top of them the target's own plan if every fault is tried.

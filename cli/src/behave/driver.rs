@@ -89,7 +89,8 @@ impl Declared {
 
     /// Whether a tag with this name is about it.
     pub fn answers_to(&self, name: &str) -> bool {
-        self.name == name || self.capabilities.iter().any(|capability| capability == name)
+        let has = |name: &str| self.capabilities.iter().any(|capability| capability == name);
+        self.name == name || has(name) || name.strip_prefix("capability:").is_some_and(has)
     }
 
     pub fn title(&self) -> String {

@@ -17,15 +17,16 @@ pub(super) fn run(behave: &Behave) -> Result<Exit> {
         return Err(Error::new("`behave` takes no `--scenario`", remedy));
     }
     let active = Active::select()?;
-    let cases = match Case::load(&Source::find(&behave.paths)?, behave.tags.as_ref(), &active) {
+    let mut warnings = BTreeSet::new();
+    let loaded = Case::load(&Source::find(&behave.paths)?, behave.tags.as_ref(), &active, &mut warnings);
+    warnings.iter().for_each(|warning| console::warn(warning));
+    let cases = match loaded {
         Ok(cases) => cases,
         Err(mistakes) => {
             mistakes.iter().for_each(console::complain);
             return Ok(Exit::NoVerdict);
         }
     };
-    let warnings: BTreeSet<_> = cases.iter().flat_map(|case| &case.marks.warnings).collect();
-    warnings.into_iter().for_each(|warning| console::warn(warning));
     let plans: Vec<_> = cases.iter().map(|case| search.plan(case.target)).collect::<Result<_>>()?;
 
     // A job holds one lease on each driver at a time, so this keeps to their capacities.

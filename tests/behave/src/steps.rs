@@ -33,6 +33,11 @@ fn steps(suite: &mut Suite) {
         shop.orders = step.table()?.iter().map(|row| row.join("+")).collect();
         Ok(())
     });
+    suite.given("the orders, with a note:", |shop: &mut Shop, step: &Step| {
+        shop.orders = step.table()?.concat();
+        shop.note = step.doc_string()?.to_owned();
+        Ok(())
+    });
     suite.given_async("the note:", async |shop: &mut Shop, step: &Step| {
         tokio::time::sleep(Duration::from_secs(1)).await;
         shop.note = step.doc_string()?.to_owned();

@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::behave::mistake;
 use crate::behave::tags::Tag;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const FENCES: [&str; 2] = ["\"\"\"", "```"];
 
@@ -20,8 +20,10 @@ pub(super) struct Lines {
     pub language: Option<String>,
     /// Each line without its indentation. Comments and doc strings are empty.
     pub text: Vec<String>,
-    /// The doc strings, by the line that they stand under.
+    /// The doc strings, by the line that they stand under. A table may come in between.
     pub doc_strings: BTreeMap<u32, String>,
+    /// The line on which a doc string starts, by the row of a table that it follows.
+    after_rows: BTreeMap<u32, u32>,
     /// The tags, which stand in the text as their position here.
     pub tags: Vec<Tag>,
 }
@@ -63,6 +65,11 @@ impl Lines {
         self.text.iter().rposition(|line| !line.is_empty()).map(|index| (index as u32 + 1, self.text[index].as_str()))
     }
 
+    /// Fails if a doc string follows the row on this line. Only the last row of a step's table may have one.
+    pub fn refuse_doc_string_after(&self, row: u32) -> Result<()> {
+        self.after_rows.get(&row).map_or(Ok(()), |line| Err(stray_doc_string(&self.at(*line))))
+    }
+
     fn comment(&mut self, comment: &str, location: &Location) -> Result<()> {
         let header = comment.split_once(':').filter(|(word, _)| word.trim().eq_ignore_ascii_case("language"));
         let Some((_, language)) = header.filter(|_| self.previous().is_none() && self.language.is_none()) else {
@@ -99,10 +106,14 @@ impl Lines {
     }
 
     /// The parser would drop a row's excess cells, and refuse a backslash that escapes nothing.
+    /// It would also refuse text after the last `|`, which Gherkin ignores.
     fn row(&self, line: &str, location: &Location) -> Result<String> {
         let row = cells(line);
-        let width = self.previous().filter(|(_, above)| above.starts_with('|')).map(|(_, above)| cells(above).len());
-        if row.last().is_some_and(|rest| !rest.is_empty() && !rest.starts_with('#')) {
+        let above = self.previous().filter(|(_, above)| above.starts_with('|'));
+        above.map_or(Ok(()), |(number, _)| self.refuse_doc_string_after(number))?;
+        let width = above.map(|(_, above)| cells(above).len());
+        let lacks_a_cell = row.len() < width.unwrap_or(2);
+        if lacks_a_cell && row.last().is_some_and(|rest| !rest.is_empty() && !rest.starts_with('#')) {
             return Err(mistake(location, "syntax error: this row does not end with `|`", "close its last cell"));
         }
         if let Some(width) = width.filter(|width| *width != row.len()) {
@@ -133,14 +144,22 @@ impl Lines {
             let margin = line.chars().take(indentation).take_while(|character| character.is_whitespace());
             content.push(line[margin.map(char::len_utf8).sum()..].replace(&escaped, fence));
         }
-        let owner = self.previous().filter(|(_, above)| !above.starts_with(['|', '@'])).map(|(line, _)| line);
+        if let Some((row, _)) = self.previous().filter(|(_, above)| above.starts_with('|')) {
+            self.after_rows.insert(row, location.line);
+        }
+        let owner = self.text.iter().rposition(|line| !line.is_empty() && !line.starts_with('|'));
+        let owner = owner.filter(|index| !self.text[*index].starts_with('@')).map(|index| index as u32 + 1);
         if owner.is_none_or(|line| self.doc_strings.insert(line, content.join("\n")).is_some()) {
-            let remedy = "put one doc string straight under a step";
-            return Err(mistake(location, "syntax error: this doc string belongs to no step", remedy));
+            return Err(stray_doc_string(location));
         }
         self.text.resize(self.text.len() + content.len() + 2, String::new());
         Ok(())
     }
+}
+
+fn stray_doc_string(location: &Location) -> Error {
+    let remedy = "a step takes one doc string, straight under it or under its table";
+    mistake(location, "syntax error: this doc string belongs to no step", remedy)
 }
 
 /// A row's cells, still escaped, and last whatever follows its final `|`.

@@ -25,6 +25,8 @@ pub(crate) struct Source {
 /// One scenario, or one row of an outline, with everything that it inherits.
 pub(super) struct Example {
     pub name: String,
+    /// The name of the rule that it stands under. Empty if there is none.
+    rule: String,
     pub location: Location,
     /// The lines that pick it: its own, its steps', and those of the headings above it.
     lines: Vec<u32>,

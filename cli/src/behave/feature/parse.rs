@@ -1,5 +1,7 @@
 //! Parses a feature, and spells out its scenarios: backgrounds in front, and an outline once for each row.
 
+use std::collections::BTreeMap;
+
 use gherkin::{Background, Feature, GherkinEnv, Scenario, Span, StepType, Table};
 
 use super::Example;
@@ -37,7 +39,8 @@ pub(super) fn examples(file: &str, text: &str) -> Result<Vec<Example>> {
     }
     for rule in &feature.rules {
         reader.check_description(rule.span, &rule.description, &[])?;
-        let heading = reader.with_background(reader.enter(&top, rule.span, &rule.tags), rule.background.as_ref())?;
+        let heading = Heading { rule: rule.name.clone(), ..reader.enter(&top, rule.span, &rule.tags) };
+        let heading = reader.with_background(heading, rule.background.as_ref())?;
         for scenario in &rule.scenarios {
             examples.extend(reader.spell_out(&heading, scenario)?);
         }
@@ -45,7 +48,17 @@ pub(super) fn examples(file: &str, text: &str) -> Result<Vec<Example>> {
     if examples.is_empty() {
         return Err(mistake(&lines.at(reader.line(feature.span)), "this feature has no scenario", "add a `Scenario:`"));
     }
+    name_namesakes_by_rule(&mut examples);
     Ok(examples)
+}
+
+/// Only namesakes get the longer name, because CI servers keep a test's history by its name.
+fn name_namesakes_by_rule(examples: &mut [Example]) {
+    let mut counts = BTreeMap::<String, usize>::new();
+    examples.iter().for_each(|example| *counts.entry(example.name.clone()).or_default() += 1);
+    for example in examples.iter_mut().filter(|example| !example.rule.is_empty() && counts[&example.name] > 1) {
+        example.name = format!("{} ({})", example.name, example.rule);
+    }
 }
 
 /// Parses the first `count` lines.
@@ -54,7 +67,7 @@ fn parse(lines: &Lines, count: usize) -> Option<Feature> {
     Feature::parse(lines.text[..count].join("\n") + "\n", language.ok()?).ok()
 }
 
-/// The parser refuses a description that starts like a keyword, such as "Rules apply". Anything else is an error.
+/// The parser refuses a description that starts like a keyword, such as "Rules: two". Anything else is an error.
 fn excuse_prose(lines: &mut Lines) -> Result<()> {
     // The parser looks ahead, and so tends to blame a later line. This finds the first with which the file fails.
     let candidates: Vec<_> = lines.from(1).filter(|(_, line)| !line.starts_with('@')).collect();
@@ -67,7 +80,7 @@ fn excuse_prose(lines: &mut Lines) -> Result<()> {
         });
     };
     let (error, line) = (unexpected(lines, number, remedy), &mut lines.text[number as usize - 1]);
-    if line.starts_with(PROSE) || line.split_once(':').is_some_and(|(start, _)| start.split(' ').count() <= 2) {
+    if line.starts_with(PROSE) {
         return Err(error);
     }
     line.insert(0, PROSE);
@@ -83,6 +96,7 @@ fn unexpected(lines: &Lines, number: u32, remedy: &str) -> Error {
 #[derive(Clone, Default)]
 struct Heading {
     name: String,
+    rule: String,
     lines: Vec<u32>,
     tags: Vec<Tag>,
     steps: Vec<Written>,
@@ -126,7 +140,7 @@ impl Reader<'_> {
             self.is_step(line) || rows.any(|(columns, row)| self.is_step(&filled(line, columns, row)))
         };
         let Some((number, line)) = described().find(|(_, line)| looks_like_step(line)) else { return Ok(()) };
-        // A heading that lacks its colon.
+        // A heading that is misspelt, or lacks its colon.
         if let Some((above, _)) = described().filter(|(above, line)| *above < number && line.starts_with(PROSE)).last()
         {
             return Err(unexpected(self.lines, above, START_WITH_KEYWORD));
@@ -170,6 +184,7 @@ impl Reader<'_> {
             };
             self.check_columns(scenario, table, &tables)?;
             for (row, (line, _)) in table.rows.iter().zip(self.lines.from(self.line(table.span))).skip(1) {
+                self.lines.refuse_doc_string_after(line)?;
                 examples.push(self.example(&heading, scenario, line, &table.rows[0], row));
             }
         }
@@ -211,6 +226,7 @@ impl Reader<'_> {
         let feature = if heading.name.is_empty() { &self.lines.file } else { &heading.name };
         Example {
             name: format!("{feature}: {title}{values}"),
+            rule: heading.rule.clone(),
             location: self.lines.at(line),
             lines: own
                 .iter()

@@ -154,3 +154,30 @@ fn skipping_everything_is_no_pass() {
     project.run().ends(2, &["everything was skipped"]);
     assert_eq!(project.read("journal"), "");
 }
+
+#[test]
+fn a_tag_that_says_capability_does_not_go_by_a_drivers_name() {
+    let tags = ["@requires:capability:disk", "@requires:capability:durable", "@skip:capability:durable"];
+    for (store, expected) in [("", "skipped skipped safe"), ("disk", "skipped safe skipped")] {
+        let run = tagged(&tags).env("RETRIAL_DRIVER_STORE", store).behave(&["a.feature", "--json"]);
+        let run = run.ends(0, &["`@requires:capability:disk` names no"]).lacks("durable` names no");
+        let verdicts = run.verdicts();
+        assert_eq!(verdicts.iter().map(|row| row.rsplit(' ').next().unwrap()).collect::<Vec<_>>().join(" "), expected);
+    }
+}
+
+#[test]
+fn an_undefined_step_stops_the_run_only_if_its_scenario_is_not_skipped() {
+    let text = "Feature: F\n@requires:disk\nScenario: A\nGiven the target \"fixed\"\nThen the disk spins\n\
+        @requires:disk\nScenario: B\nGiven a disk\nScenario: C\nGiven the target \"fixed\"\nThen the run is safe\n";
+    let project = || feature(text).env("JOURNAL", "journal");
+    project().env("RETRIAL_DRIVER_STORE", "disk").run().ends(2, &["error: a.feature:5: undefined step"]).lacks("PASS");
+    project().behave(&["a.feature:7"]).ends(2, &["everything was skipped"]);
+
+    let warnings = [
+        "warning: a.feature:5: in a skipped scenario: undefined step `Then the disk spins`",
+        "warning: a.feature:7: this skipped scenario has no target",
+    ];
+    let run = project().behave(&["a.feature", "--json"]).ends(0, &warnings);
+    assert_eq!(run.verdicts(), ["F: A 3 skipped", "F: C 9 safe"]);
+}

@@ -1,6 +1,6 @@
 //! Gherkin's constructs, and files as people save them.
 
-use crate::feature;
+use crate::{feature, scenario};
 
 const CLEAN: &str = r#"@all
 Feature: Café
@@ -129,4 +129,53 @@ fn folders_are_walked_in_order() {
     #[cfg(unix)]
     std::os::unix::fs::symlink("..", project.folder.path().join("deep/up")).unwrap();
     assert_eq!(project.behave(&[".", "--json"]).verdicts(), ["A: S 2 safe", "B: S 2 safe", "C: S 2 safe"]);
+}
+
+#[test]
+fn a_description_may_start_like_a_keyword() {
+    for line in ["Rules: one for each order", "Examples: none yet", "Scenarios:", "Background reading: the guide"] {
+        assert_reads_as_clean(CLEAN.replace("Rules apply, and this is only prose.", line));
+    }
+}
+
+#[test]
+fn text_after_the_last_bar_of_a_row_is_ignored() {
+    assert_reads_as_clean(CLEAN.replace("| é1 |", "| é1 | the only one").replace("| 2     |", "| 2     | retried"));
+}
+
+#[test]
+fn a_step_may_have_both_a_table_and_a_doc_string() {
+    let (table, doc_string) = ("| p1 |; | p2 |", "```; fragile; ```");
+    for (first, second) in [(table, doc_string), (doc_string, table)] {
+        let checks = r#"Then the note is "fragile"; And "refund" takes effect twice"#;
+        scenario("steps::shop", &format!("And the orders, with a note:; {first}; {second}; {checks}"))
+            .run()
+            .ends(0, &["PASS"]);
+        let unread = scenario("steps::shop", &format!("And the orders:; {first}; {second}; {checks}"));
+        unread.run().ends(2, &["did not read its doc string"]);
+    }
+}
+
+#[test]
+fn no_two_test_cases_of_a_junit_report_share_a_name() {
+    let one =
+        |title, times| format!("Scenario: {title}\nGiven the target \"fixed\"\nThen \"refund\" takes effect {times}\n");
+    let (passes, fails, alone) = (one("S", "once"), one("S", "twice"), one("Alone", "once"));
+    let project = feature(format!("Feature: F\nRule: Cards\n{passes}{alone}Rule: Cash\n{fails}"))
+        .file("b.feature", format!("Feature: G\n{passes}{passes}"))
+        .file("c.feature", format!("Feature: G\n{fails}"));
+    project.behave(&["a.feature", "b.feature", "c.feature", "--junit", "junit.xml"]).ends(1, &[]);
+    let report = project.read("junit.xml");
+    let cases = report.split("<testcase name=\"").skip(1);
+    let cases: Vec<_> = cases.map(|case| (case.split('"').next().unwrap(), case.contains("<failure"))).collect();
+    let expected = [
+        ("F: S (Cards)", false),
+        ("F: Alone", false),
+        ("F: S (Cash)", true),
+        ("G: S (b.feature:2)", false),
+        ("G: S (b.feature:5)", false),
+        ("G: S (c.feature:2)", true),
+    ];
+    assert_eq!(cases, expected);
+    assert_eq!(project.behave(&["a.feature:10", "--json"]).verdicts(), ["F: S (Cash) 10 unsafe"]);
 }

@@ -79,7 +79,12 @@ fn a_syntax_error_is_named_with_its_line() {
         (format!("{start}Examples:\n| a |\n| 1\n"), "a.feature:7: syntax error: this row does not end"),
         (format!("{start}Examples:\n| a |\n"), "a.feature:5: these examples have no rows"),
         (format!("Feature: F\nScenario S\n{SAFE}"), "a.feature:2: syntax error: `Scenario S`"),
-        (format!("Feature: F\nExamples:\nScenario: S\n{SAFE}"), "a.feature:2: syntax error"),
+        (format!("Feature: F\nScenario Outlin: S\n{SAFE}"), "a.feature:2: syntax error: `Scenario Outlin: S`"),
+        (format!("{start}Rules: too late\n"), "a.feature:5: syntax error: `Rules: too late`"),
+        (format!("{start}| a\n"), "a.feature:5: syntax error: this row does not end"),
+        (format!("{start}| a |\n```\n```\n| b |\n"), "a.feature:6: syntax error: this doc string belongs to no"),
+        (format!("{start}```\n```\n| a |\n```\n```\n"), "a.feature:8: syntax error: this doc string belongs to no"),
+        (format!("{start}Examples:\n| a |\n| 1 |\n```\n```\n"), "a.feature:8: syntax error: this doc string belongs"),
         (format!("@xfail\n{start}"), "a.feature:1: `@xfail` needs a reason"),
     ] {
         feature(&text).run().ends(2, &[place]);
