@@ -1,9 +1,10 @@
 //! The `main` of a `harness = false` test: each target is a test, for cargo test and cargo-nextest.
 
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use clap::Parser;
+use clap::{Args, Parser};
 use libtest_mimic::{Completion, Failed, Trial};
 use retrial::__engine::Target;
 
@@ -23,6 +24,27 @@ pub(crate) struct RunnerArguments {
     further_filters: Vec<String>,
     #[arg(long)]
     no_capture: bool,
+    #[arg(long)]
+    fail_fast: bool,
+    #[arg(long)]
+    shuffle: bool,
+    #[arg(long, value_name = "SEED")]
+    shuffle_seed: Option<u64>,
+    #[command(flatten)]
+    _ignored: IgnoredFlags,
+}
+
+/// libtest's flags that have nothing to change here. People pass them to a whole workspace.
+#[derive(Args)]
+struct IgnoredFlags {
+    #[arg(long)]
+    exclude_should_panic: bool,
+    #[arg(long)]
+    force_run_in_process: bool,
+    #[arg(long)]
+    report_time: bool,
+    #[arg(long)]
+    ensure_time: bool,
 }
 
 impl RunnerArguments {
@@ -38,7 +60,7 @@ impl RunnerArguments {
 
     pub fn run(self) -> Result<ExitCode> {
         let is_verbose = self.no_capture || self.libtest.nocapture || self.libtest.show_output;
-        let stage = Arc::new(Mutex::new(Stage { pool: None, jobs: 1, launch: Launch::default(), is_verbose }));
+        let stage = Arc::new(Mutex::new(Stage { is_verbose, fails_fast: self.fail_fast, ..Stage::default() }));
         let (mut trials, mut unwanted, mut jobs) = (Vec::new(), Vec::new(), 1);
         for target in select::all()? {
             // One shard may well be safe while the target is not, which says nothing against an `xfail`.
@@ -60,6 +82,7 @@ impl RunnerArguments {
             }
         }
         stage.lock().unwrap_or_else(PoisonError::into_inner).jobs = jobs;
+        self.shuffle(&mut trials);
         // With one thread the tests run on this one, so the process can still fork. Each uses every core itself.
         let libtest = libtest_mimic::Arguments {
             test_threads: Some(1),
@@ -71,6 +94,17 @@ impl RunnerArguments {
         Ok(libtest_mimic::run(&libtest, trials).exit_code())
     }
 
+    fn shuffle(&self, trials: &mut [Trial]) {
+        let seed = self.shuffle_seed.or_else(|| self.shuffle.then(|| RandomState::new().hash_one(())));
+        let Some(seed) = seed.filter(|_| !self.libtest.list) else { return };
+        eprintln!("shuffle seed: {seed}");
+        trials.sort_by_cached_key(|trial| {
+            let mut hasher = DefaultHasher::new();
+            (seed, trial.name()).hash(&mut hasher);
+            hasher.finish()
+        });
+    }
+
     fn wants(&self, trial: &Trial) -> bool {
         let mut filters = self.further_filters.iter().cloned().map(Some).chain([self.libtest.filter.clone()]);
         filters.any(|filter| !libtest_mimic::Arguments { filter, ..self.libtest.clone() }.is_filtered_out(trial))
@@ -78,16 +112,26 @@ impl RunnerArguments {
 }
 
 /// What the tests of one process share.
+#[derive(Default)]
 struct Stage {
     /// The first test starts it, so that listing starts nothing.
     pool: Option<Pool>,
     jobs: usize,
     launch: Launch,
     is_verbose: bool,
+    fails_fast: bool,
+    has_failed: bool,
 }
 
 impl Stage {
     fn play(&mut self, target: &'static Target, shard: (u32, u32)) -> std::result::Result<Completion, Failed> {
+        if self.fails_fast && self.has_failed {
+            return Ok(Completion::ignored_with("an earlier test failed"));
+        }
+        self.judge(target, shard).inspect_err(|_| self.has_failed = true)
+    }
+
+    fn judge(&mut self, target: &'static Target, shard: (u32, u32)) -> std::result::Result<Completion, Failed> {
         let entry = self.search(target, shard).map_err(|error| console::printable_error(&error))?;
         let report = || console::plain(&terminal::entry(&entry, &self.launch));
         match entry.status() {

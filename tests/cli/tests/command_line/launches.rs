@@ -125,6 +125,43 @@ fn a_runners_arguments_run_tests_and_ours_run_commands() {
 }
 
 #[test]
+fn libtests_other_flags_are_accepted_and_hide_no_failure() {
+    let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
+    for flag in
+        "--report-time --ensure-time --exclude-should-panic --force-run-in-process --shuffle --fail-fast".split(' ')
+    {
+        let arguments = format!("take_order -Z unstable-options {flag}");
+        Ran::of(started(&binary, &folder, &arguments).env("BAKERY_BUG", "1")).exits(101).says("1 failed");
+        Ran::of(&mut started(&binary, &folder, &arguments)).exits(0).says("1 passed");
+    }
+}
+
+#[test]
+fn fail_fast_starts_no_search_after_a_failure() {
+    let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
+    // With this fault alone, the target that is expected to be unsafe is safe, and so fails.
+    let run = |arguments| Ran::of(started(&binary, &folder, arguments).env("RETRIAL_ARGS", "--faults timeout"));
+    run("known take_order").exits(101).says("1 passed; 1 failed; 0 ignored");
+    run("known take_order --fail-fast").exits(101).says("0 passed; 1 failed; 1 ignored").says("an earlier test failed");
+}
+
+#[test]
+fn a_shuffle_can_be_repeated_from_its_seed() {
+    let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
+    // No test is marked as a benchmark, so each is named and none runs.
+    let run = |flags: &str| Ran::of(&mut started(&binary, &folder, &format!("--bench {flags}"))).exits(0);
+    let order = |ran: Ran| ran.stdout.lines().filter(|line| line.contains("::")).map(str::to_owned).collect::<Vec<_>>();
+    let shuffled = run("--shuffle");
+    let seed = shuffled.stderr.trim().strip_prefix("shuffle seed: ").unwrap().to_owned();
+    assert_eq!(order(shuffled), order(run(&format!("--shuffle-seed {seed}"))));
+
+    let (plain, mut seeded) = (order(run("")), order(run("--shuffle-seed 1")));
+    assert_ne!(seeded, plain);
+    seeded.sort();
+    assert_eq!(seeded, plain);
+}
+
+#[test]
 fn shards_together_run_exactly_the_unsharded_scenarios() {
     let binary = test_binary("--test all-targets");
     for flags in ["", "--max-scenarios 20 --seed 3"] {
