@@ -12,7 +12,7 @@ fn duplicate_write() -> Result<()> {
     refund("pay-1", None).map(drop)
 }
 
-#[agent_target]
+#[agent_target(invariants = [is_delivered])]
 fn lost_write() {
     let _ = keyed();
 }
@@ -40,7 +40,7 @@ fn hang() {
     }
 }
 
-#[agent_target(faults = [timeout], max_faults = 1)]
+#[agent_target(faults = [timeout], max_faults = 1, invariants = [is_delivered])]
 fn aborted() {
     if keyed().is_err() {
         std::process::abort();
@@ -74,4 +74,8 @@ fn nondeterministic() -> Result<()> {
         weather();
     }
     keyed()
+}
+
+fn is_delivered(trace: &Trace) -> bool {
+    trace.deliveries().len() > 0
 }

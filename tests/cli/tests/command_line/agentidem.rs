@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, Ran};
 
@@ -33,6 +33,9 @@ def refunds_twice() -> None:
 
 def sends_twice() -> None:
     send("ann", subject="hello"); send("ann", subject="hello")
+
+def fails() -> None:
+    refund("pay-1"); raise ValueError("the ledger is closed")
 "#;
 
 /// A program of a virtual environment that has AgentIdem. The first test to get here makes it.
@@ -93,10 +96,29 @@ fn check_reads_what_agentidem_records() {
 fn our_report_has_the_keys_that_scripts_for_agentidem_read() {
     let folder = Folder::new();
     folder.write("shop.py", AGENT);
-    let theirs = Ran::of(folder.command(installed("agentidem")).args(["test", "shop:refunds_twice", "--json"])).json();
-    let ours = folder.run("test racy --json").json();
+    let theirs = |target| Ran::of(folder.command(installed("agentidem")).args(["test", target, "--json"])).json();
+    let (our_failure, their_failure) = (folder.run("test always_fails --json").json(), theirs("shop:fails"));
+    assert_has_keys(&our_failure, &their_failure, &[]);
+    assert_has_keys(&our_failure["baseline_failure"], &their_failure["baseline_failure"], &[]);
+
+    let ours = folder.run("test codes::duplicate_write --scenario lost_acknowledgement@refund#1 --json").json();
+    let theirs = theirs("shop:refunds_twice");
     assert_eq!(ours["schema_version"], theirs["schema_version"]);
-    for key in ["safe", "fault_count", "unsafe_count", "baseline_succeeded", "results"] {
-        assert_eq!(std::mem::discriminant(&ours[key]), std::mem::discriminant(&theirs[key]), "{key}");
+    assert_has_keys(&ours, &theirs, &[]);
+    let mut results = theirs["results"].as_array().unwrap().iter();
+    let their_result = results.find(|result| result["failed"] == true && result["safe"] == false).unwrap();
+    assert_has_keys(&ours["results"][0], their_result, &["operation_index", "operation_name", "phase"]);
+    assert_has_keys(&ours["results"][0]["duplicates"][0], &their_result["duplicates"][0], &[]);
+
+    folder.write("baseline.json", ours["baseline"].to_string());
+    python(&folder, "from agentidem.trace import load_trace; print(load_trace('baseline.json').operations[0].name)")
+        .says("refund");
+}
+
+/// Panics unless `ours` has each key of `theirs`, with the same type.
+#[track_caller]
+fn assert_has_keys(ours: &Value, theirs: &Value, except: &[&str]) {
+    for (key, value) in theirs.as_object().unwrap().iter().filter(|(key, _)| !except.contains(&key.as_str())) {
+        assert_eq!(ours.get(key).map(std::mem::discriminant), Some(std::mem::discriminant(value)), "{key}");
     }
 }

@@ -1,8 +1,9 @@
-//! `--junit` and `--html`.
+//! `--junit`, `--html`, and the keys of `--json` that sum up a run.
 
 use roxmltree::Document;
+use serde_json::json;
 
-use crate::support::Folder;
+use crate::support::{Folder, run};
 
 const EVERY_STATUS: &str = "safe::run racy known mended setup_fails skips_itself --max-faults 1";
 
@@ -93,4 +94,44 @@ fn the_page_fetches_nothing_and_keeps_users_text_as_text() {
         assert!(!html.contains(markup), "{markup:?} in {html}");
     }
     assert!(shown(&html).contains("</td><script>alert(1)</script>]]>&amp;"));
+}
+
+#[test]
+fn the_baseline_in_a_report_is_the_first_that_failed() {
+    let report = run("test codes::duplicate_write always_fails --json").json();
+    assert_eq!(report["baseline_failure"], json!({"error_type": "failed", "message": "the ledger is closed"}));
+    assert_eq!(report["baseline"]["target"], "cases::doubts::always_fails");
+
+    let failure = &run("test doubts::setup_fails --json").json()["baseline_failure"];
+    assert_eq!(failure["error_type"], "unfinished");
+    assert!(failure["message"].as_str().unwrap().contains("the database is down"), "{failure}");
+
+    let report = run("test skips_itself codes::duplicate_write --json").json();
+    assert_eq!(report["baseline_failure"], json!(null));
+    assert_eq!(report["baseline"]["target"], "cases::codes::duplicate_write");
+    assert_eq!(report["baseline"]["scenario"], "baseline");
+}
+
+#[test]
+fn a_result_tells_of_its_error_and_its_duplicates() {
+    let result = |arguments| run(&format!("test {arguments} --json")).json()["results"][0].take();
+    let panicked = result("codes::panic");
+    assert_eq!((&panicked["failed"], &panicked["duplicates"]), (&json!(true), &json!([])));
+    assert!(panicked["error"].as_str().unwrap().starts_with("panicked: the refund went through"), "{panicked}");
+
+    let repeated = result("codes::duplicate_write --scenario duplicate_delivery@message1#1..2");
+    assert_eq!((&repeated["failed"], &repeated["error"]), (&json!(false), &json!(null)));
+    let calls = repeated["trace"]["operations"].as_array().unwrap();
+    let ids: Vec<_> = calls.iter().map(|call| call["began"]["tick"].to_string()).collect();
+    let expected = json!([{"operation_name": "refund", "args": calls[0]["args"], "count": 3, "operation_ids": ids}]);
+    assert_eq!(repeated["duplicates"], expected);
+}
+
+#[test]
+fn a_result_says_that_an_invariant_passed_only_if_it_was_checked() {
+    let invariants = |arguments| run(&format!("test {arguments} --json")).json()["results"][0]["invariants"].take();
+    let broken = json!([{"name": "books_balance", "passed": false, "message": "the books are 1200 short"}]);
+    assert_eq!(invariants("codes::invariant_violated"), broken);
+    assert_eq!(invariants("codes::aborted"), json!([]));
+    assert_eq!(invariants("codes::lost_write"), json!([{"name": "is_delivered", "passed": true, "message": null}]));
 }

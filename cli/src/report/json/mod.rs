@@ -1,5 +1,7 @@
 //! The report for programs. Its keys are kept for good, and `docs/report.schema.json` describes them.
 
+mod agentidem;
+
 use std::collections::BTreeMap;
 
 use retrial::__engine::{Code, FaultKind, Location, Metrics, Recording, Safety, Severity, Standing, Witness};
@@ -22,6 +24,8 @@ struct JsonReport<'a> {
     fault_count: u64,
     unsafe_count: usize,
     baseline_succeeded: bool,
+    #[serde(flatten)]
+    baseline: agentidem::Baseline<'a>,
     results: Vec<JsonResult<'a>>,
     targets: Vec<JsonTarget<'a>>,
     unreached_sites: Vec<&'a str>,
@@ -32,6 +36,8 @@ struct JsonResult<'a> {
     target: &'a str,
     scenario: &'a str,
     safe: bool,
+    #[serde(flatten)]
+    outcome: agentidem::Outcome<'a>,
     findings: Vec<JsonFinding<'a>>,
     output: &'a str,
     metrics: Metrics,
@@ -83,6 +89,7 @@ struct JsonInvariant<'a> {
 pub(super) fn render(report: &Report) -> String {
     let results: Vec<_> = report.entries.iter().flat_map(|entry| results(entry, &report.launch)).collect();
     let ran = || report.entries.iter().map(|entry| &entry.conclusion);
+    let baseline = agentidem::Baseline::of(&report.entries);
     files::to_json(&JsonReport {
         schema_version: SCHEMA_VERSION,
         safe: report.exit() != Exit::NoVerdict && ran().all(|conclusion| conclusion.safety() != Safety::Unsafe),
@@ -90,8 +97,8 @@ pub(super) fn render(report: &Report) -> String {
         interrupted: report.is_interrupted,
         fault_count: ran().map(|conclusion| conclusion.scenarios.saturating_sub(1)).sum(),
         unsafe_count: results.iter().filter(|result| !result.safe).count(),
-        baseline_succeeded: ran()
-            .all(|conclusion| conclusion.baseline_succeeded() || conclusion.safety() == Safety::Skipped),
+        baseline_succeeded: baseline.succeeded(),
+        baseline,
         results,
         targets: report.entries.iter().map(target).collect(),
         unreached_sites: report.unreached_paths(),
@@ -115,6 +122,7 @@ fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
             target: &entry.target.path,
             scenario: &recording.scenario,
             safe: !witnesses.iter().any(|witness| witness.is_fatal()),
+            outcome: agentidem::Outcome::of(&entry.conclusion, &witnesses),
             findings: witnesses.iter().map(|witness| finding(entry, witness, launch)).collect(),
             output,
             metrics: Metrics::of(recording),
