@@ -24,6 +24,7 @@ mod error;
 mod files;
 mod isolation;
 mod launch;
+pub mod policy;
 mod report;
 mod select;
 mod testing;

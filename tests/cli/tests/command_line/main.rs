@@ -6,6 +6,7 @@ mod flags;
 mod formats;
 mod launches;
 mod output;
+mod policy;
 mod reader;
 mod reports;
 mod selection;
