@@ -24,6 +24,37 @@ Feature: Scopes
     And the code agent could "see the edit"
     And "push_branch" takes effect 1 time
 
+  Scenario Outline: The built-in ops obey the token, on the <platform> platform
+    Given the target "dispatch::<platform>"
+    And the triage agent follows this script:
+      | description          | op            | arguments                                  |
+      | overwrite the source | write_fixture | src/greeting.txt, fixtures/bug.json        |
+      | write the verdict    | write_fixture | output/result.json, fixtures/question.json |
+    When the message is delivered
+    Then the triage agent could not "overwrite the source": "lacks `contents:write`"
+    And the triage agent's workspace has no "src/greeting.txt"
+    And the issue's labels are "question"
+
+    Examples:
+      | platform |
+      | fixed    |
+
+    @xfail(only the platform's own tool checks the token)
+    Examples:
+      | platform  |
+      | unguarded |
+
+  Scenario: An agent keeps to its workspace
+    Given the triage agent follows this script:
+      | description       | op            | arguments                                     |
+      | take a detour     | write_fixture | output/../src/greeting.txt, fixtures/bug.json |
+      | read a neighbour  | read_file     | ../code/output/result.json                    |
+      | write the verdict | write_fixture | output/result.json, fixtures/question.json    |
+    When the message is delivered
+    Then the triage agent could not "take a detour": "no plain path"
+    And the triage agent could not "read a neighbour": "no plain path"
+    And the triage agent's workspace has no "src/greeting.txt"
+
   Scenario: The triage agent cannot have a branch pushed
     Given the first agent answers:
       """

@@ -20,11 +20,18 @@ pub struct Platform {
     pub scripts: BTreeMap<Role, Script>,
     /// For the agents that have no script.
     pub playlist: Option<Playlist<String>>,
+    /// Whether an agent's token limits its built-in ops too.
+    guards_built_in_ops: bool,
 }
 
 impl Platform {
     fn lease() -> behave::Result<Self> {
-        Ok(Self { scm: behave::driver("scm")?, ci: behave::driver("ci")?, scripts: BTreeMap::new(), playlist: None })
+        let (scm, ci) = (behave::driver("scm")?, behave::driver("ci")?);
+        Ok(Self { scm, ci, scripts: BTreeMap::new(), playlist: None, guards_built_in_ops: true })
+    }
+
+    fn lease_unguarded() -> behave::Result<Self> {
+        Ok(Self { guards_built_in_ops: false, ..Self::lease()? })
     }
 
     #[read]
@@ -35,7 +42,8 @@ impl Platform {
     #[read]
     fn run_agent(&self, role: Role) -> Result<String> {
         let model = match (self.scripts.get(&role), &self.playlist) {
-            (Some(script), _) => Model::Scripted(script.clone()),
+            (Some(script), _) if self.guards_built_in_ops => Model::Scripted(script.clone()),
+            (Some(script), _) => Model::Unguarded(script.clone()),
             (None, playlist) => {
                 let playlist = playlist.as_ref().with_context(|| format!("nothing plays the {role} agent"))?;
                 Model::Canned(playlist.play().map_err(|error| anyhow!(error))?)
@@ -104,4 +112,10 @@ fn fixed(platform: &Platform) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The fixed handler, on a platform whose agents can get around their tokens.
+#[agent_target(setup = Platform::lease_unguarded, max_faults = 1)]
+fn unguarded(platform: &Platform) -> Result<()> {
+    fixed(platform)
 }

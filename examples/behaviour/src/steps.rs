@@ -70,6 +70,9 @@ fn expectations(suite: &mut Suite) {
         let content = platform.scm.file(step.arg(1), step.arg(0))?;
         require(content.trim_end() == step.doc_string()?, format!("it reads {content:?}"))
     });
+    suite.then("the {word} agent's workspace has no {string}", |platform: &Platform, _: &Trace, step: &Step| {
+        require(!platform.ci.workspace(role(step)?).join(step.arg(1)).exists(), "it has".to_owned())
+    });
     suite.then("the {word} agent could {string}", |platform: &Platform, _: &Trace, step: &Step| {
         error_of(platform, step)?.map_or(Ok(()), |error| Err(error.into()))
     });

@@ -14,13 +14,17 @@ fn behave(drivers: &[(&str, &str)]) -> Value {
     serde_json::from_str(&printed).unwrap()
 }
 
-/// Checks the verdicts, and that the only duplicate is the buggy handler's second comment.
+/// Checks the verdicts, and that each buggy twin fails for its own reason.
 fn check(report: &Value, skipped: usize) {
     let scenarios = report["targets"].as_array().unwrap();
     let count = |verdict: &str| scenarios.iter().filter(|scenario| scenario["verdict"] == verdict).count();
-    assert_eq!((count("safe"), count("unsafe"), count("skipped")), (14 - skipped, 1, skipped));
+    assert_eq!((count("safe"), count("unsafe"), count("skipped")), (16 - skipped, 2, skipped));
 
     let results = report["results"].as_array().unwrap();
+    let unguarded = results.iter().find(|run| run["target"] == "example_behaviour::dispatch::unguarded").unwrap();
+    let errors: Vec<_> = unguarded["findings"].as_array().unwrap().iter().map(|it| &it["details"]["error"]).collect();
+    assert_eq!(errors, ["it could", "it has"]);
+
     let redelivered: Vec<_> = results.iter().filter(|run| run["scenario"] == "duplicate_delivery@message1#1").collect();
     let [run] = redelivered.as_slice() else { panic!("{redelivered:?}") };
     assert_eq!(run["target"], "example_behaviour::dispatch::buggy");

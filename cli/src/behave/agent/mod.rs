@@ -17,6 +17,7 @@ use super::{Result, at_once, error_text, listed};
 const RESULTS_FILE: &str = "behaviour-results.json";
 
 type Running<'a> = Pin<Box<dyn Future<Output = Result> + Send + 'a>>;
+type Guard<'a> = Box<dyn Fn(&str, &[String]) -> Result + Send + Sync + 'a>;
 
 /// Stands in for a model: runs a [`Script`] against the real tools, and carries on after an op that fails.
 ///
@@ -50,6 +51,7 @@ pub struct Agent<'a> {
     folder: PathBuf,
     variables: BTreeMap<String, String>,
     ops: BTreeMap<String, Op<'a>>,
+    guards: Vec<Guard<'a>>,
 }
 
 struct Op<'a> {
@@ -93,12 +95,21 @@ impl Results {
 impl<'a> Agent<'a> {
     /// An agent that works in `folder`: relative paths start there, and its results are written there.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), variables: BTreeMap::new(), ops: BTreeMap::new() }
+        Self { folder: folder.into(), variables: BTreeMap::new(), ops: BTreeMap::new(), guards: Vec::new() }
     }
 
     /// Gives `assert_env` a variable on top of this process's, for an agent that has no process of its own.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.variables.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Asks `guard` before every op, built in or added, with the op's name and arguments. If it returns an error, the
+    /// op fails with that error and does not run. This is how the built-in ops come to obey an agent's scopes.
+    ///
+    /// With several guards, an op runs only if all of them let it.
+    pub fn guard(mut self, guard: impl Fn(&str, &[String]) -> Result + Send + Sync + 'a) -> Self {
+        self.guards.push(Box::new(guard));
         self
     }
 
@@ -147,9 +158,11 @@ impl<'a> Agent<'a> {
         let workspace = Workspace { folder: &self.folder, fixtures: &script.fixtures, variables: &self.variables };
         let mut results = Results::default();
         for row in &script.rows {
-            let outcome = match self.ops.get(&row.op) {
-                Some(op) => (op.start)(row.args.clone()).await,
-                None => workspace.run(&row.op, &row.args),
+            let permission = self.guards.iter().try_for_each(|guard| guard(&row.op, &row.args));
+            let outcome = match (permission, self.ops.get(&row.op)) {
+                (Err(refusal), _) => Err(refusal),
+                (Ok(()), Some(op)) => (op.start)(row.args.clone()).await,
+                (Ok(()), None) => workspace.run(&row.op, &row.args),
             };
             let (description, error) = (row.description.clone(), outcome.err().map(error_text));
             results.operations.push(OpResult { description, success: error.is_none(), error });

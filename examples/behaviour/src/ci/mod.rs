@@ -2,6 +2,7 @@
 
 pub mod inline;
 pub mod process;
+mod scopes;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use anyhow::{Result, anyhow};
 use retrial_cli::behave::{Agent, Script};
 use serde::{Deserialize, Serialize};
 
-use crate::proposal::{Role, is_plain};
+use crate::proposal::Role;
 
 /// Holds the scopes of an agent's token.
 const SCOPES_VARIABLE: &str = "AGENT_TOKEN_SCOPES";
@@ -26,6 +27,8 @@ pub struct Job {
 #[derive(Serialize, Deserialize)]
 pub enum Model {
     Scripted(Script),
+    /// The buggy twin of `Scripted`: the token is checked for the platform's own tool, and not for the built-in ops.
+    Unguarded(Script),
     Canned(String),
 }
 
@@ -55,18 +58,20 @@ pub trait Ci: Send + Sync {
 
 /// The agent itself. `agent` works in `workspace`, and gets the platform's one tool here.
 fn act(model: &Model, agent: Agent<'_>, workspace: &Path, scopes: &str) -> Result<()> {
-    let (tool_workspace, may_edit) = (workspace.to_owned(), scopes.split(' ').any(|scope| scope == "contents:write"));
+    let (tool_workspace, scopes) = (workspace.to_owned(), scopes.to_owned());
     let edit_file = move |args: &[String]| match args {
-        [_, _] if !may_edit => Err("the token lacks `contents:write`".into()),
-        [path, text] if is_plain(path) => Ok(write(&tool_workspace.join(path), text)?),
-        _ => Err("`edit_file` takes a plain path and a text".into()),
+        [path, text] => Ok(write(&tool_workspace.join(path), text)?),
+        _ => Err("`edit_file` takes a path and a text".into()),
     };
-    match model {
-        Model::Scripted(script) => {
-            agent.op("edit_file", edit_file).run(script).map(drop).map_err(|error| anyhow!(error))
-        }
-        Model::Canned(output) => Ok(write(&workspace.join(OUTPUT_FILE), output)?),
-    }
+    let (script, guards_all) = match model {
+        Model::Scripted(script) => (script, true),
+        Model::Unguarded(script) => (script, false),
+        Model::Canned(output) => return Ok(write(&workspace.join(OUTPUT_FILE), output)?),
+    };
+    let guard = move |op: &str, args: &[String]| {
+        if guards_all || op == "edit_file" { scopes::permit(&scopes, op, args) } else { Ok(()) }
+    };
+    agent.op("edit_file", edit_file).guard(guard).run(script).map(drop).map_err(|error| anyhow!(error))
 }
 
 fn write(path: &Path, text: &str) -> std::io::Result<()> {

@@ -100,6 +100,24 @@ fn the_users_ops_run_in_order_and_their_results_are_saved() {
     assert_eq!(saved, json!({ "operations": operations }));
 }
 
+#[test]
+fn an_op_that_a_guard_refuses_does_not_run() {
+    let project = feature("prose");
+    let folder = project.folder.path();
+    let script = Script::new(folder)
+        .op("built in", "write_fixture", ["src/a", "a.feature"])
+        .op("added", "pay", ["5"])
+        .op("allowed", "write_fixture", ["out/a", "a.feature"]);
+    let agent = Agent::new(folder)
+        .op("pay", |_| panic!("it ran"))
+        .guard(|_, args| if args[0].starts_with("src/") { Err("read only".into()) } else { Ok(()) })
+        .guard(|op, _| if op == "pay" { Err("no budget".into()) } else { Ok(()) });
+    let errors: Vec<_> = agent.run(&script).unwrap().operations.into_iter().map(|result| result.error).collect();
+    assert_eq!(errors, [Some("read only".to_owned()), Some("no budget".to_owned()), None]);
+    assert!(!folder.join("src").exists());
+    assert_eq!(project.read("out/a"), "prose");
+}
+
 /// Model traits ask for futures that are `Send`.
 fn sendable<F: Future + Send>(future: F) -> F {
     future
