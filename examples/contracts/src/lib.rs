@@ -1,4 +1,4 @@
-//! A small program for each ready-made contract, with a buggy twin for each clause.
+//! A small program for each ready-made contract and for two of its own, with a buggy twin for each clause.
 //!
 //! Each module has one program. Its `Flaw` switches on one mistake at a time, so the lines that
 //! mention a flaw are all that sets a twin apart from `fixed`.
@@ -25,10 +25,12 @@ macro_rules! targets {
 
 mod breaker;
 mod chat;
+mod failover;
 mod graph;
 mod host;
 mod jobs;
 mod research;
+mod tools;
 mod variants;
 
 #[cfg(doctest)]

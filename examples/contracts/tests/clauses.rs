@@ -144,6 +144,29 @@ fn governed() {
 }
 
 #[test]
+fn tools() {
+    let twins = [
+        ("checks_afterwards", "invalid_has_no_effect", "spawn"),
+        ("invalid_is_retryable", "invalid_is_terminal", "call_tool"),
+        ("no_hooks_after_failure", "hooks_in_order", "call_tool"),
+        ("hooks_not_nested", "hooks_in_order", "call_tool"),
+        ("allows_by_prefix", "only_allowlisted", "spawn"),
+    ];
+    check("tools", "tools", &twins);
+}
+
+#[test]
+fn failover() {
+    let twins = [
+        ("on_any_error", "only_after_retryable", "ask_provider"),
+        ("asks_all", "only_after_retryable", "ask_provider"),
+        ("gives_up_early", "retryable_fails_over", "ask_provider"),
+        ("sorts_by_name", "stated_order", "ask_provider"),
+    ];
+    check("failover", "failover", &twins);
+}
+
+#[test]
 fn other_correct_designs_raise_no_alarm() {
     let report = report("variants");
     assert!(items(&report["targets"]).all(|target| target["verdict"] == "safe"), "{:#}", report["targets"]);
