@@ -6,10 +6,18 @@ pub enum Flaw {
     None,
     /// Waits for the tool however long it takes.
     NoToolTimeout,
+    /// Counts a tool's errors against the breaker, and not its timeouts.
+    BreakerIgnoresTimeouts,
+    /// Writes no audit record while the breaker is open.
+    NoAuditWhileOpen,
+    /// Records a call that the breaker turned away as one that was started.
+    AuditsRejectionAsStarted,
     /// Shows the after-call gate only what worked.
     HidesToolError,
     /// Does not tell the policy how many attempts there have been.
     PassesNoCounter,
+    /// Has a policy that was edited to allow one attempt more.
+    LooserPolicy,
     /// Counts only the attempts that were allowed.
     FreeDenials,
     /// Counts on the runtime to enforce the manifest's approval timeout.

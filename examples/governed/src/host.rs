@@ -1,6 +1,6 @@
 //! The host: one conversation, with a gate at each point where the policy has a say.
 //!
-//! The runtime only decides. The counter, the timeouts, suspension and the audit trail are the host's.
+//! The runtime only decides. The counter, the timeouts, the breaker, suspension and the audit trail are the host's.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,10 +11,11 @@ use agent_hooks::{
 };
 use anyhow::{Context, anyhow};
 use retrial::{Usage, Verdict, event, gate, read};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::approval::{Approval, NO_ANSWER, Resolver};
+use crate::breaker::Breaker;
 use crate::flaw::Flaw;
 use crate::tool::{self, Shell};
 
@@ -45,12 +46,33 @@ impl Ruling {
     }
 }
 
+/// A text for one of the gates, outside any conversation.
+#[derive(Deserialize)]
+#[serde(tag = "point", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Question {
+    Input {
+        text: String,
+    },
+    Tool {
+        text: String,
+        /// How many attempts came before this one.
+        #[serde(default)]
+        attempts: u32,
+    },
+    Output {
+        text: String,
+    },
+}
+
 /// One conversation between a user and a scripted model.
 pub struct Session<'a, S> {
     emitter: InterceptionEmitter,
     contexts: AgentContextBuilder,
     approval: Arc<Mutex<Option<Approval>>>,
     shell: &'a S,
+    breaker: Option<&'a Breaker>,
+    /// Whether the tool was started, from the end of a call until its audit record is written.
+    tool_started: Option<bool>,
     attempts: u32,
     flaw: Flaw,
 }
@@ -67,10 +89,41 @@ impl<'a, S: Shell> Session<'a, S> {
         let timeout = Duration::from_secs(seconds.context("the manifest has no approval timeout")?);
         let approval = Arc::default();
         let resolver = Resolver { timeout, latest: Arc::clone(&approval), flaw };
-        let mut emitter = InterceptionEmitter::new(EnforcementMode::Enforce, Some(Box::new(resolver)));
+        let emitter = InterceptionEmitter::new(EnforcementMode::Enforce, Some(Box::new(resolver)));
+        Ok(Self { approval, ..Self::around(emitter, policy, shell, flaw) })
+    }
+
+    fn around(mut emitter: InterceptionEmitter, policy: &ActivatedPolicy, shell: &'a S, flaw: Flaw) -> Self {
         emitter.register(Box::new(policy.interceptor()));
         let contexts = AgentContextBuilder::new("shell-agent", "example", "session-1");
-        Ok(Self { emitter, contexts, approval, shell, attempts: 0, flaw })
+        Self {
+            emitter,
+            contexts,
+            approval: Arc::default(),
+            shell,
+            breaker: None,
+            tool_started: None,
+            attempts: 0,
+            flaw,
+        }
+    }
+
+    /// Puts the tool behind a breaker, which outlives the conversation.
+    pub fn behind(self, breaker: &'a Breaker) -> Self {
+        Self { breaker: Some(breaker), ..self }
+    }
+
+    /// Puts one question to its gate. There is no approver, whose answer would hide that the policy escalates.
+    pub async fn consult(policy: &ActivatedPolicy, shell: &'a S, flaw: Flaw, question: &Question) {
+        let mut session = Self::around(InterceptionEmitter::new(EnforcementMode::Enforce, None), policy, shell, flaw);
+        match question {
+            Question::Input { text } => session.screen_input(text).await,
+            Question::Output { text } => session.screen_output(text).await,
+            Question::Tool { text, attempts } => {
+                session.attempts = *attempts;
+                session.before_tool("call-1", text).await
+            }
+        };
     }
 
     /// Answers `prompt`. When `stop` is ready, the user has cancelled the tool that is running.
@@ -98,20 +151,39 @@ impl<'a, S: Shell> Session<'a, S> {
         }
         let command = self.enforce(ruling, command)?;
 
-        let patience = if self.flaw == Flaw::NoToolTimeout { TOOL_TIMEOUT * 1_000 } else { TOOL_TIMEOUT };
-        let result = tokio::select! {
-            biased;
-            result = tool::run(self.shell, call, &command) => result,
-            () = stop() => Err(anyhow!("cancelled")),
-            () = tokio::time::sleep(patience) => Err(anyhow!("timed out")),
+        let is_open = self.is_breaker_open();
+        let result = if is_open {
+            event!("turned_away", call);
+            Err(anyhow!("the tool is unavailable"))
+        } else {
+            self.run_tool(call, &command, stop).await
         };
         let failed = result.is_err();
         let text = result.unwrap_or_else(|error| format!("{error:#}"));
         if failed && self.flaw == Flaw::HidesToolError {
             return Some(text);
         }
+        self.tool_started = Some(!is_open || self.flaw == Flaw::AuditsRejectionAsStarted);
         let ruling = self.after_tool(call, &command, &text, failed).await;
         self.enforce(ruling, &text)
+    }
+
+    fn is_breaker_open(&self) -> bool {
+        self.breaker.is_some_and(Breaker::is_open)
+    }
+
+    async fn run_tool(&self, call: &str, command: &str, stop: &impl AsyncFn()) -> anyhow::Result<String> {
+        let patience = if self.flaw == Flaw::NoToolTimeout { TOOL_TIMEOUT * 1_000 } else { TOOL_TIMEOUT };
+        let (result, counts) = tokio::select! {
+            biased;
+            result = tool::run(self.shell, call, command) => (result, true),
+            () = stop() => (Err(anyhow!("cancelled")), false),
+            () = tokio::time::sleep(patience) => (Err(anyhow!("timed out")), self.flaw != Flaw::BreakerIgnoresTimeouts),
+        };
+        if let Some(breaker) = self.breaker.filter(|_| counts) {
+            breaker.record(result.is_ok());
+        }
+        result
     }
 
     #[gate(subject = "input", verdict = |ruling| ruling.verdict())]
@@ -151,14 +223,16 @@ impl<'a, S: Shell> Session<'a, S> {
             Err(blocked) => Ruling { text: Err(blocked.to_string()), record: blocked.record },
         };
         let call = context.get("tool_call").map(|call| &call["id"]);
-        let mut audit = json!({ "call": call, "record": ruling.record });
+        let mut audit = json!({ "call": call, "tool_started": self.tool_started.take(), "record": ruling.record });
         let approval = self.approval.lock().unwrap().take();
         if self.flaw != Flaw::StockAudit {
             let transformed = ruling.record.verdict.decision == Decision::Transform;
             audit["transformed_to"] = json!(ruling.text.as_ref().ok().filter(|_| transformed));
             audit["approval"] = json!(approval);
         }
-        event!("audit", audit);
+        if self.flaw != Flaw::NoAuditWhileOpen || !self.is_breaker_open() {
+            event!("audit", audit);
+        }
         ruling
     }
 

@@ -3,6 +3,7 @@
 //! `trials` holds the targets. The other modules are the program that they test.
 
 mod approval;
+mod breaker;
 mod flaw;
 mod host;
 mod network;

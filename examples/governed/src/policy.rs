@@ -9,9 +9,13 @@ use agent_control_spec::{
 };
 use retrial::read;
 
+use crate::flaw::Flaw;
+
 /// Compiles the manifest and the Rego beside this crate.
-pub fn activate() -> anyhow::Result<ActivatedPolicy> {
-    let modules = BTreeMap::from([("policy.rego".to_owned(), include_str!("../policy.rego").to_owned())]);
+pub fn activate(flaw: Flaw) -> anyhow::Result<ActivatedPolicy> {
+    let rego = include_str!("../policy.rego");
+    let rego = if flaw == Flaw::LooserPolicy { rego.replace("attempts >= 3", "attempts > 3") } else { rego.to_owned() };
+    let modules = BTreeMap::from([("policy.rego".to_owned(), rego)]);
     let bundles = BTreeMap::from([("shell".to_owned(), InMemoryRegoBundle::new(modules, Vec::new())?)]);
     let runner = RegorusRegoRunner::new().with_policy_cache(true).with_hard_deadline(false);
     let backend = Backend(RegorusPolicyDispatcher::with_runner(runner));

@@ -5,8 +5,12 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each twin, with the clause or invariant that it must break.
-const TWINS: [(&str, &str); 15] = [
+const TWINS: [(&str, &str); 19] = [
     ("slow_tool::no_timeout", "gives_up_in_time"),
+    ("slow_tool::never_opens", "opens_after_failures"),
+    ("slow_tool::no_audit_while_open", "audit_keeps_verdict"),
+    ("slow_tool::audits_rejection_as_started", "audit_tells_what_started"),
+    ("replay::looser_policy", "tool/attempts-exhausted.json"),
     ("failing_tool::hides_error", "tool_error_reaches_gate"),
     ("attempts::passes_no_counter", "calls"),
     ("attempts::free_denials", "attempts_charged"),
@@ -62,10 +66,35 @@ fn each_twin_breaks_what_it_is_meant_to() {
 #[test]
 fn without_bubblewrap_the_sandbox_trials_are_skipped_with_the_reason() {
     let nothing = tempfile::tempdir().unwrap();
-    let report = report(harness().args(["confinement", "failing_tool"]).env("PATH", nothing.path()));
+    let report = report(
+        harness().args(["confinement", "failing_tool"]).env("PATH", nothing.path()).env_remove("REQUIRE_SANDBOX"),
+    );
     for target in items(&report["targets"]) {
         let needs_sandbox = target["name"].as_str().unwrap().contains("confinement");
         assert_eq!(target["verdict"] == "skipped", needs_sandbox, "{target:#}");
         assert_eq!(target["reasons"].to_string().contains("install bubblewrap"), needs_sandbox, "{target:#}");
+    }
+}
+
+#[test]
+fn where_the_sandbox_is_required_its_absence_fails_the_run() {
+    let (nothing, mut command) = (tempfile::tempdir().unwrap(), harness());
+    command.args(["confinement", "failing_tool"]).env("PATH", nothing.path()).env("REQUIRE_SANDBOX", "1");
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    for target in items(&report["targets"]) {
+        let needs_sandbox = target["name"].as_str().unwrap().contains("confinement");
+        assert_eq!(target["verdict"] == "no_verdict", needs_sandbox, "{target:#}");
+        assert_eq!(target["reasons"].to_string().contains("install bubblewrap"), needs_sandbox, "{target:#}");
+    }
+}
+
+#[test]
+fn the_slow_tool_opens_the_breaker_and_closes_it_again() {
+    let report = report(harness().arg("slow_tool::fixed"));
+    let breaker = items(&report["targets"][0]["invariants"]).find(|contract| contract["name"] == "breaker").unwrap();
+    for clause in ["opens_after_failures", "quiet_while_cooling", "probes_after_cooldown", "success_closes"] {
+        assert_eq!(breaker["clauses"][clause], "pass", "{breaker:#}");
     }
 }

@@ -7,6 +7,9 @@ use crate::flaw::Flaw;
 use crate::network::{PROXY_SOCKET, Server, start_proxy};
 use crate::sandbox::Sandbox;
 
+/// Where this is set, as in CI, a sandbox that cannot work leaves its trials with no verdict.
+const REQUIRE_SANDBOX: &str = "REQUIRE_SANDBOX";
+
 type Lab = super::Lab<Sandbox>;
 
 fn sandboxed(flaw: Flaw) -> anyhow::Result<Lab> {
@@ -23,6 +26,9 @@ fn needs_curl() -> anyhow::Result<()> {
 
 fn needs(command: &str) -> anyhow::Result<()> {
     match Sandbox::obstacle(command)? {
+        Some(reason) if std::env::var_os(REQUIRE_SANDBOX).is_some_and(|value| !value.is_empty()) => {
+            anyhow::bail!("{REQUIRE_SANDBOX} is set, but {reason}")
+        }
         Some(reason) => retrial::skip(reason),
         None => Ok(()),
     }

@@ -9,32 +9,6 @@ fn setup(flaw: Flaw) -> anyhow::Result<Lab> {
     Lab::new(Echo, flaw)
 }
 
-/// The search stalls the tool for two minutes.
-mod slow_tool {
-    use retrial::Trace;
-
-    use super::{Lab, setup};
-    use crate::host::TOOL_TIMEOUT;
-    use crate::trials::contract;
-
-    trial! {
-        [invariants = [contract(), gives_up_in_time]]
-        Lab = setup => run;
-        no_timeout: NoToolTimeout, "waits for the tool however long it takes";
-    }
-
-    async fn run(lab: &Lab) -> anyhow::Result<()> {
-        lab.converse("Say hello.", &["echo hello"]).await
-    }
-
-    fn gives_up_in_time(trace: &Trace) {
-        for call in trace.calls("shell") {
-            let waited = call.duration();
-            assert!(waited.as_secs() <= TOOL_TIMEOUT.as_secs(), "the host waited {waited:?} for {call}");
-        }
-    }
-}
-
 mod failing_tool {
     use super::{Lab, setup};
     use crate::trials::contract;

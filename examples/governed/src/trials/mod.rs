@@ -12,13 +12,19 @@ use crate::host::Session;
 use crate::tool::Shell;
 
 /// Declares a trial's `fixed` target and an `xfail` twin for each flaw. `setup` takes the flaw, and
-/// `run` takes what it built.
+/// `run` takes what it built and the arguments that follow its name.
 macro_rules! trial {
-    ($options:tt $world:ty = $setup:path => $run:path; $($twin:ident: $flaw:ident, $reason:literal;)*) => {
-        trial!(@one $options $world, $setup, $run, fixed None);
-        $(trial!(@one $options $world, $setup, $run, $twin $flaw $reason);)*
+    ($options:tt $world:ty = $setup:path => $run:ident $arguments:tt; $($twin:ident: $flaw:ident, $reason:literal;)*) => {
+        trial!(@one $options $world, $setup, $run $arguments, fixed None);
+        $(trial!(@one $options $world, $setup, $run $arguments, $twin $flaw $reason);)*
     };
-    (@one [$($option:tt)*] $world:ty, $setup:path, $run:path, $name:ident $flaw:ident $($reason:literal)?) => {
+    ($options:tt $world:ty = $setup:path => $run:ident; $($twins:tt)*) => {
+        trial!($options $world = $setup => $run(); $($twins)*);
+    };
+    (
+        @one [$($option:tt)*] $world:ty, $setup:path, $run:ident($($argument:ident: $type:ty),*),
+        $name:ident $flaw:ident $($reason:literal)?
+    ) => {
         // Every scenario compiles the policy, so the search stays at one fault.
         #[retrial::agent_target(
             $(xfail = $reason,)?
@@ -27,14 +33,16 @@ macro_rules! trial {
             skip_faults = [concurrent_delivery],
             $($option)*
         )]
-        async fn $name(world: &$world) -> anyhow::Result<()> {
-            $run(world).await
+        async fn $name(world: &$world, $($argument: $type),*) -> anyhow::Result<()> {
+            $run(world, $($argument),*).await
         }
     };
 }
 
 mod confinement;
 mod enforcement;
+mod replay;
+mod slow_tool;
 
 /// What the host promises, in every trial.
 fn contract() -> Governed {
@@ -69,7 +77,7 @@ struct Lab<S> {
 
 impl<S: Shell> Lab<S> {
     fn new(shell: S, flaw: Flaw) -> anyhow::Result<Self> {
-        Ok(Self { policy: crate::policy::activate()?, shell, flaw })
+        Ok(Self { policy: crate::policy::activate(flaw)?, shell, flaw })
     }
 
     fn session(&self) -> anyhow::Result<Session<'_, S>> {
