@@ -87,8 +87,9 @@ pub use retrial_macros::read;
 /// # Injected errors
 ///
 /// An injected error is built by `fault = ..`, else through `From<retrial::Fault>`, else through
-/// `From<std::io::Error>`, else, with the `reqwest` feature, through `From<reqwest::Error>`. A function that returns
-/// no `Result` and has no `fault` cannot fail, and gets only the other faults.
+/// `From<std::io::Error>`, else, with the feature `reqwest` (for 0.13) or `reqwest-0-12`, through
+/// `From<reqwest::Error>`. A function that returns no `Result` and has no `fault` cannot fail, and gets only the other
+/// faults.
 #[doc(inline)]
 pub use retrial_macros::write;
 

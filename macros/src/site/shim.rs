@@ -192,7 +192,7 @@ impl Shim<'_> {
         });
         let hiding = self.options.skips_result.then(|| emit!(.hiding_result()));
         let remembering = self.options.eventually_consistent().map(|span| emit!(at span => .remembering()));
-        emit!(#shape.outcome(((0, 0), 0, (0, 0), (0, 0, 0))) #fault #hiding #remembering)
+        emit!(#shape.outcome(((0, 0), 0, (0, 0), (0, 0, 0, 0))) #fault #hiding #remembering)
     }
 
     fn functions(&self) -> TokenStream {

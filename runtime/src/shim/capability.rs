@@ -46,6 +46,12 @@ capability!(MaybeFromReqwest, if From<reqwest::Error> {
 // Generated code is the same without the feature, so the trait stands, with nothing to add.
 #[cfg(not(all(feature = "harness", feature = "reqwest")))]
 capability!(MaybeFromReqwest, if From<Fault> { FROM_REQWEST: fn(Fault) -> Self = T::from });
+#[cfg(all(feature = "harness", feature = "reqwest-0-12"))]
+capability!(MaybeFromReqwest012, if From<reqwest_0_12::Error> {
+    FROM_REQWEST_0_12: fn(Fault) -> Self = |fault| T::from(super::reqwest_error::build_0_12(fault))
+});
+#[cfg(not(all(feature = "harness", feature = "reqwest-0-12")))]
+capability!(MaybeFromReqwest012, if From<Fault> { FROM_REQWEST_0_12: fn(Fault) -> Self = T::from });
 
 /// Records through `Serialize`, else `Debug`, else as a type name.
 pub trait Record<Picks> {
@@ -81,10 +87,12 @@ pub trait Build<Picks> {
     const BUILD: Option<fn(Fault) -> Self>;
 }
 
-impl<T: MaybeFromFault<A> + MaybeFromIo<B> + MaybeFromReqwest<C>, A, B, C> Build<(A, B, C)> for T {
-    const BUILD: Option<fn(Fault) -> Self> = match (T::FROM_FAULT, T::FROM_IO) {
-        (Some(build), _) | (None, Some(build)) => Some(build),
-        (None, None) => T::FROM_REQWEST,
+impl<T: MaybeFromFault<A> + MaybeFromIo<B> + MaybeFromReqwest<C> + MaybeFromReqwest012<D>, A, B, C, D>
+    Build<(A, B, C, D)> for T
+{
+    const BUILD: Option<fn(Fault) -> Self> = match (T::FROM_FAULT, T::FROM_IO, T::FROM_REQWEST) {
+        (Some(build), ..) | (None, Some(build), _) | (None, None, Some(build)) => Some(build),
+        (None, None, None) => T::FROM_REQWEST_0_12,
     };
 }
 

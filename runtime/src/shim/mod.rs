@@ -26,5 +26,5 @@ mod outcome;
 mod ran;
 #[cfg(feature = "harness")]
 pub mod register;
-#[cfg(all(feature = "harness", feature = "reqwest"))]
+#[cfg(all(feature = "harness", any(feature = "reqwest", feature = "reqwest-0-12")))]
 mod reqwest_error;

@@ -3,6 +3,9 @@
 //! This is what `inventory::submit!` does, less two things that it puts in the calling crate. One is
 //! a `cfg` for a system that Rust 1.95 does not know (since 0.3.26), whose warning can be allowed
 //! only at the crate's root. The other is an `allow`, which clashes with a user's `forbid`.
+//!
+//! `Node` and `ErasedNode` are not inventory's public interface, so the manifest admits only the releases
+//! that have been checked.
 
 macro_rules! define_register {
     ($section:literal) => {
