@@ -3,6 +3,7 @@
 use std::process::Command;
 
 const DOCS: [&str; 2] = [include_str!("../../../README.md"), include_str!("../../../docs/guide.md")];
+const PACKAGED: [&str; 2] = [include_str!("../../../runtime/README.md"), include_str!("../../../cli/README.md")];
 const SOURCES: [&str; 4] = [
     include_str!("../src/readme.rs"),
     include_str!("../src/before.rs"),
@@ -28,7 +29,7 @@ fn harness(target: &str) -> (Option<i32>, String) {
 
 #[test]
 fn every_rust_block_is_compiled() {
-    for block in DOCS.iter().flat_map(|doc| blocks(doc, "rust")) {
+    for block in DOCS.iter().chain(&PACKAGED).flat_map(|doc| blocks(doc, "rust")) {
         assert!(SOURCES.iter().any(|source| words(source).contains(&words(&block))), "not in tests/docs/src: {block}");
     }
 }
