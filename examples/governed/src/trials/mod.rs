@@ -14,7 +14,10 @@ use crate::tool::Shell;
 /// Declares a trial's `fixed` target and an `xfail` twin for each flaw. `setup` takes the flaw, and
 /// `run` takes what it built and the arguments that follow its name.
 macro_rules! trial {
-    ($options:tt $world:ty = $setup:path => $run:ident $arguments:tt; $($twin:ident: $flaw:ident, $reason:literal;)*) => {
+    (
+        $options:tt $world:ty = $setup:path => $run:ident $arguments:tt;
+        $($twin:ident: $flaw:ident, $reason:literal;)*
+    ) => {
         trial!(@one $options $world, $setup, $run $arguments, fixed None);
         $(trial!(@one $options $world, $setup, $run $arguments, $twin $flaw $reason);)*
     };

@@ -10,7 +10,12 @@ use crate::tool::Echo;
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 
 trial! {
-    [messages = policy::inputs::<Question>(FIXTURES), invariants = [policy::replay(FIXTURES)], faults = [duplicate_delivery]]
+    [
+        messages = policy::inputs::<Question>(FIXTURES),
+        invariants = [policy::replay(FIXTURES)],
+        // A replay judges only the run with no fault, so the search is kept short.
+        faults = [duplicate_delivery],
+    ]
     Lab<Echo> = setup => run(question: &Question);
     looser_policy: LooserPolicy, "an edit of the policy allows a fourth attempt";
 }

@@ -24,7 +24,6 @@ trial! {
             gives_up_in_time,
             audit_tells_what_started,
         ],
-        faults = [latency, timeout],
         // The breaker opens, and then its probe works, or stalls too.
         scenarios = ["latency@shell#1..2", "latency@shell#1..3"],
     ]

@@ -22,7 +22,11 @@ fn may_run(command: &str) -> Verdict {
     }
 }
 
-#[agent_target(messages = policy::inputs::<String>("fixtures"), invariants = [policy::replay("fixtures")], max_faults = 1)]
+#[agent_target(
+    messages = policy::inputs::<String>("fixtures"),
+    invariants = [policy::replay("fixtures")],
+    max_faults = 1,
+)]
 fn replays(command: &str) {
     if !command.is_empty() {
         may_run(command);
