@@ -28,6 +28,7 @@ mod in_process;
 mod isolation;
 mod launch;
 mod model;
+pub mod policy;
 mod report;
 mod search;
 mod select;

@@ -28,7 +28,7 @@
 //! - `harness`: the shims. `retrial-cli` turns it on. Without it, an annotated
 //!   function compiles to what you wrote. The serde impls that it adds to this crate's types are for the
 //!   engine: a production build lacks them, and they may change.
-//! - `reqwest`: error faults for sites that return `reqwest::Error`.
+//! - `reqwest`, `reqwest-0-12`: error faults for sites that return the `Error` of reqwest 0.13, or of 0.12.
 
 #[macro_use]
 mod named_enum;

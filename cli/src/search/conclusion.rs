@@ -162,7 +162,7 @@ impl Conclusion {
 
     pub(super) fn weigh(&mut self, obstacle: Obstacle, plan: &Plan) {
         const BUILD_IT: &str = "add `fault = |fault| ...` to the site, implement `From<retrial::Fault>` for the error, \
-                                or turn on the `reqwest` feature if it is reqwest's";
+                                or if it is reqwest's, turn on the feature `reqwest` for 0.13 or `reqwest-0-12` for 0.12";
         let searches =
             |kinds: &[FaultKind]| plan.max_faults > 0 && kinds.iter().any(|kind| plan.faults.contains(*kind));
         match obstacle {
