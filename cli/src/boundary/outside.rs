@@ -5,6 +5,8 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::thread::{Process, inside, lock};
@@ -17,6 +19,9 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     piped_request: None,
     traffic: 0,
 });
+
+/// Whether there has been any socket or child process. Most scenarios have none, and ask at every call.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 /// Where a socket listens or connects.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +97,9 @@ impl Outside {
 
 /// What is owed now.
 pub(crate) fn standing() -> Standing {
+    if !IS_IN_USE.load(Relaxed) {
+        return Standing::default();
+    }
     inside(|| {
         let outside = &mut *lock(&OUTSIDE);
         let mut standing = Standing { traffic: outside.traffic, ..Standing::default() };
@@ -127,12 +135,14 @@ pub(crate) fn adopt_children() {
 
 pub(super) fn note_child(id: i32) {
     clock::meet_other_process();
+    IS_IN_USE.store(true, Relaxed);
     let mut outside = lock(&OUTSIDE);
     let request = Some(outside.next_number());
     outside.children.push(Child { id, request });
 }
 
 pub(super) fn note_socket(file: i32, owner: &'static Process) {
+    IS_IN_USE.store(true, Relaxed);
     if let os::Kind::Socket(inode) = os::describe(file) {
         lock(&OUTSIDE).sockets.insert(inode, Socket { file, owner, peer: None, request: None });
     }

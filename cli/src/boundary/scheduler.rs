@@ -86,6 +86,7 @@ pub(super) struct Scheduler {
     /// Counts the times that a thread was let run.
     pub turns: u64,
     started: usize,
+    has_waited_for_files: bool,
 }
 
 impl Scheduler {
@@ -98,6 +99,7 @@ impl Scheduler {
             loose: Vec::new(),
             turns: 0,
             started: 0,
+            has_waited_for_files: false,
         }
     }
 
@@ -125,6 +127,9 @@ impl Scheduler {
 
     /// Ends the waits whose files are ready, or whose locks are free.
     fn poll_files(&mut self) -> usize {
+        if !self.has_waited_for_files {
+            return 0;
+        }
         let ready = os::ready(self.interests(|thread| !thread.is_buried()), Duration::ZERO);
         self.end_waits(|waiter| match &waiter.wait {
             Wait::Files(interests) => !waiter.thread.is_buried() && interests.iter().any(|it| ready.contains(it)),
@@ -252,7 +257,7 @@ pub(super) fn wait_unless(
     thread: &'static Thread,
     mut wait: Wait,
     deadline: Option<Duration>,
-    is_needless: impl FnOnce(&Scheduler) -> bool,
+    is_needless: impl FnOnce(&mut Scheduler) -> bool,
 ) -> bool {
     if !matches!(wait, Wait::Yield | Wait::Conductor) {
         clock::note_wait();
@@ -266,9 +271,10 @@ pub(super) fn wait_unless(
     let deadline = deadline.filter(|_| !matches!(wait, Wait::Forever | Wait::Yield));
     inside(|| {
         let mut scheduler = lock(&SCHEDULER);
-        if is_needless(&scheduler) && !matches!(wait, Wait::Forever) {
+        if is_needless(&mut scheduler) && !matches!(wait, Wait::Forever) {
             return true;
         }
+        scheduler.has_waited_for_files |= matches!(wait, Wait::Files(_) | Wait::FileLock(..));
         scheduler.waiting.push(Waiter { thread, wait, deadline });
         let next = scheduler.release(thread);
         drop(scheduler);
@@ -347,12 +353,17 @@ pub(super) fn yield_now(thread: &'static Thread) {
 
 /// Lets every other thread run until it waits. True if they all do then, and this one alone stands before a rest.
 pub(crate) fn let_others_run(thread: &'static Thread) -> bool {
-    wait(thread, Wait::Others, None);
-    inside(|| {
-        let scheduler = lock(&SCHEDULER);
-        let is_next = |waiter: &Waiter| matches!(waiter.wait, Wait::Others);
-        scheduler.loose.iter().all(|loose| loose.is_parked) && !scheduler.waiting.iter().any(is_next)
-    })
+    let mut is_alone = false;
+    wait_unless(thread, Wait::Others, None, |scheduler| {
+        is_alone = scheduler.loose.is_empty() && !scheduler.has_ready();
+        is_alone
+    });
+    is_alone
+        || inside(|| {
+            let scheduler = lock(&SCHEDULER);
+            let is_next = |waiter: &Waiter| matches!(waiter.wait, Wait::Others);
+            scheduler.loose.iter().all(|loose| loose.is_parked) && !scheduler.waiting.iter().any(is_next)
+        })
 }
 
 /// Stops this thread for good.

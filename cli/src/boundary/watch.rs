@@ -7,9 +7,9 @@ use super::os::{self, Inspector};
 use super::scheduler::{CONDUCTOR, Loose, SCHEDULER, Scheduler, Wait};
 use super::thread::{Origin, Thread, inside, lock};
 
-/// The first and the longest pause between two looks at a thread that has not come back.
-const FIRST_PAUSE: Duration = Duration::from_micros(500);
-const LONGEST_PAUSE: Duration = Duration::from_millis(8);
+/// The pause before the first look at a thread that has not come back, and between the later ones.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const PAUSE: Duration = Duration::from_millis(1);
 /// A thread that computes for this long may be spinning until another moves, so the others run beside it.
 const LONG_TURN: Duration = Duration::from_millis(20);
 /// After this long it may be spinning until the conductor moves, so that acts as if all were at rest.
@@ -102,7 +102,7 @@ impl Watch {
     /// Whether the conductor's gate opened within the next pause.
     fn pause(&mut self) -> bool {
         let has_opened = CONDUCTOR.pass_within(self.pause);
-        self.pause = if has_opened { FIRST_PAUSE } else { (self.pause * 2).min(LONGEST_PAUSE) };
+        self.pause = if has_opened { FIRST_PAUSE } else { PAUSE };
         has_opened
     }
 
@@ -127,7 +127,6 @@ impl Watch {
         let mut scheduler = lock(&SCHEDULER);
         if is_held_up && is_outside() && scheduler.turns == turn && scheduler.running.take().is_some() {
             scheduler.loose.push(Loose { thread, is_parked: false });
-            self.pause = FIRST_PAUSE;
         }
     }
 

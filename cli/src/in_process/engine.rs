@@ -74,7 +74,9 @@ impl Engine {
     /// Has a host look at its job, its flags and its timers.
     pub fn wake(&mut self, host: HostId) {
         let host = &mut self.hosts[host];
-        scheduler::expect(host.thread);
+        if !boundary::is_owned() {
+            scheduler::expect(host.thread);
+        }
         self.woken.extend(host.waker.take());
     }
 

@@ -56,13 +56,14 @@ pub(crate) struct Settings {
 pub(crate) fn warm_up() {
     Registry::get();
     boundary::is_owned();
+    boundary::watch::Watch::new();
     // The C library keeps the stacks of ended threads, and the loader binds what threads and unwinding call.
     fn nest(depth: u32) {
         let inner = || std::thread::Builder::new().stack_size(scheduler::STACK_BYTES).spawn(move || nest(depth - 1));
         drop((depth > 0).then(inner).map(|inner| inner.map(std::thread::JoinHandle::join)));
         drop(std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(()))));
     }
-    nest(2);
+    nest(4);
 }
 
 /// Does `work`. A process can do this only once, and should exit afterwards: the target's threads

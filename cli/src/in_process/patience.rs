@@ -80,6 +80,12 @@ impl Patience {
 
     /// How much longer to wait before making the move `next`.
     pub fn pause_before(&mut self, next: Move, situation: &Situation<'_>, watch: &Watch) -> Duration {
+        let Situation { threads, outside, .. } = situation;
+        let is_all_seen =
+            boundary::is_owned() && threads.unseen.is_empty() && outside.owed.is_empty() && !outside.is_connected;
+        if is_all_seen && self.pending.is_empty() && next != Move::Deadlock {
+            return Duration::ZERO;
+        }
         self.note(situation);
         let left = |(pending, since): (&Pending, &Instant)| {
             // The machine's load is looked up only when the answer could matter.

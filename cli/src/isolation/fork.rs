@@ -109,6 +109,7 @@ impl Supervisor {
         unix::forbid_core_dumps();
         unix::share_one_heap();
         crate::in_process::warm_up();
+        unix::hand_code_on();
         let frames = Arc::new(File::from(OwnedFd::from(frames)));
         Ok(Self { instructions: BufReader::new(instructions), frames, output, buffer: vec![0; 1 << 16], cores })
     }

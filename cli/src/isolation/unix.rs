@@ -64,6 +64,37 @@ mod linux {
         }
     }
 
+    /// Has the code that this process has run so far stay mapped in the processes that it forks, which spares them half
+    /// of their page faults. Call it only while this process has one thread. Before Linux 6.15 it does nothing.
+    ///
+    /// A fork leaves out the page tables of a mapped file, unless the mapping may hold a guard page. So each gets one
+    /// for an instant. Nothing is written, and no protection changes.
+    pub fn hand_code_on() {
+        const MADV_GUARD_INSTALL: i32 = 102;
+        const MADV_GUARD_REMOVE: i32 = 103;
+        for header in std::fs::read_to_string("/proc/self/maps").unwrap_or_default().lines().filter_map(start_of_code) {
+            // What runs between the two calls must not be on that page, or near enough to read it.
+            let advise =
+                std::hint::black_box(libc::madvise as unsafe extern "C" fn(*mut libc::c_void, usize, i32) -> i32);
+            let running = [hand_code_on as *const () as usize, advise as usize];
+            if running.iter().all(|address| address.abs_diff(header) > 1 << 17) {
+                // SAFETY: nothing touches the page until it is back, as the same private copy of the same file.
+                unsafe {
+                    if advise(header as _, 1, MADV_GUARD_INSTALL) == 0 {
+                        advise(header as _, 1, MADV_GUARD_REMOVE);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The first address of a mapping, if that is a private one of a file's code.
+    fn start_of_code(mapping: &str) -> Option<usize> {
+        let mut fields = mapping.split_ascii_whitespace();
+        let (range, access, path) = (fields.next()?, fields.next()?, fields.nth(3)?);
+        usize::from_str_radix(range.split_once('-')?.0, 16).ok().filter(|_| access == "r-xp" && path.starts_with('/'))
+    }
+
     /// A set of processor cores, as a bit for each.
     #[derive(Clone, Copy)]
     pub struct Cores([libc::c_ulong; 16]);

@@ -10,7 +10,7 @@ use retrial::{agent_target, clock, write};
 use crate::sites::{keyed, keyed_async, persist, plain};
 
 #[agent_target]
-fn detached_thread_after_a_real_sleep() {
+fn detached_thread_after_a_std_sleep() {
     thread::spawn(|| {
         thread::sleep(Duration::from_millis(30));
         let _ = keyed("a");
@@ -62,7 +62,7 @@ async fn endless_heartbeat() -> Result<()> {
 }
 
 #[agent_target(faults = [timeout], max_faults = 1)]
-async fn long_real_sleep_beside_a_backoff() -> Result<()> {
+async fn long_sleep_beside_a_backoff() -> Result<()> {
     thread::spawn(|| thread::sleep(Duration::from_secs(60)));
     tokio::time::sleep(Duration::from_secs(30)).await;
     keyed_async("a").await
@@ -102,12 +102,12 @@ fn retry_after(limit: Duration) {
 }
 
 #[agent_target(faults = [latency], max_faults = 1)]
-fn stall_outlasts_a_real_timeout() {
+fn stall_outlasts_a_short_timeout() {
     retry_after(Duration::from_millis(2500));
 }
 
 #[agent_target(faults = [latency], max_faults = 1)]
-fn real_timeout_too_long_to_wait_for() {
+fn stall_outlasts_a_long_timeout() {
     retry_after(Duration::from_secs(60));
 }
 
@@ -191,7 +191,6 @@ fn threaded_tool_for(id: u32) -> Result<()> {
     thread::spawn(move || keyed(&id.to_string())).join().unwrap()
 }
 
-/// Past the first calls of a site, its threads are marked only if they are known to call sites.
 #[agent_target(faults = [duplicate_delivery], max_faults = 1, invariants = [every_write_is_nested])]
 fn many_wrappers_around_threads() -> Result<()> {
     (0..40).try_for_each(threaded_tool_for)

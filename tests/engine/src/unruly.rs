@@ -3,7 +3,6 @@
 use std::io::{Result, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use retrial::agent_target;
 
@@ -168,7 +167,7 @@ fn leases_and_aborts(_: &Path) -> Result<()> {
 fn leases_and_sleeps(lease: &Path) -> Result<()> {
     if look().is_err() {
         std::fs::write(lease.with_file_name("asleep"), "")?;
-        std::thread::sleep(Duration::from_secs(600));
+        std::process::Command::new("sleep").arg("600").status()?;
     }
     keyed("a")
 }

@@ -11,6 +11,7 @@ use std::panic;
 use std::sync::mpsc::{self, SyncSender};
 
 use super::real;
+use crate::boundary::scheduler::STACK_BYTES;
 use crate::boundary::thread::{Thread, begin_unwinding, inside};
 
 thread_local! {
@@ -39,7 +40,7 @@ unsafe fn catch_one() {
         CATCHER.set(Some(catcher));
         panic::resume_unwind(Box::new(()))
     };
-    if let Some(exception) = std::thread::Builder::new().spawn::<_, ()>(throw).ok().and_then(|_| thrown.recv().ok()) {
+    if let Some(exception) = std::thread::Builder::new().stack_size(STACK_BYTES).spawn::<_, ()>(throw).ok().and_then(|_| thrown.recv().ok()) {
         let _ = panic::catch_unwind(|| real::_Unwind_RaiseException(exception as *mut c_void));
     }
 }

@@ -44,12 +44,16 @@ expect! {
         restart_that_fails_is_tried_again;
     }
     spawned {
-        detached_thread_after_a_real_sleep => lost_write, 1;
+        detached_thread_after_a_std_sleep => lost_write, 1;
         detached_thread_after_a_virtual_sleep => lost_write, 1;
         detached_blocking_task => lost_write, 1;
         stalled_task_is_not_cut_off;
         task_that_settle_starts => duplicate_write, 0;
-        stall_outlasts_a_real_timeout => duplicate_write, 1;
+        stall_outlasts_a_short_timeout => duplicate_write, 1;
+        stall_outlasts_a_long_timeout => duplicate_write, 1;
+        long_sleep_beside_a_backoff;
+        thread_that_polls_for_ever;
+        blocks_in_place;
         joined_threads;
         awaited_blocking_tasks;
         endless_heartbeat;
@@ -108,13 +112,9 @@ fn what_harms_no_counted_effect_is_a_warning() {
 #[test]
 fn what_could_not_be_searched_is_said() {
     for (target, verdict, key, words) in [
-        ("long_real_sleep_beside_a_backoff", "safe", "notes", "was not seen"),
         ("background_waits_long_outside_a_site", "safe", "notes", "waiting for another process"),
-        ("thread_that_polls_for_ever", "safe", "notes", "was not seen"),
-        ("real_timeout_too_long_to_wait_for", "safe", "notes", "did not make it expire"),
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
         ("wrapper_only_after_a_fault", "safe", "notes", "reports_its_retries` calls another write"),
-        ("blocks_in_place", "no_verdict", "reasons", "block_in_place"),
         ("write_behind_a_second_answer", "safe", "notes", "`keyed` is reached only after"),
         ("nothing_works", "safe", "notes", "fails even with no fault"),
         ("nothing_works", "safe", "notes", "other answers were not tried"),
