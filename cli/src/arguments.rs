@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::model::{FaultKind, FaultSet, Scenario, Target};
+use crate::model::{FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
 use crate::search::Plan;
 use crate::select;
 
@@ -126,6 +126,9 @@ pub(crate) struct Search {
     /// The budget for each target. Single faults are searched even beyond it [default: 10000]
     #[arg(long, value_name = "N|all", value_parser = budget)]
     pub max_scenarios: Option<u64>,
+    /// Make conditions errors
+    #[arg(long)]
+    pub strict: bool,
     /// Go on to more faults after an error is found
     #[arg(long)]
     pub keep_going: bool,
@@ -170,10 +173,12 @@ impl Search {
             root: Scenario::default(),
             interleaves: true,
             races: !options.skip_faults.contains(FaultKind::Race),
-            faults: self.faults.as_deref().map_or(options.faults.without(options.skip_faults), FaultSet::of),
+            faults: self.faults.as_deref().map_or(own_faults(options), FaultSet::of),
             max_faults: self.max_faults.unwrap_or(options.max_faults),
             max_scenarios: self.max_scenarios.unwrap_or(options.max_scenarios),
             pinned: Vec::new(),
+            order: options.order,
+            is_strict: self.strict || options.strict,
             keep_going: self.keep_going,
             seed: self.seed,
             time_limit: self.limit.get(),
@@ -204,6 +209,17 @@ impl Search {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         self.jobs.map(NonZeroUsize::get).or(target.options.jobs).unwrap_or_else(cores).clamp(1, MAX_JOBS)
     }
+}
+
+/// The faults that a target asks for. One that skips a kind of failure skips the faults that are made of it too.
+pub(crate) fn own_faults(options: &TargetOptions) -> FaultSet {
+    let skips = |kind| options.skip_faults.contains(kind);
+    let implied = FaultSet::NONE
+        .with_if(skips(FaultKind::Refusal), FaultKind::Outage)
+        .with_if(skips(FaultKind::Refusal) || skips(FaultKind::LostAcknowledgement), FaultKind::BadStatus)
+        .with_if(options.order == Order::Fifo, FaultKind::Reorder)
+        .with_if(options.order == Order::Fifo, FaultKind::Overlap);
+    options.faults.without(options.skip_faults).without(implied)
 }
 
 fn fault_name(name: &str) -> std::result::Result<FaultKind, String> {

@@ -64,6 +64,9 @@ pub use retrial_macros::read;
 /// | `identity = expr` | Which real-world effect this is, such as an order's id. Without it, or with `None`, only counts are compared. |
 /// | `key = expr` | The idempotency key that the callee deduplicates on. `None` means no key. |
 /// | `key_ttl = "24h"` | The callee forgets a key after this long, which turns on `late_redelivery`. |
+/// | `payload = expr` | What the effect says, such as the amount. It must be the same on every attempt, and as with no fault. |
+/// | `identities = expr` | Makes it a batch: an iterator with one identity for each entry, each counted by itself. |
+/// | `rejected = \|out\| ..` | Gives the identities of a batch that took no effect, as an iterator, from `&` the whole return value. |
 /// | `applied = \|out\| ..` | Says from `&` the whole return value whether the call took effect. By default anything but an `Err` did. |
 /// | `effect = "name"` | The effect that several sites share, such as two mail providers. By default it is the site's own. |
 /// | `undoes = "effect"` | Cancels the standing effect that has this identity, and is not itself counted. |
@@ -77,11 +80,11 @@ pub use retrial_macros::read;
 /// | `name = "..."` | The site's name, in place of `function` or `Type::method`. |
 /// | `crate = path` | The path to `retrial`, if it is renamed or re-exported. |
 ///
-/// `identity` and `key` borrow the arguments and `self`, and are evaluated before the body. Each must be `Serialize`
+/// `identity`, `key` and `payload` borrow the arguments and `self`, and are evaluated before the body. Each must be `Serialize`
 /// or `Display`, or an `Option` or a tuple of such. Other values need no bound: they are recorded through
 /// `Serialize`, else `Debug`, else as the name of their type.
 ///
-/// `applied`, `fault` and `class` are closures or paths to functions. They are called after the body, and can borrow
+/// `applied`, `rejected`, `fault` and `class` are closures or paths to functions. They are called after the body, and can borrow
 /// any argument that it did not consume.
 ///
 /// # Injected errors
@@ -223,6 +226,8 @@ pub use retrial_macros::event;
 /// | `boot = f` | `f(&world)` builds a worker's memory: caches, locks, pools. It is built again after a crash. |
 /// | `messages = expr` | Any `IntoIterator`, delivered in order. By default there is one message. |
 /// | `settle = f` | `f(&world)` runs last, recorded but not faulted: an outbox relay, a reconciler. |
+/// | `state = f` | `f(&world)` gives the end state, any `Serialize` value. It must be the same as with no fault. |
+/// | `shutdown = f` | `f(&worker)` asks for a graceful stop, which turns on the fault `shutdown`. It needs `boot`. |
 /// | `invariants = [a, b]` | Each is `fn(&Trace)`, `fn(&World, &Trace)` or a [`Contract`](crate::contracts::Contract). A function fails by a panic, an `Err` or `false`. |
 /// | `prepare = f` | `f()` runs once, before all scenarios. |
 /// | `teardown = f` | `f(&world)` runs after each scenario. |
@@ -231,7 +236,7 @@ pub use retrial_macros::event;
 ///
 /// | Option | Default | Meaning |
 /// |---|---|---|
-/// | `faults = [..]` | all | Only these faults, each a name with or without quotes. |
+/// | `faults = [..]` | all but `clock_skew` | Only these faults, each a name with or without quotes. |
 /// | `skip_faults = [..]` | none | Not these faults. |
 /// | `max_faults = N` | 2 | The most faults in one scenario. |
 /// | `max_scenarios = N` | 10,000 | The search's budget. |
@@ -242,11 +247,15 @@ pub use retrial_macros::event;
 /// | `redeliver_after = "2m"` | 2 minutes | The time between deliveries. |
 /// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
+/// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
+/// | `strict` | | Conditions are errors. |
 /// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`) or of one invariant (`invariant_violated("name")`). It is still listed. |
 /// | `xfail = "reason"` | | The target is known to be unsafe, and being safe is the failure. |
 /// | `crate = path` | `::retrial` | The path to `retrial`, if it is renamed or re-exported. |
 ///
 /// The faults are `before_operation_failure`, `timeout`, `lost_acknowledgement`, `crash`, `cancellation`, `latency`,
-/// `duplicate_delivery`, `concurrent_delivery`, `late_redelivery`, `late_write`, `stale_read` and `choose`.
+/// `duplicate_delivery`, `concurrent_delivery`, `late_redelivery`, `late_write`, `stale_read`, `choose`, `reorder`,
+/// `overlap`, `outage`, `bad_status`, `shutdown` and `clock_skew`. `skip_faults = [race]` leaves out the races between
+/// one worker's own tasks and threads.
 #[doc(inline)]
 pub use retrial_macros::agent_target;

@@ -84,6 +84,8 @@ pub struct Arrival {
     pub is_async: bool,
     /// Whether it can be made to return an error.
     pub failure: Failure,
+    /// Whether it can be made to return an HTTP response with any status.
+    pub has_status: bool,
     /// The arguments that are not skipped.
     pub args: Vec<(Cow<'static, str>, Value)>,
     /// A write's identity, a task's id or a gate's subject. An opaque one means that it could not
@@ -91,6 +93,10 @@ pub struct Arrival {
     pub identity: Option<Value>,
     /// A write's key. An opaque one is treated like an opaque identity.
     pub key: Option<Value>,
+    /// A write's payload.
+    pub payload: Option<Value>,
+    /// A batch's identities.
+    pub identities: Option<Vec<Value>>,
     /// For an `eventually_consistent` read: a fingerprint of all its arguments, skipped ones too.
     pub question: Option<u128>,
 }
@@ -127,6 +133,10 @@ pub struct Returned {
     pub error: Option<String>,
     /// What `applied = ..` says, or else that it is no `Err`.
     pub applied: bool,
+    /// What `rejected = ..` says.
+    pub rejected: Vec<Value>,
+    /// Whether the result is `None`.
+    pub is_none: bool,
     /// What `class = ..` says.
     pub class: Option<ErrorClass>,
     /// What a gate's `verdict = ..` says.

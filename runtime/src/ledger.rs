@@ -33,6 +33,8 @@ pub enum Booking {
 pub struct Unit {
     /// The call that made it stand.
     pub call: usize,
+    /// Which entry of that call it is.
+    pub entry: usize,
     /// The fingerprint of its identity, if it has one.
     pub identity: Option<u128>,
     /// It has happened, and has not been undone.
@@ -88,6 +90,8 @@ pub struct Ledger<'a> {
     pub accounts: Vec<Account<'a>>,
     /// Paths of the sites that only wrap other writes.
     pub wrappers: Vec<&'a str>,
+    /// Each entry that took effect again: its call, its position in that, and the call whose effect still stood.
+    pub repeats: Vec<(usize, usize, usize)>,
     keys: HashMap<(&'a str, u128), (usize, Duration)>,
 }
 
@@ -119,7 +123,8 @@ impl<'a> Ledger<'a> {
         }
         writes.sort_unstable();
 
-        let mut ledger = Self { recording, bookings, accounts: Vec::new(), wrappers, keys: HashMap::new() };
+        let mut ledger =
+            Self { recording, bookings, accounts: Vec::new(), wrappers, repeats: Vec::new(), keys: HashMap::new() };
         for (.., index) in writes {
             if ledger.bookings[index] != Booking::Wrapper {
                 ledger.bookings[index] = ledger.book(index);
@@ -160,21 +165,29 @@ impl<'a> Ledger<'a> {
                 self.keys.insert(slot, (index, now));
             }
         }
-        match (body, &call.site.undoes) {
-            (Body::Declined, _) => Booking::Nothing,
-            (_, Some(effect)) => self.undo(call, effect, body != Body::Interrupted),
-            (_, None) => self.apply(index, body != Body::Interrupted),
+        let mut whole = Booking::Nothing;
+        for entry in call.accepted_entries().filter(|_| body != Body::Declined) {
+            let booking = match &call.site.undoes {
+                Some(effect) => self.undo(call.identity_at(entry), effect, body != Body::Interrupted),
+                None => self.apply(index, entry, body != Body::Interrupted),
+            };
+            if let Booking::Repeat(first) = booking {
+                self.repeats.push((index, entry, first));
+            }
+            // A batch is a repeat if any of its entries is.
+            whole = if matches!(whole, Booking::Repeat(_)) { whole } else { booking };
         }
+        whole
     }
 
-    fn apply(&mut self, index: usize, certain: bool) -> Booking {
+    fn apply(&mut self, index: usize, entry: usize, certain: bool) -> Booking {
         let recording = self.recording;
         let call = &recording.operations[index];
         let account = self.account(&call.site);
-        let mut identity = call.identity.as_ref().map(Value::fingerprint);
+        let mut identity = call.identity_at(entry).map(Value::fingerprint);
         if call.site.effect != call.site.path {
             let is_known = |twin: &u128| account.by_fingerprint.contains_key(twin);
-            identity = call.identity.as_ref().and_then(twin_of).filter(is_known).or(identity);
+            identity = call.identity_at(entry).and_then(twin_of).filter(is_known).or(identity);
         }
         // A write that may repeat and has no identity is a repeat if its message and arguments are.
         let fingerprint = identity.or_else(|| {
@@ -188,7 +201,7 @@ impl<'a> Ledger<'a> {
             None => fresh,
         };
         if position == fresh {
-            account.units.push(Unit { call: index, identity, stands: false, uncertain: false, times: 0 });
+            account.units.push(Unit { call: index, entry, identity, stands: false, uncertain: false, times: 0 });
         }
         let unit = &mut account.units[position];
         unit.times += 1;
@@ -198,14 +211,13 @@ impl<'a> Ledger<'a> {
         } else if unit.stands {
             Booking::Repeat(unit.call)
         } else {
-            (unit.call, unit.stands) = (index, true);
+            (unit.call, unit.entry, unit.stands) = (index, entry, true);
             Booking::Effect
         }
     }
 
-    fn undo(&mut self, call: &Operation, effect: &str, certain: bool) -> Booking {
-        let identity = call.identity.as_ref().map(Value::fingerprint);
-        let twin = call.identity.as_ref().and_then(twin_of);
+    fn undo(&mut self, identity: Option<&Value>, effect: &str, certain: bool) -> Booking {
+        let (identity, twin) = (identity.map(Value::fingerprint), identity.and_then(twin_of));
         let operations = &self.recording.operations;
         let undone = self
             .accounts

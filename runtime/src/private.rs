@@ -5,7 +5,7 @@ pub use std::option::Option::{None, Some};
 pub use std::result::Result::Ok;
 
 pub use crate::shim::hooks::{Code, apply0, apply1, apply2, discard};
-pub use crate::shim::identity::{identify, identify_tuple};
+pub use crate::shim::identity::{identify, identify_all, identify_tuple};
 pub use crate::shim::invariant::arity;
 pub use crate::shim::types::{Type, unreachable};
 
@@ -25,7 +25,7 @@ mod harness {
 
     pub use crate::backend::active;
     pub use crate::model::{Code as FindingCode, FaultKind, FaultSet, SiteKind};
-    pub use crate::registry::{SiteDeclaration, TargetDeclaration, TargetOptions};
+    pub use crate::registry::{Order, SiteDeclaration, TargetDeclaration, TargetOptions};
     pub use crate::shim::arriving::{Arriving, event};
     pub use crate::shim::register::register;
 }

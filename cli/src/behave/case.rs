@@ -10,7 +10,7 @@ use super::suite::Action;
 use super::tags::Marks;
 use super::{Active, Source, Suite, TagExpression, Written, listed, mistake};
 use crate::error::{Error, Result};
-use crate::model::{Code, FaultKind, Location, Scenario, Target};
+use crate::model::{Code, FaultKind, Location, Order, Scenario, Target};
 use crate::search::Plan;
 
 /// One Gherkin scenario, ready to run.
@@ -121,7 +121,13 @@ impl Case {
     /// What to search: the pinned faults, and on top of them the target's own plan if every fault is tried.
     pub(super) fn plan(&self, own: Plan) -> Plan {
         let root = Scenario { steps: self.parts.pins.iter().map(|(pin, _)| pin.clone()).collect() };
-        let races = root.steps.iter().any(|step| step.kind == FaultKind::ConcurrentDelivery);
+        let races = root.steps.iter().any(|step| step.kind.brings_rival());
+        // A step that puts messages out of order says that they can be.
+        let own = if root.steps.iter().any(|step| step.kind.changes_order()) {
+            Plan { order: Order::Any, ..own }
+        } else {
+            own
+        };
         match self.parts.searches {
             true if root.steps.is_empty() => own,
             // The target's hand-written scenarios do not have this one's faults, so its expectations are not for them.

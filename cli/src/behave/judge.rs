@@ -11,7 +11,7 @@ use super::observer::{Observer, Plain, Seen};
 use super::stage::{FEWER, invariant_name};
 use super::{Case, Written, listed};
 use crate::launch::Rerun;
-use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Subject};
+use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Severity, Subject};
 use crate::report::Entry;
 use crate::search::{Conclusion, Plan, Remark, Runner, Safety, Witness};
 
@@ -168,14 +168,14 @@ impl Case {
 
     /// Decides whether a finding fails this case, and if so, points it at the step that it breaks.
     fn weigh(&self, witness: &mut Witness) {
-        let finding = &mut witness.finding;
+        let (severity, finding) = (witness.severity(), &mut witness.finding);
         if let Some(step) = finding.invariant().and_then(|name| self.parts.check_named(name)) {
             let error = finding.breach.as_ref().map_or("", |breach| &breach.error);
             let message = format!("`{step}` does not hold: {}", error.lines().next().unwrap_or_default());
             let Finding { message, location, details, .. } = failure(step, message);
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);
             finding.details.extend(details);
-        } else if finding.is_error() {
+        } else if severity == Severity::Error {
             let broken = self.parts.safe.as_ref().filter(|_| !witness.is_allowed);
             // No step can be checked on a run that did not end, whatever the target allows.
             let is_expected = self.parts.reports.iter().any(|(code, _)| *code == finding.code);

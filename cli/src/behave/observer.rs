@@ -44,7 +44,16 @@ pub(super) struct Plain {
 impl Plain {
     pub fn witness(&self, finding: Finding) -> Witness {
         let (scenario, recording, output) = (self.scenario.clone(), self.recording.clone(), self.output.clone());
-        Witness { finding, scenario, recording, output, scenarios: 1, is_confirmed: None, is_allowed: false }
+        Witness {
+            finding,
+            scenario,
+            recording,
+            output,
+            scenarios: 1,
+            is_confirmed: None,
+            is_allowed: false,
+            is_strict: false,
+        }
     }
 }
 
@@ -66,7 +75,8 @@ impl<'a> Observer<'a> {
         let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
         let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
         findings.retain(|(_, subject)| !matches!(subject, Subject::Clause(invariant, _) if is_step(invariant)));
-        seen.codes.extend(findings.iter().map(|(code, _)| code));
+        seen.codes
+            .extend(findings.iter().map(|(code, _)| *code).chain(outcome.experiments.iter().map(|it| it.finding.code)));
         seen.has_ended |= outcome.invariants.iter().any(|(name, clauses)| is_step(name) && !clauses.is_empty());
 
         for step in parts.effect_counts() {
@@ -102,8 +112,8 @@ impl Runner for Observer<'_> {
         self.runner.window()
     }
 
-    fn set_baseline(&mut self, baseline: &Recording) {
-        self.runner.set_baseline(baseline);
+    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
+        self.runner.set_baseline(baseline, fresh);
     }
 
     fn set_time_limit(&mut self, limit: Duration) {
@@ -121,7 +131,9 @@ impl Runner for Observer<'_> {
         self.seen.has_trouble |= !outcome.invalid.is_empty()
             || !outcome.has_run()
             || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
-        let Some(Request { work: Work::Play(scenario), known, .. }) = self.in_flight.pop_front() else {
+        // A run in another variant is only compared with.
+        let request = self.in_flight.pop_front().filter(|request| request.variant == Default::default());
+        let Some(Request { work: Work::Play(scenario), known, .. }) = request else {
             return outcome;
         };
         if scenario.steps.is_empty() && !self.parts.pins.is_empty() {

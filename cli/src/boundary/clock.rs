@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::os;
-use super::thread::{Origin, Thread, inside};
+use super::thread::{Origin, Process, Thread, inside};
 use crate::model::WallClock;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -94,6 +94,19 @@ pub(crate) fn advance(to: Duration) {
     MONOTONIC.fetch_max(ORIGIN.load(Relaxed) + to, Relaxed);
 }
 
+/// Has the wall clock of `process` fall behind its timers from now on.
+pub(crate) fn skew(process: &Process) {
+    process.skewed_since.get_or_init(elapsed);
+}
+
+/// How far the wall clock of `process` is behind. A skewed one loses a thousandth of the time, up to a second.
+pub(crate) fn lag(process: &Process) -> Duration {
+    process
+        .skewed_since
+        .get()
+        .map_or(Duration::ZERO, |since| ((elapsed() - *since) / 1_000).min(Duration::from_secs(1)))
+}
+
 /// Whether the scenario ran ahead of the real time while it dealt with another process, which cannot follow it.
 pub(crate) fn has_parted_from_others() -> bool {
     HAS_MET_OTHER_PROCESS.load(Relaxed) && HAS_RUN_AHEAD.load(Relaxed)
@@ -129,14 +142,14 @@ pub(super) fn read_monotonic(thread: &Thread) -> Option<Duration> {
 }
 
 /// What `SystemTime::now` reads. None for the real clock.
-pub(super) fn read_wall() -> Option<Duration> {
+pub(super) fn read_wall(thread: &Thread) -> Option<Duration> {
     match mode() {
         Mode::Real | Mode::Virtual(WallClock::Real) => return None,
         Mode::Virtual(WallClock::Ahead) if KEEPS_UP.load(Relaxed) => drop(WALL.fetch_max(real_wall(), Relaxed)),
         Mode::Virtual(_) => {}
     }
     HAS_RUN_AHEAD.fetch_or(ELAPSED.load(Relaxed) > 0, Relaxed);
-    Some(read(&WALL, 1))
+    Some(read(&WALL, 1) - lag(thread.process()))
 }
 
 /// How long it is until the monotonic or the wall clock reads `time`.

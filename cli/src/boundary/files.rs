@@ -8,13 +8,15 @@ use super::os;
 use super::thread::{BODY, Process, STARTED_FROM, lock};
 
 static ON_CHANGE: OnceLock<fn(usize, bool)> = OnceLock::new();
-static FILES: Mutex<Files> = Mutex::new(Files { locks: Vec::new(), journals: Vec::new(), litter: Vec::new() });
+static FILES: Mutex<Files> =
+    Mutex::new(Files { locks: Vec::new(), journals: Vec::new(), has_used_journal: false, litter: Vec::new() });
 
 struct Files {
     /// Each `flock`: its descriptor, what that was at the time, and who took it.
     locks: Vec<(i32, os::Kind, &'static Process)>,
     /// SQLite's journals.
     journals: Vec<os::Kind>,
+    has_used_journal: bool,
     litter: Vec<PathBuf>,
 }
 
@@ -34,13 +36,18 @@ pub(super) fn is_journal_path(path: &[u8]) -> bool {
     path.ends_with(b"-journal") || path.ends_with(b"-wal")
 }
 
+pub(super) fn has_used_journal() -> bool {
+    lock(&FILES).has_used_journal
+}
+
 pub(super) fn is_journal(file: os::Kind) -> bool {
     lock(&FILES).journals.contains(&file)
 }
 
 /// Notes what a file was opened as. A new file may have the inode of a journal that is gone.
 pub(super) fn note_opened(file: os::Kind, is_journal: bool) {
-    let journals = &mut lock(&FILES).journals;
+    let Files { journals, has_used_journal, .. } = &mut *lock(&FILES);
+    *has_used_journal |= is_journal;
     journals.retain(|journal| *journal != file);
     journals.extend(is_journal.then_some(file));
 }

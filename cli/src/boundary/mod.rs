@@ -9,15 +9,17 @@
 
 pub(crate) mod clock;
 mod files;
+mod http;
 pub(crate) mod outside;
 mod random;
 pub(crate) mod scheduler;
+pub(crate) mod statics;
 pub(crate) mod thread;
 pub(crate) mod watch;
 
 macro_rules! platform {
     ($is_supported:meta) => {
-        #[cfg_attr($is_supported, path = "os/linux.rs")]
+        #[cfg_attr($is_supported, path = "os/linux/mod.rs")]
         #[cfg_attr(not($is_supported), path = "os/unsupported.rs")]
         mod os;
         #[cfg($is_supported)]
@@ -41,7 +43,9 @@ platform!(all(
 use std::sync::LazyLock;
 
 pub(crate) use self::files::clear_litter;
+pub(crate) use self::os::find_statics;
 use self::thread::Process;
+use crate::model::{Sent, Static, Variant};
 
 /// Whether the code under test passes through this module's symbols.
 pub(crate) fn is_owned() -> bool {
@@ -52,21 +56,25 @@ pub(crate) fn is_owned() -> bool {
 }
 
 /// What the boundary needs to know of a scenario.
-pub(crate) struct Settings {
+pub(crate) struct Settings<'a> {
     /// Decides every random number.
     pub seed: u64,
     pub clock: clock::Mode,
     /// Hears that the thread in this body is about to change a file, and whether that is a database's.
     pub on_file_change: fn(usize, bool),
-    /// Whether a thread counts as panicking while a crash unwinds it.
-    pub crash_is_panic: bool,
+    /// Hears of what is sent over a connection.
+    pub on_send: fn(Sent),
+    pub variant: &'a Variant,
+    pub statics: &'a [Static],
 }
 
 /// Makes this process a scenario's. The calling thread stays outside it, on the real clock.
-pub(crate) fn start(settings: &Settings) {
+pub(crate) fn start(settings: &Settings<'_>) {
     clock::start(settings.clock, settings.seed);
     files::start(settings.on_file_change);
-    thread::start(settings.seed, settings.crash_is_panic, is_owned());
+    outside::start(settings.on_send);
+    statics::start(settings.statics, settings.variant.own_statics.as_ref());
+    thread::start(settings.seed, settings.variant.crash_is_panic, is_owned());
 }
 
 /// Says whether the workers are at work, rather than the functions that build and clear away the world.
@@ -84,4 +92,9 @@ pub(crate) fn kill(process: &'static Process) {
         files::release_locks_of(process);
     });
     scheduler::cut_sleeps_short();
+}
+
+/// Whether the scenario has used a real database, in this process or in another.
+pub(crate) fn may_have_database() -> bool {
+    outside::has_connected() || files::has_used_journal()
 }

@@ -4,20 +4,23 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::thread::{Process, inside, lock};
-use super::{clock, os};
+use super::{clock, http, os};
+use crate::model::{Destination, Sent};
 
+static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     sockets: BTreeMap::new(),
     listeners: Vec::new(),
     children: Vec::new(),
     piped_request: None,
     traffic: 0,
+    has_connected: false,
 });
 
 /// Whether there has been any socket or child process. Most scenarios have none, and ask at every call.
@@ -32,22 +35,36 @@ pub(super) enum Address {
 
 struct Outside {
     sockets: BTreeMap<u64, Socket>,
-    listeners: Vec<Address>,
+    /// Each address that is listened at, and whether that is by a worker.
+    listeners: Vec<(Address, bool)>,
     children: Vec<Child>,
     /// The number of the latest write to a pipe, until a pipe is read.
     piped_request: Option<u64>,
     /// Numbers everything that goes to or comes from another process.
     traffic: u64,
+    /// Whether a socket has led to another process.
+    has_connected: bool,
 }
 
 struct Socket {
     /// The descriptor through which it was last used.
     file: i32,
     owner: &'static Process,
-    /// The other end, if that is a stream in another process.
-    peer: Option<Address>,
+    /// Where it leads, if it is a stream that the scenario has connected.
+    to: Option<Destination>,
+    is_http: bool,
     /// What it last sent, until something comes back.
     request: Option<Request>,
+}
+
+impl Socket {
+    fn new(file: i32, owner: &'static Process) -> Self {
+        Self { file, owner, to: None, is_http: false, request: None }
+    }
+
+    fn leads_outside(&self) -> bool {
+        matches!(self.to, Some(Destination::Elsewhere(_)))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -85,14 +102,47 @@ impl Outside {
         self.traffic
     }
 
-    fn is_served_here(&self, address: &Address) -> bool {
-        self.listeners.iter().any(|listener| match (listener, address) {
+    fn destination(&self, address: &Address) -> Destination {
+        let listener = self.listeners.iter().rfind(|(listener, _)| match (listener, address) {
             (Address::Internet(own), Address::Internet(to)) => {
                 own.port() == to.port() && (to.ip().is_loopback() || to.ip() == own.ip())
             }
             _ => listener == address,
-        })
+        });
+        match (listener, address) {
+            (Some((_, true)), _) => Destination::Worker,
+            (Some((_, false)), _) => Destination::World,
+            // The system picks such a port anew in every run.
+            (None, Address::Internet(to)) if to.port() >= 1 << 15 => {
+                Destination::Elsewhere(format!("a port of {}", to.ip()))
+            }
+            (None, Address::Internet(to)) => Destination::Elsewhere(to.to_string()),
+            (None, Address::Unix(path)) => {
+                let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or(path);
+                Destination::Elsewhere(format!("the socket `{}`", String::from_utf8_lossy(name)))
+            }
+        }
     }
+}
+
+pub(super) fn start(on_send: fn(Sent)) {
+    ON_SEND.get_or_init(|| on_send);
+}
+
+pub(super) fn has_connected() -> bool {
+    lock(&OUTSIDE).has_connected
+}
+
+/// Tells the engine that a message which begins with `start` is sent through the socket with this inode.
+pub(super) fn announce_send(inode: u64, start: &[u8]) {
+    let sent = inside(|| {
+        let mut outside = lock(&OUTSIDE);
+        let socket = outside.sockets.get_mut(&inode)?;
+        let (to, request) = (socket.to.clone()?, http::request_line(start));
+        socket.is_http |= request.is_some();
+        Some(Sent { to, route: request.and_then(http::changing_route), is_http: socket.is_http })
+    });
+    sent.zip(ON_SEND.get()).into_iter().for_each(|(sent, on_send)| on_send(sent));
 }
 
 /// What is owed now.
@@ -103,15 +153,16 @@ pub(crate) fn standing() -> Standing {
     inside(|| {
         let outside = &mut *lock(&OUTSIDE);
         let mut standing = Standing { traffic: outside.traffic, ..Standing::default() };
-        for (inode, socket) in outside.sockets.iter_mut().filter(|(_, it)| it.peer.is_some() || it.request.is_some()) {
+        for (inode, socket) in outside.sockets.iter_mut().filter(|(_, it)| it.leads_outside() || it.request.is_some()) {
             let is_ready = |interest| !os::ready(vec![interest], Duration::ZERO).is_empty();
             if os::describe(socket.file) != os::Kind::Socket(*inode) {
-                (socket.peer, socket.request) = (None, None);
+                (socket.to, socket.request) = (None, None);
             }
-            standing.is_connected |= socket.peer.is_some();
+            let leads_outside = socket.leads_outside();
+            standing.is_connected |= leads_outside;
             socket.request = socket.request.filter(|request| match request {
                 Request::Connect(_) => !is_ready(os::Interest::output(socket.file)),
-                Request::Data(_) if socket.peer.is_some() => !is_ready(os::Interest::input(socket.file)),
+                Request::Data(_) if leads_outside => !is_ready(os::Interest::input(socket.file)),
                 // Within the process only the kernel can be late, as when it waits to fill a packet.
                 Request::Data(_) => os::has_unsent(socket.file),
             });
@@ -144,24 +195,26 @@ pub(super) fn note_child(id: i32) {
 pub(super) fn note_socket(file: i32, owner: &'static Process) {
     IS_IN_USE.store(true, Relaxed);
     if let os::Kind::Socket(inode) = os::describe(file) {
-        lock(&OUTSIDE).sockets.insert(inode, Socket { file, owner, peer: None, request: None });
+        lock(&OUTSIDE).sockets.insert(inode, Socket::new(file, owner));
     }
 }
 
-pub(super) fn note_listener(address: Address) {
-    lock(&OUTSIDE).listeners.push(address);
+pub(super) fn note_listener(address: Address, owner: &Process) {
+    lock(&OUTSIDE).listeners.push((address, owner.incarnation.is_some()));
 }
 
 /// Notes that a stream connects. Its peer is told by its address, which works for one in a container too.
 pub(super) fn note_connection(file: i32, address: Address) {
     let os::Kind::Socket(inode) = os::describe(file) else { return };
-    let mut outside = lock(&OUTSIDE);
-    let peer = Some(address).filter(|address| !outside.is_served_here(address));
-    let number = if peer.is_some() { outside.next_number() } else { 0 };
-    if let Some(socket) = outside.sockets.get_mut(&inode) {
-        peer.as_ref().inspect(|_| clock::meet_other_process());
-        (socket.peer, socket.request) = (peer, Some(Request::Connect(number)));
+    let outside = &mut *lock(&OUTSIDE);
+    let to = outside.destination(&address);
+    let Some(socket) = outside.sockets.get_mut(&inode) else { return };
+    socket.to = Some(to);
+    if socket.leads_outside() {
+        clock::meet_other_process();
+        (outside.traffic, outside.has_connected) = (outside.traffic + 1, true);
     }
+    socket.request = Some(Request::Connect(if socket.leads_outside() { outside.traffic } else { 0 }));
 }
 
 /// Notes that something was sent through `file`, or received.
@@ -170,8 +223,8 @@ pub(super) fn note_traffic(file: i32, kind: os::Kind, is_sent: bool) {
     match kind {
         os::Kind::Socket(inode) => {
             let Some(socket) = outside.sockets.get_mut(&inode) else { return };
-            outside.traffic += u64::from(socket.peer.is_some());
-            let number = if socket.peer.is_some() { outside.traffic } else { 0 };
+            outside.traffic += u64::from(socket.leads_outside());
+            let number = if socket.leads_outside() { outside.traffic } else { 0 };
             (socket.file, socket.request) = (file, is_sent.then_some(Request::Data(number)));
         }
         os::Kind::Pipe if !outside.children.is_empty() => {
@@ -193,6 +246,6 @@ pub(super) fn close_sockets_of(process: &'static Process) {
     let inodes: Vec<u64> = own.map(|(inode, _)| *inode).collect();
     outside.sockets.retain(|inode, _| !inodes.contains(inode));
     if let Some(stand_in) = (!inodes.is_empty()).then(|| os::sever(&inodes)).flatten() {
-        outside.sockets.insert(stand_in, Socket { file: -1, owner: process, peer: None, request: None });
+        outside.sockets.insert(stand_in, Socket::new(-1, process));
     }
 }

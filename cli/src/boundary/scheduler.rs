@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::thread::{Gate, Origin, Process, Thread, inside, leave, lock};
-use super::{clock, os};
+use super::{clock, os, statics};
 
 /// As much as a main thread usually has.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
@@ -149,13 +149,22 @@ impl Scheduler {
         if self.running.is_some() {
             return None;
         }
+        self.drop_frozen();
         if self.ready.is_empty() && self.poll_files() == 0 {
             self.end_first_wait(|waiter| matches!(waiter.wait, Wait::Yield))
                 .or_else(|| self.end_first_wait(|waiter| matches!(waiter.wait, Wait::Others)));
         }
         self.running = self.ready.pop_front();
+        self.running.inspect(|thread| statics::switch_to(thread.process()));
         self.turns += u64::from(self.running.is_some());
         self.running
+    }
+
+    fn drop_frozen(&mut self) {
+        if self.threads.iter().any(|thread| thread.is_frozen()) {
+            self.ready.retain(|thread| !thread.is_frozen());
+            self.waiting.retain(|waiter| !waiter.thread.is_frozen());
+        }
     }
 
     /// Takes `thread` off the processor, and gives the gate of whoever is next.
@@ -233,9 +242,13 @@ impl Drop for Exit {
     }
 }
 
-/// Starts the main thread of a process.
-pub(crate) fn spawn(process: &'static Process, main: impl FnOnce() + Send + 'static) -> io::Result<&'static Thread> {
-    let thread = announce(process, Origin::Main);
+/// Starts a thread of `process`.
+pub(crate) fn spawn(
+    process: &'static Process,
+    origin: Origin,
+    main: impl FnOnce() + Send + 'static,
+) -> io::Result<&'static Thread> {
+    let thread = announce(process, origin);
     let started = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         begin(thread);
         main();

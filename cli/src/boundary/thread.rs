@@ -30,14 +30,18 @@ pub(crate) struct Process {
     /// What `process::id` gives: the id of its main thread, which signals and `/proc` accept too.
     pub(super) id: AtomicU32,
     is_killed: AtomicBool,
+    /// Whether its threads are never to run again.
+    pub(super) is_frozen: AtomicBool,
+    /// How long the scenario had run when its wall clock began to fall behind.
+    pub(super) skewed_since: OnceLock<Duration>,
     /// Whether its threads have all ended or come to rest since it was killed.
     pub(super) is_buried: AtomicBool,
 }
 
 impl Process {
     fn new(incarnation: Option<usize>, random: Random) -> Self {
-        let (id, is_killed, is_buried) = Default::default();
-        Self { incarnation, random, id, is_killed, is_buried }
+        let (id, is_killed, is_frozen, skewed_since, is_buried) = Default::default();
+        Self { incarnation, random, id, is_killed, is_frozen, skewed_since, is_buried }
     }
 
     pub fn world() -> &'static Self {
@@ -47,6 +51,11 @@ impl Process {
     /// A worker's process. Equal `name`s get equal random numbers, from run to run.
     pub fn worker(incarnation: usize, name: impl std::hash::Hash) -> &'static Self {
         Box::leak(Box::new(Self::new(Some(incarnation), Self::world().random.fork(name))))
+    }
+
+    /// Stops its threads where they are: the running one at its next wait.
+    pub fn freeze(&self) {
+        self.is_frozen.store(true, SeqCst);
     }
 
     pub(super) fn kill(&self) {
@@ -140,6 +149,11 @@ impl Thread {
     /// Whether its process has been killed.
     pub fn is_dead(&self) -> bool {
         self.process().is_killed.load(Relaxed)
+    }
+
+    /// Whether it is never to run again.
+    pub fn is_frozen(&self) -> bool {
+        self.process().is_frozen.load(Relaxed)
     }
 
     pub(super) fn is_buried(&self) -> bool {

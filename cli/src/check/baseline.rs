@@ -1,12 +1,15 @@
 //! The effects of the run with no faults, and how another run's differ from them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::iter::repeat_n;
 use std::sync::Arc;
 
+use super::contrast::contrast;
+use super::effects::note_keys;
 use super::{brief, help, times};
 use crate::model::{
-    Account, Code, Finding, Fingerprints, Ledger, Operation, Recording, Site, SiteKind, TargetOptions, Unit, Value,
+    Account, Code, FaultKind, Finding, Fingerprints, Ledger, Operation, Recording, Site, SiteKind, TargetOptions, Unit,
+    Value,
 };
 
 const ONLY_COUNTED: &str =
@@ -15,20 +18,21 @@ const ONLY_COUNTED: &str =
 /// What the baseline did, which every other scenario should do too.
 #[derive(Debug)]
 pub struct Baseline {
-    recording: Recording,
+    pub(super) recording: Recording,
+    /// The effects whose identities are new in every run, and so say nothing about which effect is which.
+    fresh: Vec<String>,
     /// Paths of the write sites that only wrap other writes.
     pub wrappers: Vec<String>,
     effects: Vec<Expected>,
-    /// The fingerprint of each call's identity, and all of them as a set.
-    identities: Vec<Option<u128>>,
+    /// The fingerprints of all its identities.
     known: HashSet<u128, Fingerprints>,
 }
 
 #[derive(Debug)]
 struct Expected {
     effect: String,
-    /// A call for each effect that stood at the end.
-    calls: Vec<usize>,
+    /// Each effect that stood at the end.
+    effects: Vec<Effect>,
     /// The most calls that looked alike. In another run, further ones are repeats.
     most_alike: usize,
     identified: usize,
@@ -37,17 +41,46 @@ struct Expected {
     has_undone: bool,
 }
 
+/// One effect: the call and the entry of it that made it, and the fingerprint of its identity.
+#[derive(Clone, Copy, Debug)]
+struct Effect {
+    call: usize,
+    entry: usize,
+    identity: Option<u128>,
+}
+
+/// The effects whose identities differ between two runs that have only different random numbers and times.
+pub fn fresh_effects(first: &Recording, second: &Recording) -> Vec<String> {
+    let identities = |recording: &Recording| {
+        let mut all = BTreeMap::<String, BTreeSet<u128>>::new();
+        for call in recording.operations.iter().filter(|call| call.site.kind == SiteKind::Write) {
+            all.entry(call.site.effect.clone()).or_default().extend(call.identities().iter().map(Value::fingerprint));
+        }
+        all
+    };
+    let (first, second) = (identities(first), identities(second));
+    // One that has merely more or fewer is made by chance, not named by it.
+    let is_fresh = |own: &BTreeSet<u128>, other: &BTreeSet<u128>| !own.is_subset(other) && !other.is_subset(own);
+    first
+        .into_iter()
+        .filter(|(effect, own)| second.get(effect).is_some_and(|other| is_fresh(own, other)))
+        .map(|it| it.0)
+        .collect()
+}
+
 impl Baseline {
     /// Reads the baseline's recording.
-    pub fn of(recording: Recording) -> Self {
+    pub fn of(recording: Recording, fresh: Vec<String>) -> Self {
         let ledger = Ledger::of(&recording);
         let expect = |account: &Account<'_>| Expected {
             effect: account.effect.to_owned(),
-            calls: account
+            effects: account
                 .units
                 .iter()
                 .filter(|unit| unit.stands)
-                .flat_map(|unit| repeat_n(unit.call, unit.count()))
+                .flat_map(|unit| {
+                    repeat_n(Effect { call: unit.call, entry: unit.entry, identity: unit.identity }, unit.count())
+                })
                 .collect(),
             most_alike: account.units.iter().map(Unit::count).fold(1, usize::max),
             identified: standing(&recording, account, true).count(),
@@ -56,9 +89,8 @@ impl Baseline {
         };
         let effects = ledger.accounts.iter().map(expect).collect();
         let wrappers = ledger.wrappers.iter().map(|path| (*path).to_owned()).collect();
-        let identities: Vec<_> =
-            recording.operations.iter().map(|call| call.identity.as_ref().map(Value::fingerprint)).collect();
-        Self { known: identities.iter().flatten().copied().collect(), identities, recording, wrappers, effects }
+        let known = recording.operations.iter().flat_map(Operation::identities).map(Value::fingerprint).collect();
+        Self { recording, fresh, wrappers, effects, known }
     }
 
     /// How many calls it made.
@@ -72,7 +104,7 @@ impl Baseline {
         for account in &ledger.accounts {
             let expected = self.effects.iter().find(|expected| expected.effect == account.effect);
             findings.extend(too_many(recording, account, expected));
-            findings.extend(extra_identities(recording, account, expected));
+            findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
         }
         for expected in &self.effects {
             let units = ledger
@@ -81,7 +113,7 @@ impl Baseline {
                 .find(|account| account.effect == expected.effect)
                 .map_or(&[][..], |account| &account.units);
             // A site may turn out to be a wrapper only under faults. Its inner write then counts.
-            let is_due = |index: &usize| {
+            let is_due = |Effect { call: index, .. }: &Effect| {
                 let call = &self.recording.operations[*index];
                 // What `settle` does may be for any message.
                 let is_excused = |(message, from): &(u32, usize)| {
@@ -92,12 +124,103 @@ impl Baseline {
                     && !ledger.wrappers.contains(&call.site.path.as_str())
             };
             let present = units.iter().map(|unit| unit.count().min(expected.most_alike)).sum();
-            if present < expected.calls.len() {
-                let due: Vec<usize> = expected.calls.iter().copied().filter(is_due).collect();
-                findings.extend(self.lost(ledger, units, &due, present, expected.calls.len()));
+            let due = || expected.effects.iter().copied().filter(is_due).collect::<Vec<_>>();
+            let is_unknown = |unit: &&Unit| unit.stands && unit.identity.is_some_and(|it| !self.known.contains(&it));
+            if present < expected.effects.len() {
+                findings.extend(self.lost(ledger, units, &due(), present, expected.effects.len()));
+            } else if let Some(unknown) =
+                units.iter().find(is_unknown).filter(|_| !self.fresh.contains(&expected.effect))
+            {
+                findings.extend(self.replaced(recording, units, unknown, &due()));
             }
         }
+        // What the sender has been told of, or a gate has refused, is missing from the end state too.
+        findings.extend(self.diverged(recording).filter(|_| excuses.is_empty()));
         findings
+    }
+
+    fn diverged(&self, recording: &Recording) -> Option<Finding> {
+        let (field, difference) = contrast("state", self.recording.state.as_ref()?, recording.state.as_ref()?)?;
+        let finding =
+            Finding::new(Code::StateDiverged, format!("the end state differs from that with no fault in `{field}`"))
+                .note(format!("with no fault, and then here: {difference}"))
+                .detail("field", &field)
+                .detail("expected", &self.recording.state)
+                .detail("state", &recording.state);
+        Some(finding.against_baseline(1))
+    }
+
+    /// The condition that an identity which is `due` is missing, where `unknown` stands that the baseline lacks.
+    fn replaced(&self, recording: &Recording, units: &[Unit], unknown: &Unit, due: &[Effect]) -> Option<Finding> {
+        let is_missing = |effect: &&Effect| {
+            effect.identity.is_some() && units.iter().all(|it| it.identity != effect.identity || it.count() == 0)
+        };
+        // Another answer of a fake may rightly lead to another effect.
+        let missing = due
+            .iter()
+            .find(is_missing)
+            .filter(|_| !recording.operations.iter().any(|it| it.suffered(FaultKind::Choose)))?;
+        let (call, usual) = (&recording.operations[unknown.call], &self.recording.operations[missing.call]);
+        let (was, now) = (brief(usual.identity_at(missing.entry)?), brief(call.identity_at(unknown.entry)?));
+        let name = &call.site.name;
+        let finding = Finding::condition(
+            Code::IdentityChanged,
+            format!("safe only if `{name}` for {now} is as good as for {was}"),
+        )
+        .at(&call.site)
+        .calls([unknown.call])
+        .note(format!("with no fault it takes effect for {was}, which it never does here"))
+        .help(format!(
+            "if the two are one effect, take `identity` from the message, and not from a counter or the clock. \
+                 If either will do, say `allow = [identity_changed({name})]`"
+        ));
+        Some(finding.against_baseline(due.len()))
+    }
+
+    /// More identities than the baseline has: an error if they are new on each attempt, and else a condition.
+    fn extra_identities(&self, recording: &Recording, account: &Account<'_>, expected: &Expected) -> Option<Finding> {
+        let is_fresh = self.fresh.contains(&expected.effect);
+        let mut calls: Vec<usize> = standing(recording, account, true).collect();
+        let mut usual = Some(expected.identified).filter(|usual| *usual > 0 || expected.has_undone);
+        if is_fresh && calls.is_empty() {
+            // An upsert whose key is new each time adds rows all the same.
+            let upserts =
+                account.units.iter().filter(|it| it.stands && !recording.operations[it.call].site.is_incidental());
+            (calls, usual) = (upserts.map(|unit| unit.call).collect(), Some(expected.effects.len()));
+        }
+        let (usual, count) = (usual?, calls.len());
+        let (first, excess) = (&recording.operations[*calls.first()?], &recording.operations[*calls.get(usual)?]);
+        let name = &excess.site.name;
+        let finding = if expected.has_undone {
+            Finding::condition(
+                Code::ExtraWrite,
+                format!("safe only if an effect of `{name}` may stand that is otherwise undone"),
+            )
+            .note(format!("{count} of its effects still stand, but {usual} with no fault"))
+            .help("if an undo was lost, return its error, so that the message comes again")
+        } else if is_fresh && !excess.site.may_repeat {
+            let message = format!("`{name}` took effect {}, but {} with no fault", times(count), times(usual));
+            note_keys(Finding::new(Code::DuplicateWrite, message), first, excess)
+                .detail("operation_name", name)
+                .note("its identity is new in every run, so its effects were only counted")
+                .help("derive the id from the message, or store it before the first attempt, so that a retry finds it")
+        } else {
+            let is_baseline_short = calls.iter().all(|call| recording.operations[*call].error.is_none())
+                && recording.deliveries.len() > recording.messages as usize
+                && !is_fresh;
+            Finding::condition(
+                Code::ExtraWrite,
+                format!("safe only if `{name}` may take effect for more identities than with no fault"),
+            )
+            .note(format!("it took effect for {count} identities, but for {usual} with no fault"))
+            .help(if is_baseline_short {
+                "compare the two runs: either a retry makes a new identity for the same effect, or the run with no \
+                     fault leaves work undone that a second delivery finds"
+            } else {
+                "if a retry makes a new identity for the same effect, this is a duplicate: derive it from the message"
+            })
+        };
+        Some(finding.at(&excess.site).detail("count", &count).against_baseline(usual).calls(calls))
     }
 
     /// The writes that may be missing: for a message, those from this index of the baseline on.
@@ -134,27 +257,25 @@ impl Baseline {
         &self,
         ledger: &Ledger<'_>,
         units: &[Unit],
-        due: &[usize],
+        due: &[Effect],
         present: usize,
         expected: usize,
     ) -> Option<Finding> {
-        let (recording, first_due) = (ledger.recording, *due.first()?);
+        let (recording, first_due) = (ledger.recording, due.first()?.call);
         let is_present = |unit: &&Unit| unit.stands || unit.uncertain;
         let identities: HashSet<u128, Fingerprints> =
             units.iter().filter(is_present).filter_map(|unit| unit.identity).collect();
         let baseline = &self.recording.operations;
-        let is_missing =
-            |index: &&usize| self.identities[**index].is_some_and(|identity| !identities.contains(&identity));
-        let missing = due.iter().find(is_missing).map(|index| &baseline[*index]);
+        let missing = due.iter().find(|effect| effect.identity.is_some_and(|identity| !identities.contains(&identity)));
         // Identities may be new in every run, so they are relied on only where they are the baseline's.
         let missing = missing.filter(|_| identities.is_subset(&self.known));
         if missing.is_none() && present >= due.len() {
             return None;
         }
-        let site: &Arc<Site> = &missing.unwrap_or(&baseline[first_due]).site;
-        let identity = missing.and_then(|call| call.identity.as_ref());
+        let site: &Arc<Site> = &baseline[missing.map_or(first_due, |missing| missing.call)].site;
+        let identity = missing.and_then(|missing| baseline[missing.call].identity_at(missing.entry));
         let is_undone =
-            |unit: &Unit| !is_present(&unit) && recording.operations[unit.call].identity.as_ref() == identity;
+            |unit: &Unit| !is_present(&unit) && recording.operations[unit.call].identity_at(unit.entry) == identity;
         let was_undone = units.iter().any(is_undone);
         let message = match (identity, present) {
             (Some(identity), _) if was_undone => {
@@ -168,7 +289,7 @@ impl Baseline {
             }
         };
         let is_attempt = |call: &Operation| {
-            call.site.effect == site.effect && (identity.is_none() || call.identity.as_ref() == identity)
+            call.site.effect == site.effect && identity.is_none_or(|identity| call.identities().contains(identity))
         };
         let attempts: Vec<usize> =
             (0..recording.operations.len()).filter(|index| is_attempt(&recording.operations[*index])).collect();
@@ -219,26 +340,5 @@ fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expe
     .against_baseline(usual)
     .note(ONLY_COUNTED)
     .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
-    Some(finding.calls(calls))
-}
-
-fn extra_identities(recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
-    let expected = expected.filter(|expected| expected.identified > 0 || expected.has_undone)?;
-    let usual = expected.identified;
-    let excess = &recording.operations[standing(recording, account, true).nth(usual)?];
-    let calls: Vec<usize> = standing(recording, account, true).collect();
-    let (name, count) = (&excess.site.name, calls.len());
-    let (message, help) = if expected.has_undone {
-        let message = format!("{count} of `{name}`'s effects still stand, but {usual} with no fault");
-        (message, "if an undo was lost, return its error. An invariant can make this an error")
-    } else {
-        let message = format!("`{name}` took effect for {count} identities, but for {usual} with no fault");
-        (message, "if the identity is made anew on each attempt, this is a duplicate: derive it from the message")
-    };
-    let finding = Finding::new(Code::ExtraWrite, message)
-        .at(&excess.site)
-        .detail("count", &calls.len())
-        .against_baseline(usual)
-        .help(help);
-    Some(finding.calls(calls))
+    Some(note_keys(finding, &recording.operations[calls[0]], excess).calls(calls))
 }

@@ -44,7 +44,7 @@ pub fn differences(first: &Recording, second: &Recording) -> Vec<Difference> {
         };
         let arguments = |call: &Operation| Value::fingerprint_all(call.args.iter().map(|(_, value)| value));
         let aspects = [
-            (Aspect::Identity, a.identity != b.identity),
+            (Aspect::Identity, a.identities() != b.identities()),
             (Aspect::Outcome, outcome(a) != outcome(b)),
             (Aspect::Arguments, arguments(a) != arguments(b)),
             (Aspect::Key, a.key != b.key),
@@ -76,7 +76,10 @@ fn describe(call: &Operation, aspect: Aspect) -> String {
     let shown = |value: Option<&Value>| value.map_or_else(|| "none".to_owned(), brief);
     match aspect {
         Aspect::Call => format!("{} `{name}` by {}", call.site.kind, call.actor),
-        Aspect::Identity => format!("`{name}` with the identity {}", shown(call.identity.as_ref())),
+        Aspect::Identity => format!(
+            "`{name}` with the identity {}",
+            shown(call.batch.as_ref().map(|batch| Value::of(&batch.identities)).as_ref().or(call.identity.as_ref()))
+        ),
         Aspect::Outcome => format!("`{name}` {}", outcome(call)),
         Aspect::Arguments => {
             let arguments: Vec<String> = call.args.iter().map(|(_, value)| brief(value)).collect();

@@ -1,5 +1,6 @@
 //! What the ledger of one run shows by itself: repeated identities and reused keys.
 
+use super::contrast::contrast;
 use super::{brief, help, times};
 use crate::model::{Booking, Code, Finding, Ledger, Operation, Recording, Value};
 
@@ -7,14 +8,17 @@ use crate::model::{Booking, Code, Finding, Ledger, Operation, Recording, Value};
 pub(super) fn duplicates(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Finding> {
     let operations = &recording.operations;
     let mut findings: Vec<Finding> = Vec::new();
-    for (index, repeat) in operations.iter().enumerate() {
-        let Booking::Repeat(first) = ledger.booking(index) else { continue };
-        let Some(identity) = repeat.identity.as_ref().filter(|_| !repeat.site.may_repeat) else { continue };
+    for &(index, entry, first) in &ledger.repeats {
+        let repeat = &operations[index];
+        let Some(identity) = repeat.identity_at(entry).filter(|_| !repeat.site.may_repeat) else { continue };
         if findings.iter().any(|finding| finding.is_at(&repeat.site.path)) {
             continue;
         }
-        let repeats = (index..operations.len()).filter(|later| ledger.booking(*later) == Booking::Repeat(first));
-        let calls: Vec<usize> = [first].into_iter().chain(repeats).collect();
+        let is_same = |(later, entry, of): &&(usize, usize, usize)| {
+            *of == first && (repeat.batch.is_none() || operations[*later].identity_at(*entry) == Some(identity))
+        };
+        let calls: Vec<usize> =
+            [first].into_iter().chain(ledger.repeats.iter().filter(is_same).map(|it| it.0)).collect();
         let name =
             if operations[first].site.path == repeat.site.path { &repeat.site.name } else { &repeat.site.effect };
         let message = format!("`{name}` took effect {} for {}", times(calls.len()), brief(identity));
@@ -24,9 +28,16 @@ pub(super) fn duplicates(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Find
             .detail("identity", identity)
             .detail("count", &calls.len())
             .help(help::for_duplicate(recording, &operations[first], repeat));
-        findings.push(finding.calls(calls));
+        findings.push(note_keys(finding, &operations[first], repeat).calls(calls));
     }
     findings
+}
+
+/// Points at the part in which the keys of two attempts differ, if they do.
+pub(super) fn note_keys(mut finding: Finding, first: &Operation, repeat: &Operation) -> Finding {
+    let difference = first.key.as_ref().zip(repeat.key.as_ref()).and_then(|(a, b)| contrast("key", a, b));
+    finding.notes.extend(difference.map(|(part, difference)| format!("the attempts differ in `{part}`: {difference}")));
+    finding
 }
 
 /// The first key to be sent for two different effects, for each site.
@@ -54,8 +65,12 @@ pub(super) fn reused_keys(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Fin
 
 /// What each of two calls was for, if that differs.
 fn distinct_purposes(recording: &Recording, first: &Operation, second: &Operation) -> Option<[String; 2]> {
-    match (&first.identity, &second.identity) {
-        (Some(a), Some(b)) => (Value::fingerprint(a) != b.fingerprint()).then(|| [brief(a), brief(b)]),
+    match (first.identities(), second.identities()) {
+        ([a], [b]) => (a.fingerprint() != b.fingerprint()).then(|| [brief(a), brief(b)]),
+        // A retry may leave out the entries that are known to have arrived.
+        (a @ [_, ..], b @ [_, ..]) => {
+            b.iter().any(|it| !a.contains(it)).then(|| [a, b].map(|it| brief(&Value::of(it))))
+        }
         _ => {
             let messages = [recording.message_of(first)?, recording.message_of(second)?];
             (messages[0] != messages[1]).then(|| messages.map(|message| format!("message {message}")))

@@ -85,7 +85,7 @@ pub(super) fn warnings(recording: &Recording) -> impl Iterator<Item = Finding> {
     let panic = recording.deliveries.iter().find_map(|delivery| {
         let Some(Ending::Panicked(message)) = delivery.ending() else { return None };
         let first_line = brief(&message.lines().next().unwrap_or_default());
-        let finding = Finding::new(Code::Panic, format!("{} panicked: {first_line}", name_of(delivery.actor)));
+        let finding = Finding::warning(Code::Panic, format!("{} panicked: {first_line}", name_of(delivery.actor)));
         Some(
             finding
                 .detail("error", message)
@@ -95,7 +95,7 @@ pub(super) fn warnings(recording: &Recording) -> impl Iterator<Item = Finding> {
     let dropped = recording.unacknowledged().next().map(|message| {
         let deliveries = recording.deliveries.iter().filter(|delivery| delivery.message == message).count();
         let after = if deliveries == 1 { "its only delivery".to_owned() } else { format!("{deliveries} deliveries") };
-        Finding::new(Code::NeverAcknowledged, format!("message {message} was not acknowledged after {after}"))
+        Finding::warning(Code::NeverAcknowledged, format!("message {message} was not acknowledged after {after}"))
             .detail("message", &message)
             .help("return `Ok` when the work turns out to be done, or is rejected for good")
     });

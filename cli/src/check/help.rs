@@ -1,6 +1,6 @@
 //! The help line of a finding, which depends on how it came about.
 
-use crate::model::{Actor, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario};
+use crate::model::{Actor, Body, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario, SiteKind};
 
 const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
 
@@ -48,6 +48,11 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         let ended = call.delivery.and_then(|index| recording.deliveries[index].ended.as_ref());
         ended.is_some_and(|(moment, ending)| *ending == Ending::Acknowledged && moment.tick < call.began.tick)
     };
+    let has_stored = |call: &Operation| {
+        let is_stored =
+            |it: &Operation| it.site.kind == SiteKind::Write && it.body == Body::Applied && !outlived_delivery(it);
+        recording.operations.iter().any(|earlier| earlier.delivery == call.delivery && is_stored(earlier))
+    };
     let is_in_last_delivery = |call: &Operation| call.delivery == recording.deliveries.len().checked_sub(1);
     let is_ignored_failure =
         |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
@@ -61,15 +66,36 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         _ if was_undone => {
             "the message was acknowledged after the undo: return the error, or if giving up is right, declare `may_skip`"
         }
+        Some(call) if call.batch.as_ref().is_some_and(|batch| !batch.rejected.is_empty()) => {
+            "the batch succeeded, but the callee rejected this entry: read the reply, and send those entries again"
+        }
+        // The delivery stored something first, so the background work may well be an outbox's relay.
+        Some(call) if outlived_delivery(call) && has_stored(call) => {
+            "the background work took the entry for done although this write had not succeeded: mark it done only \
+             afterwards, and have `boot` or a timer pick up what is left"
+        }
         Some(call) if outlived_delivery(call) => {
             "the message was acknowledged before the write: await it first, or keep it in an outbox until it has succeeded"
+        }
+        Some(call) if call.suffered(FaultKind::BadStatus) => {
+            "the response had a failing status, and nobody looked: call `error_for_status`, and return the error"
+        }
+        Some(call) if call.suffered(FaultKind::Outage) && is_in_last_delivery(call) => {
+            "the retries ran out, and the message was acknowledged all the same: return the error, so that it comes again"
         }
         Some(call) if is_in_last_delivery(call) && call.answered.is_some() => {
             "the write failed and the message was acknowledged all the same: return the error, so that it comes \
              again, or declare `may_skip`"
         }
         None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
-            "another answer led past the write: if that is right, declare `may_skip`, or make the decision a `#[gate]`"
+            "another answer led past the write, and the message was acknowledged: if the work is not done after that \
+             answer, return an error. If the answer is a decision against it, make that a `#[gate]`"
+        }
+        None if recording.operations.iter().any(|call| call.suffered(FaultKind::Shutdown)) => {
+            "the worker stopped early, and acknowledged the message all the same: return an error for unfinished work"
+        }
+        None if recording.deliveries.iter().any(|delivery| delivery.faults.iter().any(|kind| kind.changes_order())) => {
+            "a message came before what it needs, and was acknowledged: return an error, so that it comes again"
         }
         None if recording.operations.iter().any(is_ignored_failure) => {
             "a failed call led past the write: return its error, so that the message comes again, or declare `may_skip`"
@@ -81,7 +107,7 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
 fn for_blocked_retries(recording: &Recording) -> &'static str {
     let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
     if was_cut_short(Ending::Cancelled) {
-        "the dropped future left something behind that blocks every retry: clear it in a `Drop` guard"
+        "the dropped future left something behind that blocks every retry: let locks and claims expire"
     } else if was_cut_short(Ending::Crashed) {
         "the crashed worker left something behind that blocks every retry: let locks and claims expire"
     } else {

@@ -1,14 +1,19 @@
 //! Checks: pure functions from what happened to what is wrong with it.
 
-use crate::model::{Checked, Finding, Ledger, Recording, Stop, TargetOptions};
+use crate::model::{Checked, Finding, Ledger, Recording, Sighting, Stop, TargetOptions};
 mod baseline;
 mod compare;
+mod conditions;
+mod contrast;
 mod effects;
 mod endings;
 mod help;
+mod payloads;
 mod saved;
+#[cfg(test)]
+mod tests;
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, fresh_effects};
 pub use compare::{Aspect, Difference, differences};
 pub use endings::aborted;
 pub use saved::{SavedCheck, check_saved};
@@ -23,6 +28,7 @@ pub fn check(
     ledger: &Ledger<'_>,
     stop: Option<&Stop>,
     invariants: &[Checked],
+    sightings: &[Sighting],
     baseline: Option<&Baseline>,
     options: &TargetOptions,
 ) -> Vec<Finding> {
@@ -35,6 +41,9 @@ pub fn check(
         (Some(_), _) | (None, None) => {}
         (None, Some(baseline)) => findings.extend(baseline.compare(recording, ledger, options)),
     }
+    findings.extend(payloads::changes(recording, baseline.map(|baseline| &baseline.recording)));
+    findings.extend(baseline.into_iter().flat_map(|baseline| conditions::shared_effects(ledger, &baseline.recording)));
+    findings.extend(sightings.iter().filter_map(|sighting| conditions::of_sighting(recording, sighting)));
     findings.extend(invariants.iter().flat_map(|checked| endings::violations(recording, checked)));
     if stop.is_none() && !findings.iter().any(Finding::is_error) {
         findings.extend(endings::warnings(recording));

@@ -22,7 +22,11 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
     let (mut blind, mut half_blind) = (Vec::new(), HashSet::new());
     let mut usual_names: HashMap<String, Vec<String>> = HashMap::new();
     for (index, call) in recording.operations.iter_mut().enumerate() {
-        if call.site.kind != SiteKind::Write || call.identity.is_some() || call.site.undoes.is_some() {
+        if call.site.kind != SiteKind::Write
+            || call.identity.is_some()
+            || call.batch.is_some()
+            || call.site.undoes.is_some()
+        {
             continue;
         }
         let visible: BTreeMap<&str, &Value> =

@@ -62,5 +62,6 @@ fn flags(behave: &Behave) -> impl Iterator<Item = String> {
         ("--timeout", search.limit.timeout.map(|limit| humantime::format_duration(limit).to_string())),
     ];
     let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    valued.flatten().chain(search.keep_going.then(|| "--keep-going".to_owned()))
+    let switches = [("--keep-going", search.keep_going), ("--strict", search.strict)];
+    valued.flatten().chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned()))
 }

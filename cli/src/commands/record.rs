@@ -40,7 +40,7 @@ pub(super) fn run_once(
     let mut runner = pool.runner(target, 1, ProgressBar::hidden());
     runner.set_time_limit(limit.get());
     let mut run = |work| {
-        runner.submit(Request::alone(work, seed));
+        runner.submit(Request::alone(work, seed, target.options.order));
         runner.collect()
     };
     let failed_to_prepare =
@@ -58,6 +58,9 @@ pub(super) fn failure(outcome: &Outcome, scenario: &Scenario) -> Option<String> 
     }
     if let Some(finding) = outcome.findings.iter().find(|finding| matches!(finding.code, Code::Hang | Code::Aborted)) {
         return Some(finding.message.clone());
+    }
+    if matches!(outcome.stop, Some(Stop::Hang(_))) {
+        return Some("it did not end".to_owned());
     }
     if let Some(step) = outcome.unfired.first() {
         return Some(format!("`{}` never fired", scenario.steps[*step]));

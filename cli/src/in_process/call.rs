@@ -11,19 +11,21 @@ use super::engine::{self, Engine, current_thread, lock};
 use super::{nesting, unwind};
 use crate::boundary::thread::{Origin, Thread, set_dying};
 use crate::boundary::{self, clock, outside, scheduler, watch};
-use crate::model::{Caveat, ErrorClass, Fault, FaultKind, FaultSet, Obstacle, Site, SiteKind, Stop, Value};
+use crate::model::{Caveat, ErrorClass, Fault, FaultKind, FaultSet, Obstacle, Sent, Site, SiteKind, Stop, Value};
 use crate::simulation::{Arrival, CallId, Crashed, Phase, Simulation, Strand};
 
 pub(super) struct InProcess {
     /// What `retrial::clock::now()` reads at the start.
     pub started_at: SystemTime,
     pub job: usize,
+    /// Whether the target has `shutdown`.
+    pub can_shut_down: bool,
 }
 
 impl Backend for InProcess {
     fn arrive(&self, arrival: backend::Arrival) -> Option<Box<dyn backend::Call>> {
         let site = registered(arrival.site)?;
-        let call = Call::arrive(site, |simulation, blank| describe(simulation, arrival, blank));
+        let call = Call::arrive(site, |simulation, blank| describe(simulation, arrival, self.can_shut_down, blank));
         call.map(|call| Box::new(call) as _)
     }
 
@@ -40,7 +42,7 @@ impl Backend for InProcess {
     }
 
     fn now(&self) -> SystemTime {
-        self.started_at + clock::elapsed()
+        self.started_at + clock::elapsed() - Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()))
     }
 
     fn sleep(&self, length: Duration) {
@@ -79,13 +81,16 @@ fn registered(site: &SiteDeclaration) -> Option<Arc<Site>> {
 }
 
 /// Fills in what a shim knows about its call.
-fn describe(simulation: &mut Simulation, call: backend::Arrival, blank: Arrival) -> Arrival {
+fn describe(simulation: &mut Simulation, call: backend::Arrival, can_shut_down: bool, blank: Arrival) -> Arrival {
     let site = &blank.site;
     let is_recorded = blank.incarnation.is_some() || matches!(simulation.phase(), Phase::Deliveries | Phase::Settle);
     let (is_write, can_fail) = (site.kind == SiteKind::Write, call.failure == Failure::Buildable);
     let possible = FaultSet::NONE
         .with_if(site.kind.touches_world(), FaultKind::Latency)
         .with_if(site.kind.touches_world() && can_fail, FaultKind::Refusal)
+        .with_if(site.kind.touches_world() && can_fail, FaultKind::Outage)
+        .with_if(site.kind.touches_world() && call.has_status, FaultKind::BadStatus)
+        .with_if(site.kind.touches_world() && can_shut_down, FaultKind::Shutdown)
         .with_if(is_write && can_fail, FaultKind::Timeout)
         .with_if(is_write && can_fail, FaultKind::LostAcknowledgement)
         .with_if(is_write && can_fail && call.site.may_land_late, FaultKind::LateWrite)
@@ -107,7 +112,10 @@ fn describe(simulation: &mut Simulation, call: backend::Arrival, blank: Arrival)
         value.filter(|value| !value.is_null() && !value.is_opaque())
     };
     let (identity, key) = (comparable(call.identity), comparable(call.key));
-    Arrival { possible, args: call.args, identity, key, question: call.question, ..blank }
+    let mut kept = |value: Value| comparable(Some(value)).unwrap_or_default();
+    let (payload, identities) =
+        (call.payload.map(&mut kept), call.identities.map(|all| all.into_iter().map(kept).collect()));
+    Arrival { possible, args: call.args, identity, key, payload, identities, question: call.question, ..blank }
 }
 
 /// Hears from the boundary that the body of this call is about to change a file.
@@ -115,10 +123,15 @@ pub(super) fn change_file(call: CallId, is_database: bool) {
     lock().simulation.change_file(call, is_database);
 }
 
+/// Hears from the boundary that something is sent over a connection.
+pub(super) fn sent(sent: Sent) {
+    lock().simulation.sent(sent);
+}
+
 /// A call in progress.
 struct Call {
     id: CallId,
-    is_write: bool,
+    kind: SiteKind,
     /// Whether it may go on at once if all else is at rest. Other strands' calls wait for the conductor.
     may_skip_line: bool,
     /// Whether it has asked for its turn.
@@ -140,7 +153,7 @@ impl Call {
         let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });
         let may_skip_line = strand == Strand::Main && !arrival.possible.is_empty();
         let id = simulation.arrive(arrival)?;
-        Some(Self { id, is_write: kind == SiteKind::Write, may_skip_line, has_asked: false, is_closed: false })
+        Some(Self { id, kind, may_skip_line, has_asked: false, is_closed: false })
     }
 
     /// Lets the other threads come as far as they can, so that the order of calls does not depend on which is faster.
@@ -186,7 +199,9 @@ impl Call {
 
 /// A host drops its own future when it dies. Anywhere else, only unwinding frees one.
 fn pending_if_crashed<T>(poll: Poll<Result<T, Crashed>>) -> Poll<T> {
-    let is_host = |thread: &Thread| lock().hosts.iter().any(|host| host.thread.id == thread.id && host.is_polling);
+    let is_host = |thread: &Thread| {
+        !thread.is_frozen() && lock().hosts.iter().any(|host| host.thread.id == thread.id && host.is_polling)
+    };
     match std::task::ready!(poll) {
         Ok(value) => Poll::Ready(value),
         Err(Crashed) => {
@@ -214,8 +229,8 @@ impl backend::Call for Call {
     }
 
     fn within(&self, body: &mut dyn FnMut()) {
-        nesting::within(self.id, body, |started| {
-            if self.is_write {
+        nesting::within(self.id, self.kind.touches_world(), body, |started| {
+            if self.kind == SiteKind::Write {
                 let Engine { simulation, tasks, .. } = &mut *lock();
                 tasks.note_started(self.id, started, simulation.now());
             }

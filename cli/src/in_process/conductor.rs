@@ -74,12 +74,10 @@ impl Conductor {
             if matches!(goal, Goal::Returned(is_done) if is_done(&engine)) {
                 return Ok(());
             }
-            let (deliveries, news) = (std::mem::take(&mut engine.deliveries), engine.simulation.news());
+            let (commands, news) = (std::mem::take(&mut engine.left_over), engine.simulation.news());
             drop(engine);
             if let Goal::Delivered(stage) = goal {
-                deliveries
-                    .into_iter()
-                    .try_for_each(|(incarnation, message)| host::deliver(stage, incarnation, message))?;
+                commands.into_iter().try_for_each(|command| host::carry_out(stage, command))?;
             }
             let Some(threads) = self.watch.await_rest(news) else { continue };
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Poll, Wake, Waker};
 
 use tokio::runtime::Handle;
 
+use super::memory::Memory;
 use super::nesting::Tasks;
 use crate::boundary::thread::{Origin, Process, Thread};
 use crate::boundary::{self, clock, scheduler};
@@ -34,6 +35,8 @@ pub(super) struct Host {
     /// Set to have that future dropped.
     pub is_cancelled: bool,
     pub waker: Option<Waker>,
+    /// What `boot` built, for `shutdown` to be called with.
+    pub memory: Weak<Memory>,
 }
 
 impl Host {
@@ -50,16 +53,18 @@ pub(super) struct Engine {
     pub is_clock_real: bool,
     /// The wakers of the calls that are pending.
     pub pending: BTreeMap<CallId, Waker>,
-    /// The deliveries that the conductor is to start.
-    pub deliveries: Vec<(Incarnation, Option<u32>)>,
+    /// Whether a crash stops the worker's threads where they are.
+    drops_nothing: bool,
+    /// The commands that need the target's functions, and so are left to the conductor.
+    pub left_over: Vec<Command>,
     /// Wakers are the user's code, so they are called only once the engine is unlocked.
     woken: Vec<Waker>,
 }
 
 impl Engine {
-    pub fn new(simulation: Simulation, is_clock_real: bool) -> Self {
-        let (hosts, tasks, pending, deliveries, woken) = Default::default();
-        Self { simulation, hosts, tasks, is_clock_real, pending, deliveries, woken }
+    pub fn new(simulation: Simulation, is_clock_real: bool, drops_nothing: bool) -> Self {
+        let (hosts, tasks, pending, left_over, woken) = Default::default();
+        Self { simulation, hosts, tasks, is_clock_real, pending, drops_nothing, left_over, woken }
     }
 
     pub fn host_of(&self, incarnation: Incarnation) -> Option<HostId> {
@@ -99,7 +104,8 @@ impl Engine {
         while let Some(command) = self.simulation.next_command() {
             let host_of = |incarnation| self.host_of(incarnation).expect("an incarnation that makes calls has started");
             match command {
-                Command::Deliver(incarnation, message) => self.deliveries.push((incarnation, message)),
+                Command::Deliver(..) | Command::Shutdown(_) | Command::Skew(_) => self.left_over.push(command),
+                Command::Stop(incarnation) => self.retire(host_of(incarnation)),
                 Command::Resume(call) => {
                     self.woken.extend(self.pending.remove(&call));
                     if !boundary::is_owned() {
@@ -109,6 +115,10 @@ impl Engine {
                 }
                 Command::Kill(incarnation) => {
                     let host = host_of(incarnation);
+                    if self.drops_nothing && !self.hosts[host].is_retired {
+                        self.hosts[host].process.freeze();
+                        self.hosts[host].is_gone = true;
+                    }
                     boundary::kill(self.hosts[host].process);
                     self.retire(host);
                 }

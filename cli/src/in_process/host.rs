@@ -13,11 +13,12 @@ use retrial::__engine::registry::{Called, Hooks, Inputs, Shared};
 use tokio::runtime::Runtime;
 
 use super::engine::{self, Host, HostId, current_thread, lock};
+use super::memory::Memory;
 use super::{runtime, unwind};
-use crate::boundary::thread::{Process, set_dying};
-use crate::boundary::{self, outside, scheduler};
-use crate::model::{Ending, Stop};
-use crate::simulation::Incarnation;
+use crate::boundary::thread::{Origin, Process, set_dying};
+use crate::boundary::{self, clock, outside, scheduler};
+use crate::model::{Ending, Obstacle, Stop};
+use crate::simulation::{Command, Incarnation};
 
 pub(super) type Job = Box<dyn FnOnce(&mut Local) + Send>;
 
@@ -47,9 +48,20 @@ pub(super) fn start(incarnation: Option<Incarnation>, is_async: bool) -> Result<
         }
         lock().hosts[id].is_gone = true;
     };
-    let thread = scheduler::spawn(process, main).map_err(cannot_start)?;
-    let (runtime, has_job, is_retired, is_gone, is_polling, is_cancelled, waker) = Default::default();
-    engine.hosts.push(Host { process, thread, runtime, has_job, is_retired, is_gone, is_polling, is_cancelled, waker });
+    let thread = scheduler::spawn(process, Origin::Main, main).map_err(cannot_start)?;
+    let (runtime, has_job, is_retired, is_gone, is_polling, is_cancelled, waker, memory) = Default::default();
+    engine.hosts.push(Host {
+        process,
+        thread,
+        runtime,
+        has_job,
+        is_retired,
+        is_gone,
+        is_polling,
+        is_cancelled,
+        waker,
+        memory,
+    });
     Ok(id)
 }
 
@@ -64,9 +76,49 @@ pub(super) fn assign(host: HostId, job: Job) {
     engine.wake(host);
 }
 
+/// Carries out a command that needs the target's functions, or the host that they start.
+pub(super) fn carry_out(stage: &Arc<Stage>, command: Command) -> Result<(), Stop> {
+    match command {
+        Command::Deliver(incarnation, message) => deliver(stage, incarnation, message),
+        Command::Shutdown(incarnation) => ask_to_stop(stage.hooks.clone(), incarnation),
+        Command::Skew(incarnation) => {
+            let engine = lock();
+            engine.host_of(incarnation).into_iter().for_each(|host| clock::skew(engine.hosts[host].process));
+            Ok(())
+        }
+        _ => unreachable!("the engine carries out the others"),
+    }
+}
+
+/// Calls `shutdown` on a thread of its own, as a signal handler would, so that it can wait for the worker.
+fn ask_to_stop(hooks: Arc<Hooks>, incarnation: Incarnation) -> Result<(), Stop> {
+    let engine = lock();
+    let Some(host) = engine.host_of(incarnation).map(|host| &engine.hosts[host]) else { return Ok(()) };
+    let (memory, runtime) = (host.memory.clone(), host.runtime.clone());
+    let ask = move || {
+        let (Some(memory), Some(shutdown)) = (memory.upgrade(), &hooks.shutdown) else { return };
+        let _context = runtime.as_ref().map(|runtime| runtime.enter());
+        let asked = unwind::catch(|| match (shutdown.call)(Inputs { world: &(), worker: &*memory.0, message: &() }) {
+            Called::Done(result) => result,
+            Called::Future(future) => {
+                runtime.as_ref().expect("a host of async functions has a runtime").block_on(future)
+            }
+        });
+        let ending = asked.and_then(|result| result.map_err(Ending::Failed)).err();
+        let simulation = &mut lock().simulation;
+        if let Some(text) = ending.as_ref().and_then(Ending::text).filter(|_| !simulation.is_dead(incarnation)) {
+            simulation.obstruct(Obstacle::HookFailed(format!("`shutdown` failed: {text}")));
+        }
+    };
+    scheduler::spawn(host.process, Origin::Spawned, ask).map(drop).map_err(cannot_start)
+}
+
 /// Has an incarnation boot if it has no memory yet, and handle this message, counted from 1.
-pub(super) fn deliver(stage: &Arc<Stage>, incarnation: Incarnation, message: Option<u32>) -> Result<(), Stop> {
-    let is_async = stage.hooks.deliver.is_async || stage.hooks.boot.as_ref().is_some_and(|boot| boot.is_async);
+fn deliver(stage: &Arc<Stage>, incarnation: Incarnation, message: Option<u32>) -> Result<(), Stop> {
+    let Hooks { deliver, boot, shutdown, .. } = &*stage.hooks;
+    let is_async = deliver.is_async
+        || boot.as_ref().is_some_and(|it| it.is_async)
+        || shutdown.as_ref().is_some_and(|it| it.is_async);
     let host = lock().host_of(incarnation);
     let (host, stage) = (host.map_or_else(|| start(Some(incarnation), is_async), Ok)?, stage.clone());
     let job = move |local: &mut Local| {
@@ -89,7 +141,7 @@ pub(super) struct Local {
     incarnation: Option<Incarnation>,
     runtime: Option<Runtime>,
     /// What `boot` built.
-    memory: Option<Box<dyn Any>>,
+    memory: Option<Arc<Memory>>,
 }
 
 impl Local {
@@ -135,12 +187,13 @@ impl Local {
     fn handle(&mut self, stage: &Stage, incarnation: Incarnation, message: Option<u32>) -> Result<(), Ending> {
         let world: &dyn Any = &*stage.world;
         if let (Some(boot), None) = (&stage.hooks.boot, &self.memory) {
-            self.memory = Some(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?);
+            let memory = Arc::new(Memory(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?));
+            lock().hosts[self.id].memory = Arc::downgrade(self.memory.insert(memory));
             outside::adopt_children();
             lock().simulation.booted(incarnation);
         }
         let Some(message) = message.map(|message| &*stage.messages[message as usize - 1]) else { return Ok(()) };
-        let inputs = Inputs { world, worker: self.memory.as_deref().unwrap_or(&()), message };
+        let inputs = Inputs { world, worker: self.memory.as_ref().map_or(&(), |memory| &*memory.0), message };
         self.complete(|| (stage.hooks.deliver.call)(inputs))
     }
 

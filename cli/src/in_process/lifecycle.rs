@@ -9,20 +9,21 @@ use super::conductor::{Conductor, Goal};
 use super::engine::{Engine, HostId, lock};
 use super::host::{self, Job, Local, Stage};
 use super::unwind;
-use crate::boundary::{self, outside};
-use crate::model::{Checked, Ending, Hang, HangCause, Obstacle, Recording, Reliance, Run, Stop};
+use crate::boundary::{self, outside, statics};
+use crate::model::{Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Stop, Value};
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
 
 pub(super) struct Lifecycle {
     hooks: Arc<Hooks>,
+    own_statics: Option<OwnStatics>,
     conductor: Conductor,
     world: Option<HostId>,
 }
 
 impl Lifecycle {
-    pub fn new(hooks: Hooks, conductor: Conductor) -> Self {
-        Self { hooks: Arc::new(hooks), conductor, world: None }
+    pub fn new(hooks: Hooks, own_statics: Option<OwnStatics>, conductor: Conductor) -> Self {
+        Self { hooks: Arc::new(hooks), own_statics, conductor, world: None }
     }
 
     /// Runs `prepare`.
@@ -39,11 +40,16 @@ impl Lifecycle {
             Ok(stage) => Arc::new(stage),
             Err(stop) => return conclude(end_recording(), Some(stop), Vec::new()),
         };
-        let mut stop = if delivers { self.deliver(&stage).and_then(|()| self.settle(&stage)).err() } else { None };
+        let mut stop = if delivers { self.deliver(&stage).err() } else { None };
+        let reliance = reliance_on_one_process();
+        stop = stop.or_else(|| delivers.then(|| self.settle(&stage).err()).flatten());
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = lock().simulation.stuck();
         }
-        let recording = end_recording();
+        let mut recording = end_recording();
+        if delivers && stop.is_none() {
+            recording.state = self.read_state(&stage);
+        }
         let mut invariants = Vec::new();
         if delivers && stop.is_none() && !self.hooks.invariants.is_empty() {
             match self.check_invariants(&stage, Trace::new(recording.clone())) {
@@ -53,7 +59,8 @@ impl Lifecycle {
         }
         self.tear_down(stage);
         boundary::clear_litter();
-        conclude(recording, stop, invariants)
+        let run = conclude(recording, stop, invariants);
+        Run { reliance: Reliance { on_drop: reliance.on_drop, on_statics: reliance.on_statics, ..run.reliance }, ..run }
     }
 
     fn set_up(&mut self) -> Result<Stage, Stop> {
@@ -77,6 +84,7 @@ impl Lifecycle {
     fn deliver(&mut self, stage: &Arc<Stage>) -> Result<(), Stop> {
         self.conductor.restart_time_limit();
         boundary::set_delivering(true);
+        statics::begin_deliveries(self.own_statics.as_ref());
         lock().simulation.begin_deliveries(stage.messages.len() as u32);
         self.conductor.drive(Goal::Delivered(stage))
     }
@@ -94,6 +102,21 @@ impl Lifecycle {
         }
         lock().simulation.linger();
         self.conductor.drive(Goal::Rested(&|_| true))
+    }
+
+    /// What the target's `state` says, if it has one that works.
+    fn read_state(&mut self, stage: &Arc<Stage>) -> Option<Value> {
+        self.hooks.state.as_ref()?;
+        self.conductor.restart_time_limit();
+        let stage = stage.clone();
+        let state = self.on_world(false, move |local| call(local, stage.hooks.state.as_ref(), stage.inputs()));
+        let failure = match state {
+            Ok(Ok(state)) => return state,
+            Ok(Err(ending)) => describe_ending("state", &ending),
+            Err(_) => "`state` did not finish".to_owned(),
+        };
+        lock().simulation.obstruct(Obstacle::HookFailed(failure));
+        None
     }
 
     fn check_invariants(&mut self, stage: &Arc<Stage>, trace: Trace) -> Result<Vec<Checked>, Stop> {
@@ -188,6 +211,7 @@ fn needs_runtime(hooks: &Hooks) -> bool {
     hooks.deliver.is_async
         || hooks.setup.as_ref().is_some_and(|setup| setup.is_async)
         || hooks.messages.as_ref().is_some_and(|messages| messages.is_async)
+        || hooks.state.as_ref().is_some_and(|state| state.is_async)
         || [&hooks.prepare, &hooks.settle, &hooks.teardown].into_iter().any(is_async)
         || hooks.invariants.iter().any(|invariant| matches!(invariant.check, Check::Function { is_async: true, .. }))
 }
@@ -240,6 +264,13 @@ fn blame(name: &str, stop: Stop) -> Stop {
     }
 }
 
+/// What the deliveries have relied on that workers in processes of their own would not have.
+fn reliance_on_one_process() -> Reliance {
+    let ((incarnations, has_crashed), changed) = (lock().simulation.incarnations(), statics::finish());
+    let on_drop = has_crashed && boundary::is_owned() && !boundary::may_have_database();
+    Reliance { on_drop, on_statics: if incarnations > 1 { changed } else { Vec::new() }, ..Reliance::default() }
+}
+
 fn end_recording() -> Recording {
     boundary::set_delivering(false);
     lock().simulation.end_recording()
@@ -249,5 +280,5 @@ fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) 
     let on_wall_clock = boundary::clock::has_parted_from_others().then_some(recording.elapsed);
     let on_unwinding = boundary::thread::has_unwound();
     let run = lock().simulation.conclude(recording, stop);
-    Run { invariants, reliance: Reliance { on_wall_clock, on_unwinding }, ..run }
+    Run { invariants, reliance: Reliance { on_wall_clock, on_unwinding, ..Reliance::default() }, ..run }
 }

@@ -9,11 +9,13 @@ mod conductor;
 mod engine;
 mod host;
 mod lifecycle;
+mod memory;
 mod nesting;
 mod patience;
 mod runtime;
 mod unwind;
 
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
@@ -24,7 +26,7 @@ use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;
 use crate::boundary::{self, clock, scheduler};
-use crate::model::{FaultSet, Journal, Recording, Run, Scenario, Target, Variant, Work};
+use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, Variant, Work};
 use crate::simulation::{Rules, Script, Simulation};
 
 /// `retrial::clock::now()` starts at 2030-01-01T00:00:00Z, so that timestamps are the same in every run.
@@ -39,7 +41,8 @@ pub(crate) struct Settings {
     pub job: usize,
     /// Decides the random numbers.
     pub seed: u64,
-    pub variant: Variant,
+    /// What the target, or whoever searches it, says about the order of messages.
+    pub order: Order,
     /// The kinds of step that the search may add, and so wants to hear of.
     pub wanted: FaultSet,
     /// How many of the scenario's first steps the search takes as a given.
@@ -68,26 +71,54 @@ pub(crate) fn warm_up() {
 
 /// Does `work`. A process can do this only once, and should exit afterwards: the target's threads
 /// may still be running.
-pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journal: Option<Journal>) -> Run {
+pub(crate) fn run(
+    target: &Target,
+    hooks: Hooks,
+    work: &Work,
+    settings: Settings,
+    (variant, statics): (&Variant, &[Static]),
+    journal: Option<Journal>,
+) -> Run {
     let baseline = Scenario::default();
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
     let script = Script::new(scenario, settings.given, settings.wanted);
     let (operations, seed) = (Vec::with_capacity(settings.expected_calls), settings.seed);
     let recording = Recording { operations, seed, ..blank_recording(target, scenario) };
-    let (rules, started_at) =
-        (Rules::of(target.options, hooks.boot.is_some(), settings.reduces_schedules), recording.started_at);
-    let (is_real, Variant { wall_clock, crash_is_panic }) = (target.options.real_clock, settings.variant);
-    let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(wall_clock) };
+    let (rules, started_at) = (
+        Rules::of(target.options, settings.order, hooks.boot.is_some(), settings.reduces_schedules),
+        recording.started_at,
+    );
+    let is_real = target.options.real_clock;
+    let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(variant.wall_clock) };
 
-    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real));
-    boundary::start(&boundary::Settings { seed, clock, on_file_change: call::change_file, crash_is_panic });
-    backend::install(Box::leak(Box::new(call::InProcess { started_at, job: settings.job })));
+    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real, variant.drops_nothing));
+    boundary::start(&boundary::Settings {
+        seed,
+        clock,
+        on_file_change: call::change_file,
+        on_send: call::sent,
+        variant,
+        statics,
+    });
+    backend::install(Box::leak(Box::new(call::InProcess {
+        started_at,
+        job: settings.job,
+        can_shut_down: hooks.shutdown.is_some(),
+    })));
     unwind::install_hook();
-    let lifecycle = Lifecycle::new(hooks, Conductor::new(settings.time_limit, settings.interrupted));
+    let lifecycle =
+        Lifecycle::new(hooks, variant.own_statics.clone(), Conductor::new(settings.time_limit, settings.interrupted));
     match work {
         Work::Prepare => lifecycle.prepare(),
         work => lifecycle.play(*work != Work::Sweep),
     }
+}
+
+/// The statics of the crates that have sites or targets. None if they cannot be found.
+pub(crate) fn statics() -> Option<&'static [Static]> {
+    static STATICS: LazyLock<Option<Vec<Static>>> =
+        LazyLock::new(|| boundary::is_owned().then(|| boundary::find_statics(&Registry::get().crates)).flatten());
+    STATICS.as_deref()
 }
 
 /// The recording of a scenario in which nothing has happened yet.

@@ -4,14 +4,21 @@
 //! over there is nested in it all the same. That takes evidence, as a write that is wrongly taken for a wrapper is never
 //! counted. The boundary sees every thread start. tokio tells nobody of a new task, but it does count them.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task;
 
+use crate::boundary::statics;
 use crate::boundary::thread::{BODY, Origin, STARTED_FROM, Thread};
 use crate::simulation::{CallId, Nesting, Strand};
+
+thread_local! {
+    /// Whether this thread is in the body of a read or a write.
+    static IS_IN_SITE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The tasks that one run of a body has started.
 #[derive(Clone, Copy)]
@@ -86,16 +93,19 @@ fn alive_tasks() -> Option<usize> {
 }
 
 /// Runs a body, or one poll of it, and tells `note` of the tasks that it starts.
-pub(super) fn within(call: CallId, body: &mut dyn FnMut(), note: impl FnOnce(Started)) {
-    struct Leave(Option<CallId>);
+pub(super) fn within(call: CallId, touches_world: bool, body: &mut dyn FnMut(), note: impl FnOnce(Started)) {
+    struct Leave(Option<CallId>, bool);
 
     impl Drop for Leave {
         fn drop(&mut self) {
             BODY.set(self.0);
+            statics::look(IS_IN_SITE.replace(self.1));
         }
     }
 
-    let (before, _leave) = (alive_tasks(), Leave(BODY.replace(Some(call))));
+    let was_in_site = IS_IN_SITE.replace(IS_IN_SITE.get() || touches_world);
+    statics::look(was_in_site);
+    let (before, _leave) = (alive_tasks(), Leave(BODY.replace(Some(call)), was_in_site));
     body();
     if let Some((before, count @ 1..)) = before.and_then(|before| Some((before, alive_tasks()?.checked_sub(before)?))) {
         note(Started { before, count });

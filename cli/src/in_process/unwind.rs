@@ -32,7 +32,10 @@ pub(super) fn freeze() -> ! {
 /// Unwinds a thread whose worker has crashed. If it is unwinding already, when a second unwind
 /// would abort the process, this returns and the caller must carry on harmlessly.
 pub(super) fn die() {
-    if cfg!(panic = "abort") || CALLS_WHILE_DEAD.replace(CALLS_WHILE_DEAD.get() + 1) >= MAX_CALLS_WHILE_DEAD {
+    if cfg!(panic = "abort")
+        || current_thread().is_frozen()
+        || CALLS_WHILE_DEAD.replace(CALLS_WHILE_DEAD.get() + 1) >= MAX_CALLS_WHILE_DEAD
+    {
         freeze();
     }
     if !is_dying() && !is_panicking() {

@@ -11,7 +11,7 @@ use super::INTERRUPTED;
 use super::wire::{Context, Frame, Order, send};
 use crate::check::Baseline;
 use crate::in_process::{self, Settings};
-use crate::model::{Change, Journal, Operation, Recording, Run, Target, Work};
+use crate::model::{Change, Journal, Operation, Recording, Run, Static, Target, Work};
 use crate::search::Outcome;
 
 /// More calls than this are not worth a journal: no story shows them all.
@@ -35,6 +35,7 @@ pub(crate) fn unwrapped(
 pub(super) struct Assignment {
     target: &'static Target,
     baseline: Option<Baseline>,
+    statics: Vec<Static>,
     brief: Option<(serde_json::Value, Wrapper)>,
 }
 
@@ -42,7 +43,8 @@ impl Assignment {
     pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
         Some(Self {
             target: Registry::get().target(&context.target)?,
-            baseline: context.baseline.map(Baseline::of),
+            baseline: context.baseline.map(|(recording, fresh)| Baseline::of(recording, fresh)),
+            statics: context.statics,
             brief: context.brief.map(|brief| (brief, wrapper)),
         })
     }
@@ -54,7 +56,7 @@ impl Assignment {
             time_limit: order.time_limit,
             job: order.job,
             seed: request.seed,
-            variant: request.variant,
+            order: request.order,
             wanted: request.wanted,
             given: request.given,
             // Most scenarios deliver the message twice.
@@ -63,7 +65,16 @@ impl Assignment {
             interrupted: &INTERRUPTED,
         };
         let mut journal = order.keeps_journal.then(|| journal(frames.clone()));
-        let mut play = |hooks| in_process::run(self.target, hooks, &request.work, settings, journal.take());
+        let mut play = |hooks| {
+            in_process::run(
+                self.target,
+                hooks,
+                &request.work,
+                settings,
+                (&request.variant, &self.statics),
+                journal.take(),
+            )
+        };
         let run = match &self.brief {
             Some((brief, wrapper)) => wrapper(brief, (self.target.hooks)(), &request.work, settings, &mut play),
             None => play((self.target.hooks)()),
@@ -95,6 +106,7 @@ fn journal(frames: Arc<File>) -> Journal {
                     scenario: String::new(),
                     deliveries: Vec::new(),
                     operations: vec![Operation { parent: None, delivery: None, ..call.clone() }],
+                    state: None,
                     registered: recording.registered.clone(),
                     ..*recording
                 };

@@ -8,7 +8,7 @@ use super::is_interrupted;
 use super::wire::{Context, Death, Frame, Order};
 use crate::in_process::blank_recording;
 use crate::model::{Operation, Recording, Scenario, Stop, Target, Work};
-use crate::search::{Outcome, Request, run_and_recheck};
+use crate::search::{self, Outcome, Request};
 
 /// A way to get fresh processes.
 pub(super) trait Lane: Send {
@@ -38,7 +38,7 @@ pub(super) fn carry_out(lane: &mut dyn Lane, target: &Target, context: &Arc<Cont
         return Outcome::stopped(Stop::Interrupted);
     }
     let started = Instant::now();
-    let outcome = run_and_recheck(&order.request, |request| {
+    let outcome = search::carry_out(target.options, &context.statics, &order.request, |request| {
         attempt(lane, target, context, &Order { request: request.clone(), ..order.clone() }).unwrap_or_else(|error| {
             Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
         })
@@ -61,7 +61,7 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
     };
     let sweep = |lane: &mut dyn Lane| match target.options.has_teardown || context.has_teardown {
         true => lane
-            .run(context, &Order { request: Request::alone(Work::Sweep, order.request.seed), ..order.clone() })
+            .run(context, &Order { request: Request::alone(Work::Sweep, 0, order.request.order), ..order.clone() })
             .map(drop),
         false => Ok(()),
     };

@@ -65,8 +65,9 @@ impl Pool {
 
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
-        let mut queue = self.shared.queue();
-        queue.subject = Some((target, Arc::new(Context { target: target.path.clone(), ..Context::default() })));
+        let (mut queue, statics) = (self.shared.queue(), crate::in_process::statics().unwrap_or_default().to_vec());
+        queue.subject =
+            Some((target, Arc::new(Context { target: target.path.clone(), statics, ..Context::default() })));
         queue.lanes = jobs.min(self.threads.len());
         let window = queue.lanes * QUEUED_PER_LANE;
         drop(queue);
@@ -145,8 +146,8 @@ impl Runner for TargetRunner<'_> {
         self.window
     }
 
-    fn set_baseline(&mut self, baseline: &Recording) {
-        self.change_context(|context| context.baseline = Some(baseline.clone()));
+    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
+        self.change_context(|context| context.baseline = Some((baseline.clone(), fresh.to_vec())));
     }
 
     fn set_time_limit(&mut self, limit: Duration) {

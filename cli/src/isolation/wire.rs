@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Delivery, Recording};
+use crate::model::{Delivery, Recording, Static};
 use crate::search::{Outcome, Request};
 
 /// How much of a process's output is kept, from its end.
@@ -15,7 +15,10 @@ const OUTPUT_BYTES: usize = 16 << 10;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Context {
     pub target: String,
-    pub baseline: Option<Recording>,
+    /// The baseline, and its effects whose identities are new in every run.
+    pub baseline: Option<(Recording, Vec<String>)>,
+    /// The user's statics.
+    pub statics: Vec<Static>,
     /// What to tell the [`Wrapper`](super::Wrapper) that goes around the target.
     pub brief: Option<serde_json::Value>,
     /// Whether that has anything to tear down beside what the target has.

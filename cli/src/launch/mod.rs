@@ -4,11 +4,11 @@ mod cargo;
 
 use std::cell::OnceCell;
 use std::env;
-use std::time::Duration;
 
 pub(crate) use self::cargo::is_test_binary;
 use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
 use crate::model::Scenario;
+use crate::search::Plan;
 
 /// The way to start the harness again. The default is that of a command line.
 #[derive(Debug, Default)]
@@ -32,17 +32,18 @@ impl Launch {
     }
 
     /// A command that runs `scenario` of `target`, quoted for a POSIX shell.
-    pub fn rerun(&self, target: &str, scenario: &Scenario, seed: u64, time_limit: Duration) -> String {
-        let command = self.command();
-        let timeout = match time_limit {
+    pub fn rerun(&self, target: &str, scenario: &Scenario, plan: &Plan, is_strict: bool) -> String {
+        let (command, Plan { seed, time_limit, .. }) = (self.command(), plan);
+        let strict = if is_strict { " --strict" } else { "" };
+        let timeout = match *time_limit {
             DEFAULT_TIMEOUT => String::new(),
-            _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
+            _ => format!(" --timeout {}", humantime::format_duration(*time_limit).to_string().replace(' ', "")),
         };
-        let seed = if seed == 0 { String::new() } else { format!(" --seed {seed}") };
+        let seed = if *seed == 0 { String::new() } else { format!(" --seed {seed}") };
         // A scenario's text has neither quotes nor spaces: it escapes them.
         match self.way_to_assertion {
-            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{seed}{timeout}' {command}"),
-            None => format!("{command} test {} --scenario '{scenario}'{seed}{timeout}", quoted(target)),
+            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{strict}{seed}{timeout}' {command}"),
+            None => format!("{command} test {} --scenario '{scenario}'{strict}{seed}{timeout}", quoted(target)),
         }
     }
 

@@ -5,7 +5,29 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, HangCause, Location, Severity, Site, Value};
+use super::{Code, HangCause, Location, Site, Value};
+
+/// What a finding means for its target, from the gravest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Severity {
+    /// It is unsafe.
+    Error,
+    /// It is a bug or not, depending on a fact that only the user knows.
+    Condition,
+    /// No effect was harmed.
+    Warning,
+}
+
+impl Severity {
+    /// The word in front of a finding.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Condition => "condition",
+            Self::Warning => "warning",
+        }
+    }
+}
 
 /// Findings with equal keys are one finding, met in several scenarios.
 pub type Key = (Code, Subject);
@@ -21,6 +43,8 @@ pub enum Subject {
     Site(String),
     /// An invariant, and one of its clauses. That of a plain function has an empty name.
     Clause(String, String),
+    /// The statics, or the request, with these names.
+    Names(Vec<String>),
 }
 
 /// How an invariant failed.
@@ -39,6 +63,8 @@ pub struct Breach {
 pub struct Finding {
     /// What kind of thing is wrong.
     pub code: Code,
+    /// How grave it is.
+    pub severity: Severity,
     /// What is wrong, in one line.
     pub message: String,
     /// What it is about.
@@ -64,10 +90,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A finding about the run as a whole.
+    /// An error about the run as a whole.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self {
             code,
+            severity: Severity::Error,
             message: message.into(),
             subject: Subject::Run,
             site: None,
@@ -80,6 +107,24 @@ impl Finding {
             hang: None,
             details: BTreeMap::new(),
         }
+    }
+
+    /// A condition about the run as a whole. Its message says what the target is safe only if.
+    pub fn condition(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Condition, ..Self::new(code, message) }
+    }
+
+    /// A warning about the run as a whole.
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::new(code, message) }
+    }
+
+    /// Has this condition tell of `wrong`, which is what happens where it is not met.
+    pub fn shown_by(self, wrong: Self) -> Self {
+        let story = if wrong.is_error() { Some(format!("here it is not so, and {}", wrong.message)) } else { None };
+        let notes = story.into_iter().chain(wrong.notes).collect();
+        Self { site: wrong.site, location: wrong.location, calls: wrong.calls, notes, ..self }
+            .detail("leads_to", &wrong.code)
     }
 
     /// Makes it a finding about `site`.
@@ -149,8 +194,8 @@ impl Finding {
         matches!(&self.subject, Subject::Site(own) if own == path)
     }
 
-    /// Whether its code is an error.
+    /// Whether it is an error, even where conditions are not.
     pub fn is_error(&self) -> bool {
-        self.code.severity() == Severity::Error
+        self.severity == Severity::Error
     }
 }

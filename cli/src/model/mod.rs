@@ -5,8 +5,8 @@ mod run;
 mod scenario;
 
 pub(crate) use retrial::__engine::model::*;
-pub(crate) use retrial::__engine::registry::{Target, TargetOptions};
+pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
 
-pub(crate) use self::finding::{Breach, Finding, Key, Subject};
+pub(crate) use self::finding::{Breach, Finding, Key, Severity, Subject};
 pub(crate) use self::run::*;
-pub(crate) use self::scenario::{Detail, Offer, Scenario, Side, Step, find_label, message_place};
+pub(crate) use self::scenario::{BAD_STATUSES, Detail, Offer, Scenario, Side, Step, find_label, message_place};

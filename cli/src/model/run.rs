@@ -23,12 +23,36 @@ pub enum Work {
 }
 
 /// Where one process cannot be true to life in every respect at once: the respect in which this run is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Variant {
     /// What the wall clock reads.
     pub wall_clock: WallClock,
     /// Whether a thread counts as panicking while a crash unwinds it. Its `Mutex`es are poisoned then.
     pub crash_is_panic: bool,
+    /// Whether a crash stops the worker's threads where they are. Their locks stay taken then.
+    pub drops_nothing: bool,
+    /// The statics of which each worker has a copy of its own, and loses it in a crash.
+    pub own_statics: Option<OwnStatics>,
+}
+
+/// One of the user's statics that can change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Static {
+    /// Its path.
+    pub name: String,
+    /// Where it is in the harness binary, and how many bytes it has.
+    pub offset: isize,
+    pub size: usize,
+}
+
+/// The statics that are each worker's own in an experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnStatics {
+    /// Their positions in the table of statics.
+    pub positions: Vec<usize>,
+    /// Whether a worker starts with them as `setup` left them, rather than as they were before it.
+    pub keeps_setup: bool,
 }
 
 /// What `SystemTime::now` gives in a scenario.
@@ -44,12 +68,47 @@ pub enum WallClock {
 }
 
 /// The respects in which another [`Variant`] could have changed a run.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reliance {
     /// How far it ran ahead of another process's clock, if it dealt with one.
     pub on_wall_clock: Option<Duration>,
     /// A crash unwound one of its threads.
     pub on_unwinding: bool,
+    /// A crash ran `Drop`s, and there is no real database whose rollback they might stand for.
+    pub on_drop: bool,
+    /// The positions of the statics that changed outside all sites, if more than one incarnation shared them.
+    pub on_statics: Vec<usize>,
+}
+
+/// Something that was sent over a connection.
+pub struct Sent {
+    pub to: Destination,
+    /// The method and the start of the path, if it begins an HTTP request that may change something.
+    pub route: Option<String>,
+    /// Whether the connection carries plain HTTP.
+    pub is_http: bool,
+}
+
+/// Who listens at the other end of a connection.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Destination {
+    /// A server that a worker started.
+    Worker,
+    /// A server in this process that the world started.
+    World,
+    /// Another process, as a message names it.
+    Elsewhere(String),
+}
+
+/// Something on a socket that the sites do not account for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sighting {
+    /// A request with this route was sent outside all sites, and reached none.
+    UnseenRequest(String),
+    /// The body of the write with this index sent a second request, with this route.
+    SecondRequest(usize, String),
+    /// The call with this index was made by a server of the world's, in answer to the worker.
+    HandlerInWorld(usize),
 }
 
 /// One scenario, run.
@@ -68,6 +127,8 @@ pub struct Run {
     pub unfired: Vec<usize>,
     /// What else could have happened after the last step.
     pub offers: Vec<Offer>,
+    /// What it sent that the sites do not account for.
+    pub sightings: Vec<Sighting>,
     /// What it took for granted.
     pub reliance: Reliance,
 }
@@ -165,6 +226,10 @@ pub enum Caveat {
     ManyFileOperations(String),
     /// The site with this name was called again and again to no effect, and not every such call got faults.
     Polling(String),
+    /// This peer was spoken to outside all sites.
+    Traffic(String),
+    /// A request with this route reached a site, in a server of the world's.
+    Served(String),
     /// A scenario went wrong only while the wall clock ran ahead of another process's.
     ClocksParted,
     /// Background work waited too long for a reply from another process.

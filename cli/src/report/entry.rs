@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crate::search::{Conclusion, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Witness};
 use retrial::__engine::registry::Registry;
 
+use crate::arguments::own_faults;
 use crate::console::{self, counted};
 use crate::error::Exit;
 use crate::launch::{Launch, Rerun};
@@ -32,6 +33,8 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Safe,
+    /// Safe, on a condition.
+    SafeIf,
     Unsafe,
     /// Unsafe, as its `xfail` says.
     ExpectedUnsafe,
@@ -42,8 +45,15 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 6] =
-        [Self::Safe, Self::Unsafe, Self::ExpectedUnsafe, Self::UnexpectedlySafe, Self::NoVerdict, Self::Skipped];
+    pub const ALL: [Self; 7] = [
+        Self::Safe,
+        Self::SafeIf,
+        Self::Unsafe,
+        Self::ExpectedUnsafe,
+        Self::UnexpectedlySafe,
+        Self::NoVerdict,
+        Self::Skipped,
+    ];
 
     /// The word in front of an entry.
     pub fn heading(self, is_behaviour: bool) -> &'static str {
@@ -59,10 +69,12 @@ impl Status {
     fn words(self, is_behaviour: bool) -> (&'static str, &'static str) {
         match self {
             Self::Safe if is_behaviour => ("PASS", "passed"),
+            Self::SafeIf if is_behaviour => ("PASS IF", "passed on a condition"),
             Self::Unsafe if is_behaviour => ("FAIL", "failed"),
             Self::ExpectedUnsafe if is_behaviour => ("XFAIL", "failed as expected"),
             Self::UnexpectedlySafe if is_behaviour => ("XPASS", "passed unexpectedly"),
             Self::Safe => ("SAFE", "safe"),
+            Self::SafeIf => ("SAFE IF", "safe on a condition"),
             Self::Unsafe => ("UNSAFE", "unsafe"),
             Self::ExpectedUnsafe => ("UNSAFE", "unsafe as expected"),
             Self::UnexpectedlySafe => ("XPASS", "unexpectedly safe"),
@@ -74,7 +86,7 @@ impl Status {
     /// What it makes of the exit code. A skipped entry has no say.
     pub fn exit(self) -> Option<Exit> {
         match self {
-            Self::Safe | Self::ExpectedUnsafe => Some(Exit::Safe),
+            Self::Safe | Self::SafeIf | Self::ExpectedUnsafe => Some(Exit::Safe),
             Self::Unsafe | Self::UnexpectedlySafe => Some(Exit::Unsafe),
             Self::NoVerdict => Some(Exit::NoVerdict),
             Self::Skipped => None,
@@ -103,6 +115,7 @@ impl Entry {
 
     pub fn status(&self) -> Status {
         match (self.conclusion.safety(), self.xfail.is_some()) {
+            (Safety::Safe, false) if self.conclusion.conditions().next().is_some() => Status::SafeIf,
             (Safety::Safe, false) => Status::Safe,
             (Safety::Safe, true) => Status::UnexpectedlySafe,
             (Safety::Unsafe, false) => Status::Unsafe,
@@ -115,7 +128,7 @@ impl Entry {
     /// The findings, errors first.
     pub fn witnesses(&self) -> Vec<&Witness> {
         let mut witnesses: Vec<_> = self.conclusion.witnesses.iter().collect();
-        witnesses.sort_by_key(|witness| (!witness.is_fatal(), !witness.finding.is_error(), witness.scenario.faults()));
+        witnesses.sort_by_key(|witness| (!witness.is_fatal(), witness.finding.severity, witness.scenario.faults()));
         witnesses
     }
 
@@ -180,8 +193,10 @@ impl Entry {
 
     /// The number of findings and scenarios, and the time taken.
     pub(super) fn figures(&self) -> String {
-        let findings = self.conclusion.witnesses.len();
-        let findings = if findings == 0 { String::new() } else { counted(findings, "finding") + ", " };
+        let conditions = self.conclusion.conditions().filter(|witness| !witness.is_fatal()).count();
+        let counts = [(self.conclusion.witnesses.len() - conditions, "finding"), (conditions, "condition")];
+        let findings: String =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count, noun) + ", ").collect();
         format!("{findings}{}, {}", counted(self.conclusion.scenarios, "scenario"), console::elapsed(self.elapsed))
     }
 
@@ -204,7 +219,7 @@ impl Entry {
     /// Whether flags left out some of what the target's own options would search.
     fn is_narrowed(&self) -> bool {
         let (plan, own) = (&self.plan, self.target.options);
-        let dropped = own.faults.without(own.skip_faults).without(plan.faults);
+        let dropped = own_faults(own).without(plan.faults);
         let is_less = !dropped.is_empty() || plan.max_faults < own.max_faults || plan.max_scenarios < own.max_scenarios;
         is_less && self.behaviour.is_none()
     }
@@ -255,7 +270,12 @@ impl Entry {
     pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
         match &self.behaviour {
             Some(rerun) => launch.spell(rerun),
-            None => launch.rerun(&self.target.path, &witness.scenario, self.plan.seed, self.plan.time_limit),
+            None => launch.rerun(
+                &self.target.path,
+                &witness.scenario,
+                &self.plan,
+                witness.is_fatal() && !witness.finding.is_error(),
+            ),
         }
     }
 }
@@ -280,7 +300,7 @@ fn standings(clauses: &BTreeMap<String, Standing>) -> String {
 
 /// The word in front of a finding.
 pub(super) fn grade(witness: &Witness) -> &'static str {
-    if witness.is_allowed { "allowed" } else { witness.finding.code.severity().name() }
+    if witness.is_allowed { "allowed" } else { witness.severity().name() }
 }
 
 /// What there is to say under a finding's story.

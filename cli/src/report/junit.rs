@@ -36,7 +36,7 @@ fn case(entry: &Entry, name: String, launch: &Launch) -> TestCase {
     let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
     let obstacle = obstacles.first().map(|remark| &remark.message);
     let problem = match entry.status() {
-        Status::Safe | Status::ExpectedUnsafe => None,
+        Status::Safe | Status::SafeIf | Status::ExpectedUnsafe => None,
         Status::Unsafe => {
             witnesses.first().map(|worst| (failure(), worst.finding.code.name(), Some(&worst.finding.message)))
         }

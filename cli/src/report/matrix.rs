@@ -47,7 +47,9 @@ impl Matrix {
             |kind| entries.iter().any(|entry| entry.conclusion.fired.keys().any(|(_, fired)| *fired == kind));
         let is_shown = |kind: &FaultKind| match kind {
             // A site has to ask for these, and most never do.
-            FaultKind::LateWrite | FaultKind::StaleRead => has_fired(*kind),
+            FaultKind::LateWrite | FaultKind::StaleRead | FaultKind::BadStatus | FaultKind::Shutdown => {
+                has_fired(*kind)
+            }
             kind => kind.is_error() || kind.has_sides(),
         };
         let faults: Vec<FaultKind> = FaultKind::ALL.iter().copied().filter(is_shown).collect();
@@ -75,7 +77,9 @@ impl Matrix {
 /// Whether some sites of this kind can have `fault`.
 fn suits(site: &Site, fault: FaultKind) -> bool {
     match fault {
-        FaultKind::Refusal | FaultKind::Latency => true,
+        FaultKind::Refusal | FaultKind::Latency | FaultKind::Outage | FaultKind::BadStatus | FaultKind::Shutdown => {
+            true
+        }
         FaultKind::StaleRead => site.kind == SiteKind::Read,
         _ => site.kind == SiteKind::Write,
     }

@@ -69,9 +69,24 @@ impl Report {
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
     fn unreached_paths(&self) -> Vec<&'static str> {
-        let mut paths: Vec<&str> = self.unreached().map(|site| site.path.as_str()).collect();
+        let mut paths: Vec<&str> =
+            self.unreached().filter(|site| self.is_in_scope(site)).map(|site| site.path.as_str()).collect();
         paths.dedup();
         paths
+    }
+
+    /// Whether a site that no scenario called is worth naming: with some targets left out, theirs are not.
+    fn is_in_scope(&self, site: &Site) -> bool {
+        let has_all =
+            Registry::get().targets.iter().all(|target| self.entries.iter().any(|it| it.target.path == target.path));
+        let shares_file = |entry: &Entry| {
+            let reached =
+                entry.conclusion.reached.iter().filter_map(|site| entry.conclusion.sites[*site].location.as_ref());
+            reached
+                .chain([&entry.target.location])
+                .any(|it| site.location.as_ref().is_some_and(|own| own.file == it.file))
+        };
+        has_all || self.entries.iter().any(shares_file)
     }
 
     /// The registered sites that no scenario called.
@@ -91,7 +106,9 @@ impl Report {
 fn platform_note() -> Option<&'static str> {
     const BLIND: &str = "the C library's symbols are not retrial's here, so `std`'s clocks, sleeps and random numbers are real, \
         a crash lets guards reach files and sockets, and slow background work may be missed";
-    (!crate::boundary::is_owned()).then_some(BLIND)
+    const STRIPPED: &str =
+        "the harness binary has no symbol table, so memory that is kept in statics was not looked for";
+    if crate::boundary::is_owned() { crate::in_process::statics().is_none().then_some(STRIPPED) } else { Some(BLIND) }
 }
 
 type Render = fn(&Report) -> String;

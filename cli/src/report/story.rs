@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use crate::console::{clipped, counted};
 use crate::model::{
-    Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, Scenario, SiteKind, Step,
+    Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, Scenario, SiteKind,
+    Step, Value,
 };
 
 /// A longer story is told only around its faults and the calls that its finding points at.
 const LONG_STORY: usize = 40;
+/// A call that is repeated this often in a row is told in one line.
+const FOLDED_REPEATS: usize = 2;
 const CONTEXT_ROWS: usize = 2;
 const ARGUMENT_CHARS: usize = 48;
 
@@ -75,17 +78,20 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         }
     }
     rows.sort_by_key(|(tick, _)| *tick);
-    abridge(rows.into_iter().map(|(_, row)| row).collect())
+    abridge(fold_repeats(rows.into_iter().map(|(_, row)| row).collect()))
 }
 
 fn signature(call: &Operation) -> String {
     if matches!(call.site.kind, SiteKind::Event | SiteKind::Choice) {
         return call.site.name.clone();
     }
-    let arguments = call
-        .args
-        .iter()
-        .map(|(_, value)| if value.is_opaque() { "_".to_owned() } else { clipped(&value.to_string(), ARGUMENT_CHARS) });
+    let arguments = call.args.iter().map(|(_, value)| {
+        if value.is_opaque() || value.is_handle() {
+            "_".to_owned()
+        } else {
+            clipped(&value.to_string(), ARGUMENT_CHARS)
+        }
+    });
     let skipped = call.site.skips_args.then(|| "..".to_owned());
     format!("{}({})", call.site.name, arguments.chain(skipped).collect::<Vec<_>>().join(", "))
 }
@@ -106,7 +112,12 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         .verdict
         .as_ref()
         .map(|verdict| format!("{} {}", verdict.decision, verdict.reason.as_deref().unwrap_or_default()));
+    let rejected =
+        call.batch.as_ref().filter(|batch| !batch.rejected.is_empty()).map(|batch| Value::of(&batch.rejected));
     match (booked, &call.error) {
+        (booked, None) if rejected.is_some() => {
+            format!("{}; rejected {}", booked.unwrap_or("not applied"), rejected.unwrap_or_default())
+        }
         (Some(booked), Some(error)) if matches!(booking, Booking::Swallowed(_)) => {
             format!("{booked}; the caller got: {error}")
         }
@@ -120,6 +131,7 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         (None, None) if call.site.kind == SiteKind::Write && booking == Booking::Nothing => {
             result.map_or_else(|| "not applied".to_owned(), |result| format!("not applied: {result}"))
         }
+        (None, None) if call.is_none => "None".to_owned(),
         (None, None) => result.or_else(|| call.result.as_ref().map(ToString::to_string)).unwrap_or_default(),
     }
 }
@@ -127,6 +139,7 @@ fn outcome(call: &Operation, booking: Booking) -> String {
 fn fault_words(fault: &Injected) -> String {
     match fault.kind {
         FaultKind::Refusal => "refused".to_owned(),
+        FaultKind::Reorder => "overtaken".to_owned(),
         FaultKind::Choose => "another choice".to_owned(),
         kind if fault.during => format!("{kind} between two file operations"),
         kind if kind.has_sides() => format!("{kind} {}", if fault.after { "after" } else { "before" }),
@@ -139,7 +152,7 @@ fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
         if recording.messages > 1 { format!("message {}", delivery.message) } else { "the message".to_owned() };
     let gap = Duration::from_secs(gap.as_secs());
     let text = match (delivery.attempt, gap.is_zero()) {
-        (1, _) if delivery.actor == Actor::B => format!("gets {message} too"),
+        (1, _) if delivery.faults.contains(&FaultKind::ConcurrentDelivery) => format!("gets {message} too"),
         (1, _) => format!("gets {message}"),
         (_, true) => format!("gets {message} again"),
         (_, false) => format!("gets {message} again, {} later", humantime::format_duration(gap)),
@@ -156,6 +169,26 @@ fn ending_words(ending: &Ending) -> String {
         Ending::Crashed => "crashes".to_owned(),
         Ending::Cancelled => "is cancelled".to_owned(),
     }
+}
+
+/// Tells a call that comes again and again with the same outcome, as a poll does, only once.
+fn fold_repeats(rows: Vec<Row>) -> Vec<Row> {
+    let is_repeat = |row: &Row, first: &Row| {
+        let is_alike = (row.actor, &row.text, &row.outcome, &row.fault)
+            == (first.actor, &first.text, &first.outcome, &first.fault);
+        is_alike && row.call.is_some() && first.call.is_some() && row.is_marked == first.is_marked
+    };
+    let mut rows = rows.into_iter().peekable();
+    let mut folded = Vec::new();
+    while let Some(first) = rows.next() {
+        let repeats: Vec<Row> = std::iter::from_fn(|| rows.next_if(|row| is_repeat(row, &first))).collect();
+        if repeats.len() < FOLDED_REPEATS {
+            folded.extend([first].into_iter().chain(repeats));
+        } else {
+            folded.push(Row { outcome: format!("({} times) {}", repeats.len() + 1, first.outcome), ..first });
+        }
+    }
+    folded
 }
 
 fn abridge(rows: Vec<Row>) -> Vec<Row> {

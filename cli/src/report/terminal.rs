@@ -26,7 +26,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
     let style = match status {
         Status::Safe => GREEN,
         Status::Unsafe | Status::UnexpectedlySafe => RED,
-        Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
+        Status::SafeIf | Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
     };
     let (word, name) = (status.heading(entry.behaviour.is_some()), printable(&entry.name));
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
@@ -53,7 +53,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
 fn style_of(word: &str) -> Style {
     match word {
         "error" => RED,
-        "warning" | "interrupted" => YELLOW,
+        "condition" | "warning" | "interrupted" => YELLOW,
         _ => CYAN,
     }
 }
@@ -188,7 +188,7 @@ pub(crate) fn saved_check(checked: &SavedCheck) -> String {
         counted(checked.findings.len(), "finding")
     );
     for found in &checked.findings {
-        finding(&mut text, found.code.severity().name(), found, &checked.recording, None);
+        finding(&mut text, found.severity.name(), found, &checked.recording, None);
         found.notes.iter().for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
         found.help.iter().for_each(|help| label(&mut text, "help", help));
     }

@@ -9,6 +9,7 @@ pub(super) fn is_allowed(options: &TargetOptions, finding: &Finding) -> bool {
         };
         finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
             || finding.breach.as_ref().is_some_and(names)
+            || matches!(&finding.subject, Subject::Names(names) if names.iter().any(|own| path_ends_with(own, name)))
     };
     options.allow.iter().any(|(code, name)| *code == finding.code && name.is_none_or(is_about))
 }

@@ -8,11 +8,16 @@ pub(super) fn failing_write(baseline: &Recording) -> Option<Remark> {
     let writes = || baseline.operations.iter().filter(|call| call.site.kind == SiteKind::Write);
     let is_hopeless = |call: &&Operation| {
         call.error.is_some()
+            && !call.site.is_incidental()
             && !writes().any(|other| other.site.effect == call.site.effect && other.body != Body::Declined)
     };
     let call = writes().find(is_hopeless)?;
-    let message = format!("`{}` fails even with no fault, so its loss cannot show", call.site.name);
-    Some(Remark::new(message, "check that the fake or test server behind it works"))
+    let message =
+        format!("`{}` fails even with no fault, so it never takes effect: {}", call.site.name, call.error.as_ref()?);
+    Some(Remark::new(
+        message,
+        "make the fake or test server behind it work. If failing is the point, declare `may_repeat, may_skip`",
+    ))
 }
 
 /// Why a baseline that did not succeed leaves no verdict.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Plan;
 use crate::model::{
-    Caveat, Code, FaultKind, Finding, MAX_CRASHES_IN_A_BODY, Obstacle, Recording, Scenario, Site, SiteKind,
+    Caveat, Code, FaultKind, Finding, MAX_CRASHES_IN_A_BODY, Obstacle, Recording, Scenario, Severity, Site, SiteKind,
     TargetOptions,
 };
 
@@ -54,12 +54,23 @@ pub struct Witness {
     pub is_confirmed: Option<bool>,
     /// Whether the target's `allow` accepts it.
     pub is_allowed: bool,
+    /// Whether conditions are errors.
+    pub is_strict: bool,
 }
 
 impl Witness {
     /// Whether it makes its target unsafe.
     pub fn is_fatal(&self) -> bool {
-        self.finding.is_error() && !self.is_allowed
+        self.severity() == Severity::Error && !self.is_allowed
+    }
+
+    /// How grave it is in this search.
+    pub fn severity(&self) -> Severity {
+        if self.is_strict && self.finding.severity == Severity::Condition {
+            Severity::Error
+        } else {
+            self.finding.severity
+        }
     }
 }
 
@@ -123,6 +134,8 @@ pub struct Conclusion {
     pub invariants: BTreeMap<String, BTreeMap<String, Standing>>,
     /// Each entry of `invariants = [..]` by itself, as two may share a name, and whether it has been exercised.
     pub entries: Vec<(String, bool)>,
+    /// The requests that have reached a site in a server of the world's.
+    pub served: BTreeSet<String>,
     /// The names of the eventually consistent reads that were called.
     pub eventually_consistent: BTreeSet<String>,
 }
@@ -139,6 +152,11 @@ impl Conclusion {
         } else {
             Safety::Safe
         }
+    }
+
+    /// The conditions that the target has not accepted.
+    pub fn conditions(&self) -> impl Iterator<Item = &Witness> {
+        self.witnesses.iter().filter(|witness| witness.finding.severity == Severity::Condition && !witness.is_allowed)
     }
 
     /// Whether the baseline ran to its end and acknowledged every message.
@@ -178,7 +196,7 @@ impl Conclusion {
                 }
             }
             Obstacle::OpaqueIdentity(site) => self.doubt(Remark::new(
-                format!("the identity or key of `{site}` could not be serialized"),
+                format!("the identity, key or payload of `{site}` could not be serialized"),
                 "use a value that JSON can hold, such as a string",
             )),
             Obstacle::Unregistered(place) => self.doubt(Remark::new(
@@ -226,6 +244,10 @@ impl Conclusion {
             ))),
             Caveat::Polling(site) => self.note(Remark::plain(format!(
                 "`{site}` polls, so only the first calls of each stretch with the same answer got faults"
+            ))),
+            Caveat::Served(route) => drop(self.served.insert(route)),
+            Caveat::Traffic(peer) => self.note(Remark::plain(format!(
+                "{peer} is spoken to outside all sites, so what that traffic does is neither counted nor faulted"
             ))),
             Caveat::ClocksParted => self.note(Remark::new(
                 "some scenarios went wrong only while the program's clock ran ahead of another process's, and were \
@@ -298,6 +320,11 @@ impl Conclusion {
                 self.doubt(Remark::new(message, "name the write that it cancels, or that write's `effect`"));
             }
         }
+        // Beside a plain error, an experiment or another order mostly shows the same bug again.
+        if self.witnesses.iter().any(|witness| witness.is_fatal() && witness.finding.is_error()) {
+            let repeats = [Code::ProcessMemory, Code::CleanupOnCrash, Code::MessageOrder];
+            self.witnesses.retain(|witness| !repeats.contains(&witness.finding.code));
+        }
         self.note_writes_off_the_baseline();
         let could_be_stale = std::mem::take(&mut self.eventually_consistent).into_iter();
         for site in could_be_stale.filter(|_| is_searched && plan.faults.contains(FaultKind::StaleRead)) {
@@ -320,7 +347,9 @@ impl Conclusion {
         }
         for (code, name) in options.allow {
             let names_site = |name: &str| sites.iter().any(|site| site.is_called(name) || site.makes_effect(name));
-            if let Some(name) = name.filter(|name| *code != Code::InvariantViolated && !names_site(name)) {
+            if let Some(name) = name.filter(|name| {
+                ![Code::InvariantViolated, Code::ProcessMemory, Code::UnseenWrite].contains(code) && !names_site(name)
+            }) {
                 self.note(Remark::plain(format!("`allow` names `{name}`, which is no site")));
             }
         }

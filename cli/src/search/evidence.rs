@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::allow::is_allowed;
 use super::baseline::{failing_write, unacknowledged};
 use super::conclusion::{Conclusion, Remark, Standing, Witness};
-use super::{Outcome, Plan, Request, Runner};
-use crate::check::{Aspect, differences};
+use super::{Experiment, Outcome, Plan, Request, Runner};
+use crate::check::{Aspect, Difference, differences, fresh_effects};
 use crate::model::{
-    Code, FaultKind, FaultSet, Finding, Hang, HangCause, Offer, Recording, Scenario, Site, Stop, TargetOptions,
-    Variant, Work,
+    Code, FaultKind, FaultSet, Finding, Hang, HangCause, Offer, Recording, Scenario, Side, Site, SiteKind, Step, Stop,
+    Subject, TargetOptions, Variant, WallClock, Work,
 };
 
 /// Once one scenario has hung, the others get this many times the slowest that did not, or this long.
@@ -26,6 +26,8 @@ pub(super) struct Evidence<'a> {
     pub runner: &'a mut dyn Runner,
     pub conclusion: Conclusion,
     is_abandoned: bool,
+    /// The effects whose identities are new in every run.
+    fresh: Vec<String>,
     slowest: Duration,
     /// The last fault of each scenario whose hang took a long time to show.
     slow_hangs: Vec<(FaultKind, String)>,
@@ -39,7 +41,16 @@ impl<'a> Evidence<'a> {
         runner: &'a mut dyn Runner,
     ) -> Self {
         let conclusion = Conclusion { sites, ..Conclusion::default() };
-        Self { options, plan, runner, conclusion, is_abandoned: false, slowest: Duration::ZERO, slow_hangs: Vec::new() }
+        Self {
+            options,
+            plan,
+            runner,
+            conclusion,
+            is_abandoned: false,
+            fresh: Vec::new(),
+            slowest: Duration::ZERO,
+            slow_hangs: Vec::new(),
+        }
     }
 
     /// Whether something has happened that makes further scenarios pointless.
@@ -59,8 +70,16 @@ impl<'a> Evidence<'a> {
 
     pub fn request(&self, work: Work, wanted: FaultSet) -> Request {
         let known = self.conclusion.witnesses.iter().map(|witness| witness.finding.key()).collect();
+        // What a guard cleans up shows with the first crash that falls under it, so later ones are spared the second run.
+        let is_new = |step: &Step| {
+            !self.conclusion.baseline.iter().flat_map(|it| &it.operations).any(|call| call.site.name == step.place)
+        };
+        let tries_no_drop = matches!(&work, Work::Play(scenario) if scenario.faults() <= self.plan.root.faults() + 1
+            || scenario.steps.iter().any(|step| step.kind == FaultKind::Crash && is_new(step)));
         Request {
             work,
+            order: self.plan.order,
+            tries_no_drop,
             wanted,
             given: self.plan.root.steps.len(),
             reduces_schedules: self.plan.reduces_schedules,
@@ -71,7 +90,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn run_alone(&mut self, work: Work, wanted: FaultSet) -> Outcome {
-        self.runner.submit(Request { known: None, ..self.request(work, wanted) });
+        self.runner.submit(Request { known: None, tries_no_drop: true, ..self.request(work, wanted) });
         self.runner.collect()
     }
 
@@ -90,11 +109,8 @@ impl<'a> Evidence<'a> {
         let (recording, output, ran_to_end) = (first.recording.clone(), first.output.clone(), first.has_ended());
         let offers = self.take(&scenario, first);
         let recording = recording.filter(|_| !self.is_abandoned)?;
-        self.runner.set_baseline(&recording);
+        self.runner.set_baseline(&recording, &[]);
         self.conclusion.baseline = Some(recording.clone());
-        if let Some(remark) = failing_write(&recording) {
-            self.conclusion.note(remark);
-        }
         if !ran_to_end || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
             self.conclusion.output = output;
@@ -103,14 +119,44 @@ impl<'a> Evidence<'a> {
             return None;
         }
 
+        if let Some(remark) = failing_write(&recording) {
+            self.conclusion.doubt(remark);
+        }
+
         let mut second = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
         self.goes_on_after(&scenario, &second)?;
+        self.find_fresh(&recording)?;
+        // Until now, what is new in every run looked like a difference.
+        second.findings.retain(|finding| finding.code != Code::IdentityChanged);
         let again = second.recording.as_ref()?;
         self.compare_runs(&scenario, &recording, again);
         self.has_baseline_held(&second).then_some(())?;
         second.findings.retain(|finding| self.witness_of(finding).is_none());
         self.take_findings(&scenario, second);
         Some(offers)
+    }
+
+    /// Runs the baseline with other random numbers and at another time, to learn which identities come of those.
+    fn find_fresh(&mut self, baseline: &Recording) -> Option<()> {
+        let has_identities = baseline.operations.iter().any(|call| !call.identities().is_empty());
+        if !has_identities && baseline.state.is_none() {
+            return Some(());
+        }
+        let variant = Variant { wall_clock: WallClock::Behind(Duration::from_secs(1)), ..Variant::default() };
+        let request = self.request(Work::Play(Scenario::default()), FaultSet::NONE);
+        self.runner.submit(Request { seed: self.plan.seed ^ 1, variant, known: None, ..request });
+        let other = self.runner.collect();
+        let Some(other) = other.recording.as_ref().filter(|_| other.has_ended()) else { return Some(()) };
+        if other.state != baseline.state {
+            let help = "leave ids, timestamps and the order of a `HashSet` out of what `state` gives";
+            self.conclusion.doubt(Remark::new("the end state differs between two runs with no fault", help));
+            return None;
+        }
+        self.fresh = fresh_effects(baseline, other);
+        if !self.fresh.is_empty() {
+            self.runner.set_baseline(baseline, &self.fresh);
+        }
+        Some(())
     }
 
     /// Whether a later run with no fault had the baseline's effects. If not, no comparison with it means anything.
@@ -139,7 +185,7 @@ impl<'a> Evidence<'a> {
             .filter(|_| outcome.stop.is_none())
             .map(|step| &scenario.steps[*step]);
         if let Some(step) = unfired {
-            let help = "check the site's name, the number of the call, and that this fault applies to that site";
+            let help = why_unfired(step, outcome.recording.as_ref());
             self.conclusion.doubt(Remark::new(format!("`{step}` never fired"), help));
             self.conclusion.output.clone_from(&outcome.output);
             return None;
@@ -251,8 +297,16 @@ impl<'a> Evidence<'a> {
         let mut shown = outcome.repeated;
         shown.iter().for_each(|known| self.conclusion.witnesses[*known].scenarios += 1);
         if let Some(recording) = &outcome.recording {
-            for finding in outcome.findings {
+            // In this scenario the request led to no site, but it is known to be the way to one.
+            let is_served = |it: &Finding| matches!(&it.subject, Subject::Names(names) if self.conclusion.served.contains(&names[0]));
+            for finding in outcome.findings.into_iter().filter(|finding| !is_served(finding)).collect::<Vec<_>>() {
                 shown.push(self.add_witness(finding, scenario, recording, &outcome.output));
+            }
+        }
+        for Experiment { finding, recording, output } in outcome.experiments {
+            // Whether a later scenario repeats the experiment depends on when it started, so those are not counted.
+            if self.witness_of(&finding).is_none() {
+                shown.push(self.add_witness(finding, scenario, &recording, &output));
             }
         }
         let is_unsafe = shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal());
@@ -280,16 +334,17 @@ impl<'a> Evidence<'a> {
             output: output.to_owned(),
             scenarios: 1,
             is_confirmed: None,
+            is_strict: self.plan.is_strict,
         });
         self.conclusion.witnesses.len() - 1
     }
 
     fn compare_runs(&mut self, scenario: &Scenario, first: &Recording, second: &Recording) {
-        let Some(difference) =
-            differences(first, second).into_iter().find(|difference| difference.aspect <= Aspect::Identity)
-        else {
-            return;
+        let is_unexpected = |difference: &Difference| match difference.aspect {
+            Aspect::Identity => !self.fresh.contains(&first.operations[difference.position].site.effect),
+            aspect => aspect == Aspect::Call,
         };
+        let Some(difference) = differences(first, second).into_iter().find(is_unexpected) else { return };
         let [once, again] = difference.sides;
         let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"));
         if self.witness_of(&finding).is_none() {
@@ -327,16 +382,20 @@ impl<'a> Evidence<'a> {
             let is_concerned =
                 |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
             for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
-                let same = again.findings.iter().find(|finding| finding.key() == witness.finding.key());
+                let plain = again.findings.iter().map(|finding| (finding, &recording, &again.output));
+                let mut runs = plain.chain(again.experiments.iter().map(|it| (&it.finding, &it.recording, &it.output)));
+                let same = runs.find(|(finding, ..)| finding.key() == witness.finding.key());
                 witness.is_confirmed = Some(same.is_some());
                 // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
-                if let Some(finding) = same {
+                if let Some((finding, recording, output)) = same {
                     (witness.finding, witness.recording, witness.output) =
-                        (finding.clone(), recording.clone(), again.output.clone());
+                        (finding.clone(), recording.clone(), output.clone());
                 }
             }
             // A run that was cut off by a limit ends at no particular call.
-            if again.stop.is_none() {
+            let is_experiment =
+                matches!(self.conclusion.witnesses[position].finding.code, Code::ProcessMemory | Code::CleanupOnCrash);
+            if again.stop.is_none() && !is_experiment {
                 self.compare_runs(&scenario, &first, &recording);
             }
         }
@@ -350,12 +409,30 @@ fn is_relative(finding: &Finding) -> bool {
     finding.baseline.is_some()
 }
 
+/// What to do about a step that never fired in `recording`.
+fn why_unfired(step: &Step, recording: Option<&Recording>) -> &'static str {
+    let calls = || recording.iter().flat_map(|it| &it.operations).filter(|call| call.site.name == step.place);
+    let call = calls().find(|call| (step.first..=step.last).contains(&call.occurrence));
+    match (call.map(|call| call.site.kind), step.kind, step.side) {
+        (_, kind, _) if kind.is_about_message() => {
+            "check that the target has this message, and that the fault applies to it"
+        }
+        (None, ..) if calls().next().is_none() => "this run never calls that site: check its name",
+        (None, ..) => "this run calls that site less often: check the number of the call",
+        (Some(SiteKind::Write), FaultKind::Crash, Side::During(_)) => "that body makes fewer changes to files",
+        (Some(SiteKind::Write), FaultKind::Crash, Side::Before) => {
+            "a server or pool that `setup` started does not die with a worker: start it in `boot`, or write `:after`"
+        }
+        _ => "the call came, but this fault does not apply to it",
+    }
+}
+
 fn last_fault(scenario: &Scenario) -> Option<(FaultKind, String)> {
     scenario.steps.iter().rfind(|step| !step.kind.is_preemption()).map(|step| (step.kind, step.place.clone()))
 }
 
 fn nondeterministic(message: String) -> Finding {
-    Finding::new(Code::Nondeterministic, message).help(
+    Finding::warning(Code::Nondeterministic, message).help(
         "look for what the seed does not decide: outside state, the time of day, or ids that `setup` makes at random",
     )
 }

@@ -8,23 +8,24 @@ mod allow;
 mod baseline;
 mod conclusion;
 mod evidence;
+mod experiments;
 mod frontier;
+mod order;
 mod recheck;
 #[cfg(test)]
 mod tests;
 mod trial;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use conclusion::{Conclusion, Remark, Safety, Standing, Witness};
-pub use recheck::run_and_recheck;
-pub use trial::{Outcome, Request, Runner};
+pub use trial::{Experiment, Outcome, Request, Runner};
 
 use self::evidence::Evidence;
 use self::frontier::{Frontier, Node, SINGLE_FAULTS, Stage};
-use crate::model::{FaultKind, FaultSet, Scenario, Site, TargetOptions, Work};
+use crate::model::{FaultKind, FaultSet, Order, Scenario, Site, Static, TargetOptions, Work};
 
 /// How often the turn is taken from a worker that could have gone on, in one concurrent delivery.
 pub const MAX_PREEMPTIONS: usize = 2;
@@ -47,6 +48,10 @@ pub struct Plan {
     pub max_scenarios: u64,
     /// Hand-written scenarios to run as well.
     pub pinned: Vec<Scenario>,
+    /// What is known about the order of messages.
+    pub order: Order,
+    /// Whether conditions are errors.
+    pub is_strict: bool,
     /// Whether to go deeper after a level with an error.
     pub keep_going: bool,
     /// Decides the random numbers, and picks the sample when the budget does not suffice.
@@ -63,12 +68,34 @@ pub struct Plan {
 pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, runner: &mut dyn Runner) -> Conclusion {
     runner.set_time_limit(plan.time_limit);
     let frontier = Frontier::new(plan.root.clone(), plan.seed, plan.max_scenarios);
-    let mut search =
-        Search { plan, evidence: Evidence::new(options, sites, plan, runner), frontier, taken: 1, planned: 1 };
+    let mut search = Search {
+        plan,
+        evidence: Evidence::new(options, sites, plan, runner),
+        frontier,
+        taken: 1,
+        planned: 1,
+        outages: BTreeMap::new(),
+    };
     if search.begin().is_some() {
         search.explore();
     }
     search.evidence.conclude()
+}
+
+/// Has `run` carry out `request`, and the further runs that it takes to judge what came of it.
+pub fn carry_out(
+    options: &TargetOptions,
+    statics: &[Static],
+    request: &Request,
+    mut run: impl FnMut(&Request) -> Outcome,
+) -> Outcome {
+    let mut judged = |request: &Request| {
+        let mut outcome = recheck::run_and_recheck(request, &mut run);
+        order::excuse_state(request, &mut outcome, &mut run);
+        outcome
+    };
+    let outcome = judged(request);
+    Outcome { experiments: experiments::experiment(options, statics, request, &outcome, judged), ..outcome }
 }
 
 struct Search<'a> {
@@ -79,6 +106,8 @@ struct Search<'a> {
     taken: u64,
     /// How many scenarios this shard has set out to run.
     planned: u64,
+    /// For each site that has had an outage as a single fault: whether that never was more than a refusal.
+    outages: BTreeMap<String, bool>,
 }
 
 impl Search<'_> {
@@ -135,14 +164,33 @@ impl Search<'_> {
         }
     }
 
+    /// The site of the outage that `scenario` ends in, if a refusal there is searched too.
+    fn outage_site<'s>(&self, scenario: &'s Scenario) -> Option<&'s String> {
+        let last = scenario.steps.last().filter(|step| step.kind == FaultKind::Outage)?;
+        self.plan.faults.contains(FaultKind::Refusal).then_some(&last.place)
+    }
+
+    /// Whether `scenario` has ended in an outage that was no more than a refusal, whose sequels are searched already.
+    fn note_outage(&mut self, stage: Stage, scenario: &Scenario, outcome: &Outcome) -> bool {
+        let Some(site) = self.outage_site(scenario) else { return false };
+        if stage == SINGLE_FAULTS {
+            *self.outages.entry(site.clone()).or_insert(true) &= outcome.is_outage_idle;
+        }
+        outcome.is_outage_idle
+    }
+
+    /// Whether `scenario` ends in an outage of a site that is not called again after a refusal.
+    fn is_idle_outage(&self, scenario: &Scenario) -> bool {
+        self.outage_site(scenario).is_some_and(|site| self.outages.get(site) == Some(&true))
+    }
+
     fn could_race(&self) -> bool {
-        self.plan.faults.contains(FaultKind::ConcurrentDelivery)
+        self.plan.faults.iter().any(FaultKind::brings_rival)
     }
 
     /// The kinds of step that may follow a scenario of this stage.
     fn wanted(&self, scenario: &Scenario, stage: Stage) -> FaultSet {
-        let has_rival =
-            self.plan.interleaves && scenario.steps.iter().any(|step| step.kind == FaultKind::ConcurrentDelivery);
+        let has_rival = self.plan.interleaves && scenario.steps.iter().any(|step| step.kind.brings_rival());
         // A race within a worker can come at any call, so it takes the place of a fault, or the search would not end.
         let spent = stage.0 + scenario.races() - self.plan.root.races();
         let faults = if spent < self.plan.max_faults { self.plan.faults.without(PREEMPTIONS) } else { FaultSet::NONE };
@@ -168,7 +216,9 @@ impl Search<'_> {
                 let scenario = self.frontier.scenario(node);
                 let wanted = self.wanted(&scenario, stage);
                 // Every shard runs the scenarios that lead to others, so that all know the same ones.
-                if wanted.is_empty() && node.rank % shards != shard && !self.evidence.needs_every_scenario() {
+                if stage > SINGLE_FAULTS && self.is_idle_outage(&scenario) {
+                    (self.planned, self.taken) = (self.planned - 1, self.taken - 1);
+                } else if wanted.is_empty() && node.rank % shards != shard && !self.evidence.needs_every_scenario() {
                     self.planned -= 1;
                 } else if !self.evidence.leaves_out(&scenario) {
                     let request = self.evidence.request(Work::Play(scenario.clone()), wanted);
@@ -189,7 +239,9 @@ impl Search<'_> {
                 second_tries.push_back(node);
                 continue;
             }
+            let is_idle_outage = self.note_outage(stage, &scenario, &outcome);
             let offers = self.evidence.take(&scenario, outcome);
+            let offers = if is_idle_outage { Vec::new() } else { offers };
             self.frontier.extend(Some(node), stage, offers.iter().flat_map(|offer| offer.steps(wanted)));
             self.evidence.runner.show_progress(self.evidence.conclusion.scenarios, self.planned);
         }

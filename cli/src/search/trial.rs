@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::allow::set_allowed_apart;
+use super::order;
 use crate::check::{self, Baseline};
 use crate::model::{
-    Caveat, Checked, FaultSet, Finding, HangCause, Key, Obstacle, Offer, Recording, Reliance, Run, Stop, TargetOptions,
-    Variant, Work,
+    Caveat, Checked, FaultKind, FaultSet, Finding, HangCause, Key, Obstacle, Offer, Order, Recording, Reliance, Run,
+    Stop, TargetOptions, Variant, Work,
 };
 
 /// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
@@ -20,7 +21,8 @@ pub trait Runner {
     fn window(&self) -> usize;
 
     /// Sets the baseline that later requests are checked against. None is in flight at the time.
-    fn set_baseline(&mut self, baseline: &Recording);
+    /// The identities of the `fresh` effects are new in every run.
+    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]);
 
     /// Sets the real time that each request gets, also those that wait to start.
     fn set_time_limit(&mut self, limit: Duration);
@@ -50,6 +52,10 @@ pub struct Request {
     pub seed: u64,
     /// In which respects to be true to life.
     pub variant: Variant,
+    /// What is known about the order of messages.
+    pub order: Order,
+    /// Whether a crash is worth trying with no `Drop` too.
+    pub tries_no_drop: bool,
     /// The findings that have been seen before. The trace is sent only if it shows another.
     /// With `None` it is sent in any case.
     pub known: Option<Vec<Key>>,
@@ -57,10 +63,29 @@ pub struct Request {
 
 impl Request {
     /// A request that stands alone, and gets its trace.
-    pub fn alone(work: Work, seed: u64) -> Self {
+    pub fn alone(work: Work, seed: u64, order: Order) -> Self {
         let (wanted, variant) = (FaultSet::NONE, Variant::default());
-        Self { work, wanted, given: 0, reduces_schedules: true, seed, variant, known: None }
+        Self {
+            work,
+            wanted,
+            given: 0,
+            reduces_schedules: true,
+            seed,
+            variant,
+            order,
+            tries_no_drop: false,
+            known: None,
+        }
     }
+}
+
+/// A condition, with the run in which it is not met.
+#[derive(Debug)]
+pub struct Experiment {
+    pub finding: Finding,
+    pub recording: Recording,
+    /// The end of what that run printed.
+    pub output: String,
 }
 
 /// What became of one request.
@@ -93,6 +118,11 @@ pub struct Outcome {
     pub invalid: Vec<(String, String)>,
     /// What the run took for granted.
     pub reliance: Reliance,
+    /// Whether an outage hit only one call, and so was no more than a refusal.
+    pub is_outage_idle: bool,
+    /// What experiments have shown. The runner fills this in.
+    #[serde(skip)]
+    pub experiments: Vec<Experiment>,
     /// The end of what the process printed. The runner fills this in.
     #[serde(skip)]
     pub output: String,
@@ -105,10 +135,13 @@ impl Outcome {
     /// Checks a run, in the process that made it.
     pub fn judge(options: &TargetOptions, request: &Request, mut run: Run, baseline: Option<&Baseline>) -> Self {
         let ledger = check::ledger(&run.recording, baseline);
-        let mut findings = check::check(&ledger, run.stop.as_ref(), &run.invariants, baseline, options);
+        let mut findings = check::check(&ledger, run.stop.as_ref(), &run.invariants, &run.sightings, baseline, options);
         set_allowed_apart(options, &mut findings);
+        order::soften(options, request, &mut findings);
         run.caveats.extend(ledger.wrappers.iter().map(|path| Caveat::Wrapper((*path).to_owned())));
         let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
+        outcome.is_outage_idle =
+            run.recording.operations.iter().filter(|it| it.suffered(FaultKind::Outage)).count() == 1;
         for finding in findings {
             let key = finding.key();
             match request.known.iter().flatten().position(|known| *known == key) {
@@ -163,7 +196,7 @@ impl Outcome {
 
     /// Checks a run whose process could not.
     fn of_unfinished(options: &TargetOptions, mut recording: Recording, stop: &Stop, death: Option<Finding>) -> Self {
-        let mut findings = check::check(&check::ledger(&recording, None), Some(stop), &[], None, options);
+        let mut findings = check::check(&check::ledger(&recording, None), Some(stop), &[], &[], None, options);
         findings.extend(death);
         set_allowed_apart(options, &mut findings);
         shorten(&mut recording, &mut findings);

@@ -10,8 +10,8 @@ use super::script::Pick;
 use super::turns::{Strand, Waiter};
 use super::{Incarnation, Phase, Simulation};
 use crate::model::{
-    Actor, Body, Caveat, Change, Fault, FaultKind, FaultSet, HangCause, Injected, MAX_CALLS, Moment, Operation, Site,
-    SiteKind, Stop, Value,
+    Actor, Batch, Body, Caveat, Change, Fault, FaultKind, FaultSet, HangCause, Injected, MAX_CALLS, Moment, Operation,
+    Site, SiteKind, Stop, Value,
 };
 
 /// Identifies a call. They are numbered in order of arrival.
@@ -29,6 +29,9 @@ pub(crate) struct Arrival {
     pub args: Vec<(Cow<'static, str>, Value)>,
     pub identity: Option<Value>,
     pub key: Option<Value>,
+    pub payload: Option<Value>,
+    /// For a batch: the identity of each entry.
+    pub identities: Option<Vec<Value>>,
     /// For an eventually consistent read: a fingerprint of what it asks.
     pub question: Option<u128>,
     /// For a `choose`: its options.
@@ -38,8 +41,21 @@ pub(crate) struct Arrival {
 impl Arrival {
     /// A call with no arguments, to which nothing can happen.
     pub fn new(site: Arc<Site>, incarnation: Option<Incarnation>, strand: Strand) -> Self {
-        let (nesting, args, identity, key, question, labels) = Default::default();
-        Self { site, incarnation, strand, nesting, possible: FaultSet::NONE, args, identity, key, question, labels }
+        let (nesting, possible, args, identity, key, payload, identities, question, labels) = Default::default();
+        Self {
+            site,
+            incarnation,
+            strand,
+            nesting,
+            possible,
+            args,
+            identity,
+            key,
+            payload,
+            identities,
+            question,
+            labels,
+        }
     }
 }
 
@@ -89,6 +105,8 @@ pub(super) struct Call {
     pub faults: Vec<Injected>,
     /// How many file operations its body has made. None once they are known to be a database's.
     pub file_operations: Option<usize>,
+    /// Whether its body has sent an HTTP request that may change something.
+    pub has_sent_request: bool,
 }
 
 impl Call {
@@ -128,6 +146,7 @@ impl Simulation {
             pick: None,
             faults: Vec::new(),
             file_operations: Some(0),
+            has_sent_request: false,
         };
         self.calls.insert(call.id, call);
         Some(self.arrivals)
@@ -176,7 +195,9 @@ impl Simulation {
             let operation = &mut simulation.recording.operations[index];
             (operation.result, operation.error, operation.class) = (returned.result, returned.error, returned.class);
             (operation.verdict, operation.usage) = (returned.verdict.map(Box::new), returned.usage.map(Box::new));
-            simulation.error(call, |kind| kind == FaultKind::LostAcknowledgement)
+            operation.is_none = returned.is_none;
+            operation.batch.iter_mut().for_each(|batch| batch.rejected.clone_from(&returned.rejected));
+            simulation.error(call, true)
         })
     }
 
@@ -186,7 +207,7 @@ impl Simulation {
             return;
         };
         if operation.body == Body::NotRun {
-            operation.result = returned.result;
+            (operation.result, operation.is_none) = (returned.result, returned.is_none);
         } else if returned.error.is_none() {
             // The body's own result stays in `result`, so a fault that is built as an `Ok` shows here.
             operation.error = returned.result.map(|built| built.to_string());
@@ -287,6 +308,12 @@ impl Simulation {
             args: std::mem::take(&mut call.arrival.args),
             identity: call.arrival.identity.take(),
             key: call.arrival.key.take(),
+            payload: call.arrival.payload.take().map(Box::new),
+            batch: call
+                .arrival
+                .identities
+                .take()
+                .map(|identities| Box::new(Batch { identities, rejected: Vec::new() })),
             faults: std::mem::take(&mut call.faults),
             arrived: call.arrived,
             began: Moment { tick: self.moment().tick, ..call.arrived },
@@ -304,6 +331,7 @@ impl Simulation {
         self.record(call);
         if call.arrival.site.kind.touches_world() {
             self.turns.count_call(call.arrival.site.kind, call.arrival.strand);
+            self.traffic.note_call(self.recording.operations.len() - 1, call.incarnation.is_some());
         }
         call.progress = Progress::Answer;
         if let Some(pick) = call.pick {
@@ -316,7 +344,7 @@ impl Simulation {
         if let Some(answer) = call.pick.filter(|pick| pick.kind == FaultKind::StaleRead).and_then(stale) {
             return Entry::Stale(answer);
         }
-        if let Some(fault) = self.error(call, |kind| kind != FaultKind::LostAcknowledgement) {
+        if let Some(fault) = self.error(call, false) {
             return Entry::Fail(fault);
         }
         call.progress = Progress::Body;

@@ -1,5 +1,7 @@
 //! Where a call asks the script what is to happen, and what each answer does to it.
 
+use std::time::Duration;
+
 use retrial::__engine::backend::Answer;
 
 use super::calls::{Call, CallId, Progress};
@@ -7,7 +9,21 @@ use super::queue::Duty;
 use super::script::{Pick, Point};
 use super::turns::Waiter;
 use super::{Command, Phase, Simulation};
-use crate::model::{Caveat, Change, Fault, FaultKind, FaultSet, Injected, MAX_CRASHES_IN_A_BODY, Side};
+use crate::model::{Actor, Caveat, Change, Fault, FaultKind, FaultSet, Injected, MAX_CRASHES_IN_A_BODY, Side};
+
+/// An outage ends after this many calls, so that a loop which never gives up gets through in the end.
+const CALLS_OF_AN_OUTAGE: u32 = 100;
+
+/// A site that refuses one worker's calls.
+pub(super) struct Outage {
+    site: String,
+    actor: Actor,
+    /// The delivery that it lasts for, as an index into the recording, and the time at which it ends in any case.
+    delivery: Option<usize>,
+    until: Duration,
+    calls_left: u32,
+    pick: Pick,
+}
 
 impl Simulation {
     /// The event that a body is about to change a file. A crash may come first.
@@ -40,8 +56,10 @@ impl Simulation {
         let can_crash = is_own || (life.is_some() && call.incarnation.is_none() && side == Side::After);
         let can_cancel = self.queue.worker(call.actor).duty == Duty::Delivering
             && life.is_some_and(|life| life.is_cancellable && !life.is_cancelled);
-        let ruled_out =
-            FaultSet::NONE.with_if(!can_crash, FaultKind::Crash).with_if(!can_cancel, FaultKind::Cancellation);
+        let ruled_out = FaultSet::NONE
+            .with_if(!can_crash, FaultKind::Crash)
+            .with_if(!can_cancel, FaultKind::Cancellation)
+            .with_if(!life.is_some_and(|life| life.has_booted && !life.is_stopping), FaultKind::Shutdown);
         let at_this_side = match side {
             _ if self.phase != Phase::Deliveries => FaultSet::NONE,
             Side::Before => FaultSet::ALL,
@@ -59,7 +77,7 @@ impl Simulation {
     pub(super) fn pick_fault(&mut self, call: &mut Call) {
         let has_stalled = call.occurrence != 0;
         if !has_stalled {
-            call.occurrence = self.count_occurrence(&call.arrival.site.name);
+            self.count_occurrence(call);
             call.arrived.tick = self.moment().tick;
         }
         if let Some(answers) = self.earlier_answers(call) {
@@ -67,7 +85,16 @@ impl Simulation {
             call.arrival.possible = call.arrival.possible.with_if(true, FaultKind::StaleRead);
         }
         let faults = self.faults(call, Side::Before).without(FaultSet::NONE.with_if(has_stalled, FaultKind::Latency));
-        call.pick = self.script.pick(&Point { answers: &call.arrival.labels, ..point_of(call, faults) });
+        call.pick = self.pick_in_outage(call, faults).or_else(|| {
+            let pick = self.script.pick(&Point { answers: &call.arrival.labels, ..point_of(call, faults) })?;
+            if pick.kind == FaultKind::Outage {
+                let (site, actor, until) =
+                    (call.arrival.site.name.clone(), call.actor, self.now() + self.rules.longest_outage);
+                let (delivery, calls_left) = (self.queue.worker(actor).delivery, CALLS_OF_AN_OUTAGE - 1);
+                self.outages.push(Outage { site, actor, delivery, until, calls_left, pick });
+            }
+            Some(pick)
+        });
         call.progress = Progress::OfferTurn;
         if let Some(pick) = call.pick {
             self.inject(call, Injected::new(pick.kind));
@@ -75,6 +102,18 @@ impl Simulation {
                 self.stall(call, pick, Progress::AwaitTurn);
             }
         }
+    }
+
+    /// What an outage that has begun does to `call`, which could suffer `faults`.
+    fn pick_in_outage(&mut self, call: &Call, faults: FaultSet) -> Option<Pick> {
+        let (delivery, now) = (self.queue.worker(call.actor).delivery, self.now());
+        let outage = self.outages.iter_mut().find(|outage| {
+            (&outage.site, outage.actor, outage.delivery) == (&call.arrival.site.name, call.actor, delivery)
+                && faults.contains(FaultKind::Refusal)
+                && now < outage.until
+        })?;
+        outage.calls_left = outage.calls_left.checked_sub(1)?;
+        Some(outage.pick)
     }
 
     pub(super) fn pick_fault_after(&mut self, call: &mut Call) {
@@ -109,7 +148,7 @@ impl Simulation {
         }
     }
 
-    /// Carries out a crash or a cancellation. Other faults are no business of this function.
+    /// Carries out a crash, a cancellation or a shutdown. Other faults are no business of this function.
     pub(super) fn interrupt(&mut self, call: &Call, kind: FaultKind) {
         let Some(incarnation) = self.queue.living(call.actor) else { return };
         match kind {
@@ -121,29 +160,45 @@ impl Simulation {
                 // In a spawned task, it goes on afterwards.
                 self.turns.line_up(call.waiter());
             }
+            FaultKind::Shutdown => {
+                self.queue.lives[incarnation].is_stopping = true;
+                self.commands.push_back(Command::Shutdown(incarnation));
+                // The call goes on once the request has been made.
+                self.turns.line_up(call.waiter());
+            }
             _ => {}
         }
     }
 
-    /// The error for the caller, if the scenario picked one that `applies`.
-    pub(super) fn error(&mut self, call: &Call, applies: impl Fn(FaultKind) -> bool) -> Option<Fault> {
-        let pick = call.pick.filter(|pick| pick.kind.is_error() && applies(pick.kind))?;
+    /// The failure for the caller, if the scenario picked one that comes after the body, or else in its place.
+    pub(super) fn error(&mut self, call: &Call, is_after_body: bool) -> Option<Fault> {
+        let is_failure = |pick: &Pick| pick.kind.is_error() || pick.kind == FaultKind::BadStatus;
+        let pick = call.pick.filter(|pick| is_failure(pick) && pick.hides_success() == is_after_body)?;
         self.recording.operations[call.index?].class = Some(pick.class);
-        Some(Fault::new(pick.kind, pick.class))
+        Some(match pick.kind {
+            FaultKind::BadStatus => Fault::of_status(pick.status, is_after_body),
+            kind => Fault::new(kind, pick.class),
+        })
     }
 
     fn rival_could_run(&self) -> bool {
         let rival = self.turns.rival();
-        self.queue.worker(rival).duty == Duty::Expected || self.is_ready(rival)
+        self.queue.is_expected(rival) || self.is_ready(rival)
     }
 
-    fn count_occurrence(&mut self, name: &str) -> u32 {
-        if let Some(count) = self.occurrences.get_mut(name) {
-            *count += 1;
-            return *count;
+    fn count_occurrence(&mut self, call: &mut Call) {
+        let name = &call.arrival.site.name;
+        let (count, deliveries) = match self.occurrences.get_mut(name) {
+            Some(known) => known,
+            None => self.occurrences.entry(name.clone()).or_default(),
+        };
+        *count += 1;
+        call.occurrence = *count;
+        // An outage lasts for a whole delivery, so it begins at the site's first call in one.
+        let delivery = self.queue.worker(call.actor).delivery;
+        if deliveries[usize::from(call.actor == Actor::B)].replace(delivery) == Some(delivery) {
+            call.arrival.possible = call.arrival.possible.without(FaultSet::of(&[FaultKind::Outage]));
         }
-        self.occurrences.insert(name.to_owned(), 1);
-        1
     }
 
     fn inject(&mut self, call: &mut Call, fault: Injected) {

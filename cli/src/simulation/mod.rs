@@ -12,6 +12,7 @@ mod queue;
 mod script;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod turns;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -24,9 +25,9 @@ pub(crate) use self::calls::{Arrival, CallId, Crashed, Nesting};
 pub(crate) use self::plan::{Move, Rest};
 pub(crate) use self::script::Script;
 pub(crate) use self::turns::Strand;
-use self::{calls::Call, polling::Polling, queue::Queue, turns::Turns};
+use self::{calls::Call, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
 use crate::model::{
-    Actor, Caveat, Change, Journal, Moment, Obstacle, Recording, Reliance, Run, Site, Stop, TargetOptions,
+    Actor, Caveat, Change, Journal, Moment, Obstacle, Order, Recording, Reliance, Run, Site, Stop, TargetOptions,
 };
 
 /// One life of a worker, from its start to its crash. They are numbered in the order in which they begin.
@@ -43,14 +44,27 @@ pub(crate) struct Rules {
     pub latency: Duration,
     /// Whether a worker does anything when it starts. If so, it is restarted even with no message waiting.
     pub has_boot: bool,
+    /// Whether a message that fails lets the later ones go first.
+    pub is_unordered: bool,
+    /// The longest that an outage lasts.
+    pub longest_outage: Duration,
     /// Whether to leave out schedules that are equivalent to others.
     pub reduces_schedules: bool,
 }
 
 impl Rules {
-    pub fn of(options: &TargetOptions, has_boot: bool, reduces_schedules: bool) -> Self {
+    pub fn of(options: &TargetOptions, order: Order, has_boot: bool, reduces_schedules: bool) -> Self {
         let TargetOptions { redeliveries, redeliver_after, latency, .. } = *options;
-        Self { redeliveries, redeliver_after, latency, has_boot, reduces_schedules }
+        let longest_outage = if options.real_clock { latency } else { Duration::from_secs(3600) };
+        Self {
+            redeliveries,
+            redeliver_after,
+            latency,
+            has_boot,
+            is_unordered: order == Order::Any,
+            longest_outage,
+            reduces_schedules,
+        }
     }
 }
 
@@ -78,6 +92,12 @@ pub(crate) enum Command {
     Kill(Incarnation),
     /// Drop the future of this incarnation's delivery.
     Cancel(Incarnation),
+    /// Ask this incarnation to stop gracefully.
+    Shutdown(Incarnation),
+    /// Have this incarnation, which has been asked to stop, drop what it holds and end.
+    Stop(Incarnation),
+    /// Have this incarnation's wall clock fall behind from now on.
+    Skew(Incarnation),
 }
 
 /// One scenario, from its set-up to its end.
@@ -91,14 +111,16 @@ pub(crate) struct Simulation {
     queue: Queue,
     turns: Turns,
     polling: Polling,
+    traffic: Traffic,
+    outages: Vec<Outage>,
     /// The calls whose callers have no answer yet.
     calls: BTreeMap<CallId, Call>,
     /// Counts what is recorded.
     ticks: u32,
     /// Counts the calls that have arrived.
     arrivals: CallId,
-    /// How often each name has been called.
-    occurrences: BTreeMap<String, u32>,
+    /// How often each name has been called, and in which of each worker's deliveries that last was.
+    occurrences: BTreeMap<String, (u32, [Option<Option<usize>>; 2])>,
     /// The distinct answers so far to each eventually consistent read, by its site's path and its arguments.
     answers: HashMap<(Arc<Site>, u128), Vec<(Answer, u128)>>,
     /// Calls that are nested in a body by way of a task or thread, while that body is open.
@@ -126,6 +148,8 @@ impl Simulation {
             queue: Queue::default(),
             turns: Turns::default(),
             polling: Polling::default(),
+            traffic: Traffic::default(),
+            outages: Vec::new(),
             calls: BTreeMap::new(),
             ticks: 0,
             arrivals: 0,
@@ -172,10 +196,11 @@ impl Simulation {
 
     /// The whole run, around the `recording` that it has ended.
     pub fn conclude(&mut self, recording: Recording, stop: Option<Stop>) -> Run {
+        let sightings = self.take_sightings();
         let (obstacles, caveats) = (std::mem::take(&mut self.obstacles), std::mem::take(&mut self.caveats));
         let (unfired, offers) = (self.script.unfired(), self.script.take_offers());
         let (invariants, reliance) = (Vec::new(), Reliance::default());
-        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, reliance }
+        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, sightings, reliance }
     }
 
     pub fn phase(&self) -> Phase {

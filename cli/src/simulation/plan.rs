@@ -52,7 +52,7 @@ impl Simulation {
         if is_delivering {
             self.review();
         }
-        let is_expected = is_delivering && self.queue.worker(Actor::B).duty == Duty::Expected;
+        let is_expected = is_delivering && self.queue.is_expected(Actor::B);
         let has_been_passed_to = |actor: Actor| is_expected && actor == Actor::B && self.turns.holder() == actor;
         let mut actors = [self.turns.holder(), self.turns.rival(), Actor::Settle].into_iter();
         let ready = actors.find(|actor| has_been_passed_to(*actor) || self.is_ready(*actor));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::script::Point;
 use super::{Command, Incarnation, Phase, Simulation};
-use crate::model::{Actor, Caveat, Change, Delivery, Ending, FaultKind, FaultSet, Obstacle, message_place};
+use crate::model::{Actor, Caveat, Change, Delivery, Ending, FaultKind, FaultSet, Obstacle, Operation, message_place};
 
 pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 
@@ -14,9 +14,9 @@ pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 pub(super) enum Duty {
     #[default]
     Idle,
-    /// A concurrent delivery is on its way. It arrives when the turn is passed to it, and at the
+    /// A delivery beside the other worker's is on its way, by this fault. It arrives when the turn is passed to it, and at the
     /// latest when the other worker's delivery ends. Until then it does not hold up the clock.
-    Expected,
+    Expected(FaultKind),
     /// Its message comes at this time, brought about by these faults.
     Due(Duration, FaultSet),
     Delivering,
@@ -37,6 +37,8 @@ pub(super) struct Worker {
     incarnation: Option<Incarnation>,
     /// The message that its duty is about, from 1.
     message: u32,
+    /// Whether its wall clock falls behind.
+    is_skewed: bool,
     /// How often a restart has failed.
     failed_restarts: u32,
     /// Why its latest `boot` failed, unless a fault may have been the reason.
@@ -47,7 +49,9 @@ pub(super) struct Worker {
 pub(super) struct Life {
     pub actor: Actor,
     pub is_dead: bool,
-    has_booted: bool,
+    pub has_booted: bool,
+    /// Whether it has been asked to stop gracefully.
+    pub is_stopping: bool,
     /// Whether a fault has fired since it was last given something to do.
     has_met_fault: bool,
     /// Whether its delivery is a future that could be dropped now.
@@ -65,6 +69,10 @@ struct History {
     failures: [u32; 2],
     redeliveries: u32,
     duplicates: u32,
+    /// How often it has been at the front of the queue with others behind it.
+    times_first: u32,
+    /// Whether it has been put behind the later ones, and has yet to come.
+    is_overtaken: bool,
     /// Whether it has been acknowledged since it was last sent afresh.
     is_acknowledged: bool,
 }
@@ -74,7 +82,11 @@ pub(super) struct Queue {
     workers: [Worker; 2],
     pub lives: Vec<Life>,
     histories: Vec<History>,
-    /// The messages that no worker has been sent yet.
+    /// Whether the second worker takes the following messages for as long as the first is busy.
+    is_overlapping: bool,
+    /// The incarnations that have ended gracefully, and may have left threads behind.
+    stopped: Vec<Incarnation>,
+    /// The messages that wait for a worker.
     unsent: VecDeque<u32>,
     /// Whether nothing more will be sent.
     pub is_drained: bool,
@@ -121,6 +133,16 @@ impl Queue {
         }
     }
 
+    /// Whether a delivery beside the other worker's is on its way to `actor`.
+    pub fn is_expected(&self, actor: Actor) -> bool {
+        matches!(self.worker(actor).duty, Duty::Expected(_))
+    }
+
+    /// `actor`'s incarnation, if that has been asked to stop.
+    fn stopping(&self, actor: Actor) -> Option<Incarnation> {
+        self.living(actor).filter(|incarnation| self.lives[*incarnation].is_stopping)
+    }
+
     /// When the next message comes.
     pub fn next_due(&self) -> Option<Duration> {
         self.workers.iter().filter_map(|worker| if let Duty::Due(at, _) = worker.duty { Some(at) } else { None }).min()
@@ -147,6 +169,12 @@ impl Simulation {
     /// Whether it has crashed, or has been stopped at the end.
     pub fn is_dead(&self, incarnation: Incarnation) -> bool {
         self.queue.lives[incarnation].is_dead
+    }
+
+    /// How many incarnations there have been, and whether any of them has crashed.
+    pub fn incarnations(&self) -> (usize, bool) {
+        let has_crashed = |call: &Operation| call.suffered(FaultKind::Crash);
+        (self.queue.lives.len(), self.recording.operations.iter().any(has_crashed))
     }
 
     /// How many workers are in a delivery or a restart.
@@ -221,13 +249,37 @@ impl Simulation {
 
     /// Sends worker A the next message, or a duplicate if the scenario has one. With neither, the queue is drained.
     pub(super) fn send_next(&mut self) {
-        if let Some(message) = self.queue.unsent.pop_front() {
-            let due = Duty::Due(self.now(), FaultSet::NONE);
-            let worker = self.queue.worker_mut(Actor::A);
-            (worker.message, worker.duty) = (message, due);
-        } else if !(1..=self.recording.messages).any(|message| self.send_duplicate(message)) {
-            self.queue.is_drained = true;
-            self.check_boots();
+        while let Some(message) = self.queue.unsent.pop_front() {
+            self.queue.history(message).times_first += 1;
+            let occurrence = self.queue.history(message).times_first;
+            if self.queue.unsent.is_empty() || !self.picks(FaultKind::Reorder, message, occurrence) {
+                return self.send(Actor::A, message);
+            }
+            self.queue.unsent.push_back(message);
+            (self.queue.history(message).is_overtaken, self.rules.is_unordered) = (true, true);
+        }
+        if (1..=self.recording.messages).any(|message| self.send_duplicate(message)) {
+            return;
+        }
+        match WORKERS.into_iter().find(|actor| self.queue.stopping(*actor).is_some()) {
+            // Its next `boot` may finish what it left.
+            Some(actor) => self.queue.worker_mut(actor).duty = Duty::Restart,
+            None => {
+                self.queue.is_drained = true;
+                self.check_boots();
+            }
+        }
+    }
+
+    /// Sends a message from the queue, where it may have gone back to after a failure.
+    fn send(&mut self, actor: Actor, message: u32) {
+        let is_overtaken = std::mem::take(&mut self.queue.history(message).is_overtaken);
+        let causes = FaultSet::NONE.with_if(is_overtaken, FaultKind::Reorder);
+        let due = Duty::Due(self.now(), causes);
+        let worker = self.queue.worker_mut(actor);
+        (worker.message, worker.duty) = (message, due);
+        if self.queue.history(message).arrivals != [0; 2] {
+            self.send_again(actor, causes);
         }
     }
 
@@ -270,6 +322,9 @@ impl Simulation {
                 *failures += u32::from(duty == Duty::Ended);
                 if history.is_acknowledged || *failures > self.rules.redeliveries {
                     self.queue.worker_mut(actor).duty = Duty::Idle;
+                } else if duty == Duty::Ended && self.lets_later_ones_go(actor) {
+                    self.queue.unsent.push_back(message);
+                    self.queue.worker_mut(actor).duty = Duty::Idle;
                 } else if duty == Duty::Ended {
                     self.send_again(actor, FaultSet::NONE);
                 }
@@ -280,31 +335,53 @@ impl Simulation {
                 self.queue.worker_mut(actor).duty = Duty::Restart;
             }
         }
+        self.queue.is_overlapping &= self.queue.worker(Actor::A).duty == Duty::Delivering;
+        if self.queue.is_overlapping && self.queue.worker(Actor::B).duty == Duty::Idle {
+            self.queue.unsent.pop_front().into_iter().for_each(|message| self.send(Actor::B, message));
+        }
+    }
+
+    /// Whether the message that `actor` has failed goes to the back of the queue.
+    fn lets_later_ones_go(&self, actor: Actor) -> bool {
+        let message = self.queue.worker(actor).message;
+        let has_it = |other: &Actor| {
+            self.queue.worker(*other).message == message && self.queue.worker(*other).duty != Duty::Idle
+        };
+        self.rules.is_unordered && !self.queue.unsent.is_empty() && WORKERS.iter().filter(|it| has_it(it)).count() == 1
     }
 
     /// Starts what is due at `actor`, which has just been given the turn.
     pub(super) fn start(&mut self, actor: Actor) {
+        // A worker that has been asked to stop ends first. What is due starts at the next rest, in a new incarnation.
+        if let Some(incarnation) = self.queue.stopping(actor) {
+            self.commands.push_back(Command::Stop(incarnation));
+            self.queue.stopped.push(incarnation);
+            return self.retire(incarnation);
+        }
+        self.commands.extend(self.queue.stopped.drain(..).map(Command::Kill));
         let message = match self.queue.worker(actor).duty {
             Duty::Due(_, causes) => Some(self.begin_delivery(actor, causes)),
-            Duty::Expected => Some(self.begin_delivery(actor, FaultSet::of(&[FaultKind::ConcurrentDelivery]))),
+            Duty::Expected(cause) => Some(self.begin_delivery(actor, FaultSet::of(&[cause]))),
             _ => {
                 self.queue.worker_mut(actor).duty = Duty::Booting;
                 None
             }
         };
         let incarnation = self.queue.living(actor).unwrap_or_else(|| {
-            let (has_booted, is_cancellable, is_cancelled) = (!self.rules.has_boot, false, false);
-            let life = Life { actor, is_dead: false, has_booted, has_met_fault: false, is_cancellable, is_cancelled };
+            let (is_dead, is_stopping, has_met_fault, is_cancellable, is_cancelled) = Default::default();
+            let has_booted = !self.rules.has_boot;
+            let life = Life { actor, is_dead, has_booted, is_stopping, has_met_fault, is_cancellable, is_cancelled };
             self.queue.lives.push(life);
             self.queue.lives.len() - 1
         });
         self.queue.lives[incarnation].has_met_fault = false;
         self.queue.worker_mut(actor).incarnation = Some(incarnation);
         self.commands.push_back(Command::Deliver(incarnation, message));
+        self.commands.extend(self.queue.worker(actor).is_skewed.then_some(Command::Skew(incarnation)));
         self.polling.note_news(self.now());
     }
 
-    fn begin_delivery(&mut self, actor: Actor, causes: FaultSet) -> u32 {
+    fn begin_delivery(&mut self, actor: Actor, mut causes: FaultSet) -> u32 {
         let message = self.queue.worker(actor).message;
         let arrivals = &mut self.queue.history(message).arrivals[position_of(actor)];
         *arrivals += 1;
@@ -313,7 +390,18 @@ impl Simulation {
         if could_race && self.picks(FaultKind::ConcurrentDelivery, message, attempt) {
             self.queue.history(message).failures[position_of(Actor::B)] = 0;
             let second = self.queue.worker_mut(Actor::B);
-            (second.duty, second.message) = (Duty::Expected, message);
+            (second.duty, second.message) = (Duty::Expected(FaultKind::ConcurrentDelivery), message);
+        } else if could_race && !self.queue.unsent.is_empty() && self.picks(FaultKind::Overlap, message, attempt) {
+            (self.queue.is_overlapping, self.rules.is_unordered) = (true, true);
+            let following = self.queue.unsent.pop_front().unwrap_or(message);
+            let second = self.queue.worker_mut(Actor::B);
+            (second.duty, second.message) = (Duty::Expected(FaultKind::Overlap), following);
+        }
+        if actor == Actor::A
+            && !self.queue.worker(actor).is_skewed
+            && self.picks(FaultKind::ClockSkew, message, attempt)
+        {
+            (self.queue.worker_mut(actor).is_skewed, causes) = (true, causes.with_if(true, FaultKind::ClockSkew));
         }
         let (index, began, faults) = (self.recording.deliveries.len(), self.moment(), causes.iter().collect());
         self.recording.deliveries.push(Delivery { message, attempt, actor, faults, began, ended: None });

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Detail, ErrorClass, FaultKind, FaultSet, Offer, Scenario, Side, Step, find_label};
+use crate::model::{BAD_STATUSES, Detail, ErrorClass, FaultKind, FaultSet, Offer, Scenario, Side, Step, find_label};
 
 /// A place and moment at which the run can depart from its course.
 pub(super) struct Point<'a> {
@@ -34,6 +34,20 @@ pub(super) struct Pick {
     pub delay: Option<Duration>,
     /// An index into the point's answers.
     pub answer: usize,
+    /// For `bad_status`.
+    pub status: u16,
+}
+
+impl Pick {
+    pub fn of(kind: FaultKind) -> Self {
+        Self { kind, class: ErrorClass::Retryable, delay: None, answer: 0, status: BAD_STATUSES[0] }
+    }
+
+    /// Whether the body runs, although the caller is told of a failure.
+    pub fn hides_success(&self) -> bool {
+        self.kind == FaultKind::LostAcknowledgement
+            || (self.kind == FaultKind::BadStatus && BAD_STATUSES[2..].contains(&self.status))
+    }
 }
 
 /// Plays one scenario, and notes what else could have happened after its last step.
@@ -97,10 +111,11 @@ fn pick_at(step: &Step, point: &Point<'_>) -> Option<Pick> {
     if !applies {
         return None;
     }
-    let mut pick = Pick { kind: step.kind, class: ErrorClass::Retryable, delay: None, answer: 0 };
+    let mut pick = Pick::of(step.kind);
     match &step.detail {
         Detail::None => {}
         Detail::Class(class) => pick.class = *class,
+        Detail::Status(status) => pick.status = *status,
         Detail::Delay(delay) => pick.delay = Some(*delay),
         Detail::Position(position) => pick.answer = position.checked_sub(1).filter(|at| *at < point.answers.len())?,
         Detail::Label(label) => pick.answer = find_label(point.answers, label)?,

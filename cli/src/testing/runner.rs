@@ -140,8 +140,9 @@ impl Stage {
                 let reason = entry.conclusion.skipped.as_ref().map(|why| console::printable(&why.message));
                 Ok(Completion::Ignored { reason })
             }
-            Status::Safe | Status::ExpectedUnsafe => {
-                if self.is_verbose {
+            status @ (Status::Safe | Status::SafeIf | Status::ExpectedUnsafe) => {
+                // A test that passes on a condition must not look like one that passes.
+                if self.is_verbose || status == Status::SafeIf {
                     eprint!("\n{}", report());
                 }
                 Ok(Completion::Completed)

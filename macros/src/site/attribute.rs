@@ -8,7 +8,7 @@ use syn::{Attribute, Error, Result};
 use super::options::{Kind, Options};
 use super::parameters::{self, Parameter};
 use super::returns::{Delivery, Returns, pin_return_type};
-use super::shim::Shim;
+use super::shim::{Shim, checks_status};
 use crate::function::Function;
 use crate::options::separator;
 use crate::{HARNESS, tokens};
@@ -38,7 +38,8 @@ pub fn attribute(kind: Kind, arguments: TokenStream, item: TokenStream) -> Resul
     let parameters = parameters::prepare(&mut signature, &options, &is_used);
     parameters::check_skipped(&parameters, &options)?;
 
-    let shim = Shim { kind, options: &options, parameters: Some(&parameters), private, result_span: returns.span };
+    let (checks_status, result_span) = (HARNESS && checks_status(&function.statements), returns.span);
+    let shim = Shim { kind, options: &options, parameters: Some(&parameters), private, result_span, checks_status };
     if HARNESS {
         function.signature = signature;
         return Ok(function.with_body(&shimmed(&function, &shim, &returns, &parameters)));

@@ -19,9 +19,15 @@ pub fn event(input: TokenStream) -> Result<TokenStream> {
     }
     let private = options.krate.private();
     let result_span = Span::call_site();
-    let declaration =
-        Shim { kind: Kind::Event, options: &options, parameters: None, private: private.clone(), result_span }
-            .declaration("");
+    let declaration = Shim {
+        kind: Kind::Event,
+        options: &options,
+        parameters: None,
+        private: private.clone(),
+        result_span,
+        checks_status: false,
+    }
+    .declaration("");
     Ok(emit!({
         #declaration
         if #private::active() {

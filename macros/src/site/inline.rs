@@ -9,7 +9,7 @@ use syn::{Error, Expr, Result, Token};
 
 use super::options::{Kind, Options};
 use super::returns::pin_return_type;
-use super::shim::Shim;
+use super::shim::{Shim, checks_status};
 use crate::options::{separator, unknown};
 use crate::{HARNESS, tokens};
 
@@ -32,7 +32,8 @@ pub fn inline(input: TokenStream) -> Result<TokenStream> {
     let operands = operands_of_question(&options, expr)?;
     let is_async = tokens::awaits(&own);
     let private = options.krate.private();
-    let shim = Shim { kind, options: &options, parameters: None, private: private.clone(), result_span: expr.span() };
+    let (result_span, checks_status) = (expr.span(), checks_status(expr));
+    let shim = Shim { kind, options: &options, parameters: None, private: private.clone(), result_span, checks_status };
 
     let pin = pin_return_type(&private);
     let body = if is_async { emit!(__ty.future(async { #pin #expr })) } else { emit!(__ty.function(|| #expr)) };

@@ -41,6 +41,9 @@ const OPTIONS: &[(&str, &[Kind])] = &[
     ("identity", &[Write]),
     ("key", &[Write]),
     ("key_ttl", &[Write]),
+    ("payload", &[Write]),
+    ("identities", &[Write]),
+    ("rejected", &[Write]),
     ("applied", &[Write]),
     ("effect", &[Write]),
     ("undoes", &[Write]),
@@ -67,12 +70,14 @@ pub struct Options {
     pub identity: Option<Expr>,
     pub key: Option<Expr>,
     pub key_ttl: Option<Duration>,
+    pub payload: Option<Expr>,
+    pub identities: Option<Expr>,
     pub effect: Option<LitStr>,
     pub undoes: Option<LitStr>,
     pub may_repeat: bool,
     pub may_skip: bool,
     pub may_land_late: bool,
-    /// `applied`, `fault`, `usage`, `verdict` and `class`, which are called after the body.
+    /// `applied`, `rejected`, `fault`, `usage`, `verdict` and `class`, which are called after the body.
     pub functions: Vec<(Ident, Expr)>,
     pub skipped: Vec<Ident>,
     pub skips_result: bool,
@@ -83,7 +88,9 @@ pub struct Options {
 
 impl Options {
     pub fn is_option(name: &Ident) -> bool {
-        OPTIONS.iter().any(|(option, _)| name == option)
+        // A released program may have a variable of one of these names as its whole expression.
+        let is_late = ["payload", "identities", "rejected"].iter().any(|option| name == option);
+        !is_late && OPTIONS.iter().any(|(option, _)| name == option)
     }
 
     /// Reads one option.
@@ -93,6 +100,8 @@ impl Options {
         match name.to_string().as_str() {
             "identity" | "id" | "subject" => self.identity = Some(value(input, name, "order.id")?),
             "key" => self.key = Some(value(input, name, "request.key")?),
+            "payload" => self.payload = Some(value(input, name, "order.amount")?),
+            "identities" => self.identities = Some(value(input, name, "entries.iter().map(|entry| entry.id)")?),
             "key_ttl" => self.key_ttl = Some(key_ttl(&text(input, name, "24h")?)?),
             "effect" => self.effect = Some(text(input, name, "send_mail")?),
             "undoes" => self.undoes = Some(text(input, name, "reserve")?),
@@ -134,6 +143,15 @@ impl Options {
         if let (Some(ttl), None) = (self.given.span_of("key_ttl"), &self.key) {
             return Err(Error::new(ttl, "`key_ttl` needs a `key = ..` to expire"));
         }
+        if let (Some(identity), Some(_)) = (self.given.span_of("identity"), &self.identities) {
+            return Err(Error::new(
+                identity,
+                "a batch has one identity for each entry, in `identities`; remove `identity`",
+            ));
+        }
+        if let (Some(rejected), None) = (self.given.span_of("rejected"), &self.identities) {
+            return Err(Error::new(rejected, "`rejected` names entries of a batch, so it needs `identities = ..`"));
+        }
         if let (Some(effect), Some(_)) = (self.given.span_of("effect"), &self.undoes) {
             return Err(Error::new(effect, "a write that `undoes` an effect makes none; remove `effect`"));
         }
@@ -159,7 +177,7 @@ impl Options {
 
     /// Whether any option mentions `name`.
     pub fn mentions(&self, name: &str) -> bool {
-        let mut values = self.identity.iter().chain(&self.key);
+        let mut values = [&self.identity, &self.key, &self.payload, &self.identities].into_iter().flatten();
         self.needs_after_body(name) || values.any(|value| tokens::words(&value.to_token_stream()).contains(name))
     }
 }

@@ -29,6 +29,14 @@ pub struct Shim<'a> {
     pub private: TokenStream,
     /// Where an error about the result's type points.
     pub result_span: Span,
+    /// Whether the body looks at an HTTP status itself, so that its caller may never see a bad one.
+    pub checks_status: bool,
+}
+
+/// Whether `body` looks at an HTTP status.
+pub fn checks_status(body: &impl ToTokens) -> bool {
+    let words = tokens::words(body);
+    ["status", "error_for_status", "error_for_status_ref"].iter().any(|word| words.contains(*word))
 }
 
 impl Shim<'_> {
@@ -89,11 +97,17 @@ impl Shim<'_> {
             steps.extend(self.arguments().map(ask));
             steps.extend(operands.iter().map(|operand| emit!(__arriving.asks(&(#operand), (0, 0));)));
         }
-        for (method, expr) in [(emit!(identity), &options.identity), (emit!(key), &options.key)] {
+        for (method, expr) in
+            [(emit!(identity), &options.identity), (emit!(key), &options.key), (emit!(payload), &options.payload)]
+        {
             if let Some(expr) = expr {
                 let (value, hidden) = (self.identify(expr), self.exposes_skipped(expr));
                 steps.push(emit!(__arriving.#method(#value, #hidden);));
             }
+        }
+        if let Some(expr) = &options.identities {
+            let (values, hidden) = (self.identify_all(expr), self.exposes_skipped(expr));
+            steps.push(emit!(__arriving.identities(#values, #hidden);));
         }
         let mutable = (!steps.is_empty()).then(|| emit!(mut));
         emit! {
@@ -135,9 +149,11 @@ impl Shim<'_> {
         }
     }
 
-    /// Statements that type-check the identity and the key, for a production build.
+    /// Statements that type-check the identities, the key and the payload, for a production build.
     pub fn value_checks(&self) -> TokenStream {
-        let values = self.options.identity.iter().chain(&self.options.key).map(|expr| self.identify(expr));
+        let Options { identity, key, payload, identities, .. } = self.options;
+        let values = [identity, key, payload].into_iter().flatten().map(|expr| self.identify(expr));
+        let values = values.chain(identities.iter().map(|expr| self.identify_all(expr)));
         emit!(#(if false { let _ = #values; })*)
     }
 
@@ -180,6 +196,17 @@ impl Shim<'_> {
         }
     }
 
+    /// Records a batch's identities. A variable or a field is only borrowed, as the body needs it too.
+    fn identify_all(&self, expr: &Expr) -> TokenStream {
+        let private = &self.private;
+        match tokens::bare_expr(expr) {
+            place @ (Expr::Path(_) | Expr::Field(_)) => {
+                emit!(at expr.span() => #private::identify_all(#place.iter(), (0, 0, 0)))
+            }
+            bare => emit!(at expr.span() => #private::identify_all(#bare, (0, 0, 0))),
+        }
+    }
+
     fn shape(&self) -> TokenStream {
         emit!(at self.result_span => __ty.site_shape())
     }
@@ -192,7 +219,8 @@ impl Shim<'_> {
         });
         let hiding = self.options.skips_result.then(|| emit!(.hiding_result()));
         let remembering = self.options.eventually_consistent().map(|span| emit!(at span => .remembering()));
-        emit!(#shape.outcome(((0, 0), 0, (0, 0), (0, 0, 0, 0))) #fault #hiding #remembering)
+        let statuses = (fault.is_none() && !self.checks_status).then(|| emit!(.with_statuses((0, 0))));
+        emit!(#shape.outcome(((0, 0), 0, (0, 0), (0, 0, 0, 0))) #fault #hiding #remembering #statuses)
     }
 
     fn functions(&self) -> TokenStream {
@@ -200,6 +228,12 @@ impl Shim<'_> {
             let method = Ident::new(&name.to_string(), Span::mixed_site().located_at(name.span()));
             if name == "class" && is_constant(function) {
                 emit!(at function.span() => .#method(|_| #function))
+            } else if name == "rejected" {
+                // Called in place, so that the iterator may borrow from the result.
+                let private = &self.private;
+                let hidden = self.options.identities.as_ref().is_some_and(|expr| self.exposes_skipped(expr));
+                let entries = emit!(at function.span() => #private::apply1(__out, #function));
+                emit!(at function.span() => .#method(|__out| #private::identify_all(#entries, (0, 0, 0)), #hidden))
             } else {
                 emit!(at function.span() => .#method(#function))
             }

@@ -24,11 +24,14 @@ pub fn expand(target: &Signature, options: &Options) -> TokenStream {
     // `setup` and `boot` come first, because the others need the types that they settle.
     let keep_world: fn(Span) -> TokenStream = |span| emit!(at span => __world.keep_world());
     let keep_worker: fn(Span) -> TokenStream = |span| emit!(at span => __worker.keep_worker());
+    let keep_state: fn(Span) -> TokenStream = |span| emit!(at span => __result.hook_shape().keep_state());
     let functions = [
         ("setup", &options.setup, &[][..], Some(keep_world)),
         ("boot", &options.boot, world, Some(keep_worker)),
         ("prepare", &options.prepare, &[], None),
         ("settle", &options.settle, world, None),
+        ("state", &options.state, world, Some(keep_state)),
+        ("shutdown", &options.shutdown, &[Input::Worker], None),
         ("teardown", &options.teardown, world, None),
     ];
     for (name, function, inputs, keep) in functions {

@@ -21,6 +21,12 @@ const FAULTS: &[(&str, &str)] = &[
     ("late_write", "LateWrite"),
     ("stale_read", "StaleRead"),
     ("choose", "Choose"),
+    ("reorder", "Reorder"),
+    ("overlap", "Overlap"),
+    ("outage", "Outage"),
+    ("bad_status", "BadStatus"),
+    ("shutdown", "Shutdown"),
+    ("clock_skew", "ClockSkew"),
     ("race", "Race"),
 ];
 
@@ -36,6 +42,15 @@ const CODES: &[(&str, &str)] = &[
     ("never_acknowledged", "NeverAcknowledged"),
     ("panic", "Panic"),
     ("nondeterministic", "Nondeterministic"),
+    ("state_diverged", "StateDiverged"),
+    ("process_memory", "ProcessMemory"),
+    ("cleanup_on_crash", "CleanupOnCrash"),
+    ("message_order", "MessageOrder"),
+    ("payload_changed", "PayloadChanged"),
+    ("identity_changed", "IdentityChanged"),
+    ("shared_effect", "SharedEffect"),
+    ("unseen_write", "UnseenWrite"),
+    ("handler_in_world", "HandlerInWorld"),
 ];
 
 /// An entry of `faults` or `skip_faults`.

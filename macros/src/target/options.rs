@@ -7,7 +7,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprLit, Lit, LitStr, Result};
 
 use super::names::{Allowance, Fault};
-use crate::options::{Crate, Given, list, separator, text, unknown, value};
+use crate::options::{Crate, Given, flag, list, separator, text, unknown, value};
 use crate::{duration, tokens};
 
 const OPTIONS: &[&str] = &[
@@ -15,6 +15,8 @@ const OPTIONS: &[&str] = &[
     "boot",
     "messages",
     "settle",
+    "state",
+    "shutdown",
     "invariants",
     "prepare",
     "teardown",
@@ -28,6 +30,8 @@ const OPTIONS: &[&str] = &[
     "redeliver_after",
     "latency",
     "clock",
+    "order",
+    "strict",
     "allow",
     "xfail",
     "scenarios",
@@ -57,6 +61,8 @@ enum Setting {
     Plain(TokenStream),
     Optional(TokenStream),
     Duration(Duration),
+    /// A variant of the runtime's `Order`.
+    Order(TokenStream),
     Faults(Vec<Fault>),
     Allow(Vec<Allowance>),
 }
@@ -68,6 +74,8 @@ pub struct Options {
     pub boot: Option<Expr>,
     pub messages: Option<Expr>,
     pub settle: Option<Expr>,
+    pub state: Option<Expr>,
+    pub shutdown: Option<Expr>,
     pub teardown: Option<Expr>,
     pub invariants: Vec<Expr>,
     pub krate: Crate,
@@ -89,6 +97,15 @@ impl Parse for Options {
                 "this fault is in both `faults` and `skip_faults`; remove one",
             ));
         }
+        if let (Some(shutdown), None) = (given.span_of("shutdown"), &options.boot) {
+            return Err(Error::new(shutdown, "`shutdown` is given the worker that it stops, so it needs `boot = ..`"));
+        }
+        if let Some(fault) = only.iter().find(|fault| fault.variant == "Shutdown" && options.shutdown.is_none()) {
+            return Err(Error::new(
+                fault.variant.span(),
+                "this fault needs `shutdown = ..`, which asks the worker to stop",
+            ));
+        }
         Ok(options)
     }
 }
@@ -101,6 +118,8 @@ impl Options {
             "setup" => self.setup = function()?,
             "boot" => self.boot = function()?,
             "settle" => self.settle = function()?,
+            "state" => self.state = function()?,
+            "shutdown" => self.shutdown = function()?,
             "teardown" => self.teardown = function()?,
             "messages" => self.messages = Some(value(input, name, "[first, second]")?),
             "invariants" => self.invariants = list(input, name, "[first, second]")?,
@@ -140,6 +159,7 @@ impl Setting {
         match self {
             Self::Plain(value) => value.clone(),
             Self::Optional(value) => emit!(#private::Some(#value)),
+            Self::Order(variant) => emit!(#private::Order::#variant),
             Self::Duration(duration) => duration::expand(*duration, private),
             Self::Faults(faults) => {
                 let variants = faults.iter().map(|fault| &fault.variant);
@@ -162,6 +182,11 @@ fn setting(input: ParseStream, name: &Ident) -> Result<Setting> {
         "shards" => Setting::Plain(number(input, name, 1, small)?),
         "jobs" => Setting::Optional(number(input, name, 1, small)?),
         "redeliver_after" | "latency" => Setting::Duration(duration::parse(&text(input, name, "2m")?)?),
+        "order" => order(&text(input, name, "any")?)?,
+        "strict" => {
+            let is_strict = flag(input, name)?;
+            Setting::Plain(emit!(#is_strict))
+        }
         "allow" => Setting::Allow(list(input, name, "[lost_write(send)]")?),
         "xfail" => {
             let reason = text(input, name, "why it is unsafe")?;
@@ -189,6 +214,14 @@ fn number(input: ParseStream, name: &Ident, least: u64, most: u64) -> Result<Tok
         _ => format!("takes a whole number, as in `{name} = 2`"),
     };
     Err(Error::new_spanned(expr, format!("`{name}` {problem}")))
+}
+
+fn order(text: &LitStr) -> Result<Setting> {
+    match text.value().as_str() {
+        "any" => Ok(Setting::Order(emit!(Any))),
+        "fifo" => Ok(Setting::Order(emit!(Fifo))),
+        other => Err(unknown(text.span(), "order", other, ["any", "fifo"].into_iter())),
+    }
 }
 
 fn clock(text: &LitStr) -> Result<Setting> {

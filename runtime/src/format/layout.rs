@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::FORMAT_VERSION;
 use crate::model::{
-    Actor, Body, Delivery, ErrorClass, Injected, Moment, Operation, Recording, Site, SiteKind, Usage, Value, Verdict,
+    Actor, Batch, Body, Delivery, ErrorClass, Injected, Moment, Operation, Recording, Site, SiteKind, Usage, Value,
+    Verdict,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +39,13 @@ pub(super) struct SavedTrace {
     deliveries: Vec<Delivery>,
     #[serde(default)]
     sites: Vec<Arc<Site>>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    state: Option<Value>,
+}
+
+/// Reads a key that is there as `Some`, even if it is null.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -95,6 +103,12 @@ struct SavedOperation {
     verdict: Option<Box<Verdict>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     usage: Option<Box<Usage>>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    payload: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<Box<Batch>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_none: bool,
 }
 
 fn status_of(body: Body, has_error: bool) -> Status {
@@ -151,6 +165,9 @@ impl From<&Recording> for SavedTrace {
                 class: call.class,
                 verdict: call.verdict.clone(),
                 usage: call.usage.clone(),
+                payload: call.payload.as_deref().cloned(),
+                batch: call.batch.clone(),
+                is_none: call.is_none,
             }
         };
         let (operations, records) = recording.operations.iter().map(save).partition(|saved| saved.kind.touches_world());
@@ -167,6 +184,7 @@ impl From<&Recording> for SavedTrace {
             records,
             deliveries: recording.deliveries.clone(),
             sites,
+            state: recording.state.clone(),
         }
     }
 }
@@ -223,6 +241,9 @@ impl TryFrom<SavedTrace> for Recording {
                 dropped: saved.dropped,
                 verdict: saved.verdict,
                 usage: saved.usage,
+                payload: saved.payload.map(Box::new),
+                batch: saved.batch,
+                is_none: saved.is_none,
                 ..Operation::new(site.clone(), saved.worker.unwrap_or(Actor::A))
             };
             by_tick.insert(began.tick, operations.len());
@@ -238,6 +259,7 @@ impl TryFrom<SavedTrace> for Recording {
             messages: trace.messages,
             deliveries: trace.deliveries,
             operations,
+            state: trace.state,
             registered: trace.sites.into(),
         })
     }

@@ -23,25 +23,23 @@ named_enum! {
         Panic = "panic",
         /// Two runs of one scenario differ.
         Nondeterministic = "nondeterministic",
-    }
-}
-
-named_enum! {
-    /// Whether a finding makes its target unsafe.
-    pub enum Severity {
-        /// It does.
-        Error = "error",
-        /// It does not.
-        Warning = "warning",
-    }
-}
-
-impl Code {
-    /// The severity of every finding with this code.
-    pub fn severity(self) -> Severity {
-        match self {
-            Self::ExtraWrite | Self::NeverAcknowledged | Self::Panic | Self::Nondeterministic => Severity::Warning,
-            _ => Severity::Error,
-        }
+        /// The end state is not the baseline's.
+        StateDiverged = "state_diverged",
+        /// It goes wrong once a static is lost in a crash, or is each worker's own.
+        ProcessMemory = "process_memory",
+        /// It goes wrong when a crash runs no `Drop`.
+        CleanupOnCrash = "cleanup_on_crash",
+        /// It goes wrong when different messages overlap or overtake.
+        MessageOrder = "message_order",
+        /// One effect is asked for with different contents.
+        PayloadChanged = "payload_changed",
+        /// An identity of the baseline is missing, and another stands in its place.
+        IdentityChanged = "identity_changed",
+        /// After an ambiguous failure, another site writes the same identity.
+        SharedEffect = "shared_effect",
+        /// An HTTP request that may change something is no site of its own.
+        UnseenWrite = "unseen_write",
+        /// The handler runs in a server that `setup` started.
+        HandlerInWorld = "handler_in_world",
     }
 }

@@ -29,6 +29,18 @@ named_enum! {
         StaleRead = "stale_read",
         /// A fake gives another of the answers that it passed to `choose`.
         Choose = "choose",
+        /// A message comes after the later ones.
+        Reorder = "reorder",
+        /// While one message is being handled, a second worker takes the following ones.
+        Overlap = "overlap",
+        /// Every call of one site is refused, for a whole delivery.
+        Outage = "outage",
+        /// An HTTP response has the status of a throttled or failing server.
+        BadStatus = "bad_status",
+        /// The worker is asked to stop gracefully, and is then started again.
+        Shutdown = "shutdown",
+        /// A worker's wall clock falls a little behind its timers.
+        ClockSkew = "clock_skew",
         /// The other worker takes the turn. Part of a concurrent delivery, not a fault of its own.
         Switch = "switch",
         /// Another task or thread of the same worker goes first. It is a schedule, not a fault.
@@ -39,7 +51,18 @@ named_enum! {
 impl FaultKind {
     /// Whether it happens to a message rather than at a call.
     pub const fn is_about_message(self) -> bool {
-        matches!(self, Self::DuplicateDelivery | Self::ConcurrentDelivery | Self::LateRedelivery)
+        matches!(self, Self::DuplicateDelivery | Self::ConcurrentDelivery | Self::LateRedelivery | Self::ClockSkew)
+            || self.changes_order()
+    }
+
+    /// Whether it takes different messages out of their order.
+    pub const fn changes_order(self) -> bool {
+        matches!(self, Self::Reorder | Self::Overlap)
+    }
+
+    /// Whether it sets a second worker to work beside the first.
+    pub const fn brings_rival(self) -> bool {
+        matches!(self, Self::ConcurrentDelivery | Self::Overlap)
     }
 
     /// Whether it only changes who goes first.
@@ -54,7 +77,7 @@ impl FaultKind {
 
     /// Whether the caller gets an error.
     pub const fn is_error(self) -> bool {
-        matches!(self, Self::Refusal | Self::Timeout | Self::LostAcknowledgement | Self::LateWrite)
+        matches!(self, Self::Refusal | Self::Timeout | Self::LostAcknowledgement | Self::LateWrite | Self::Outage)
     }
 }
 
@@ -68,6 +91,8 @@ impl FaultSet {
     pub const NONE: Self = Self(0);
     /// Every fault.
     pub const ALL: Self = Self::of(FaultKind::ALL);
+    /// The faults that are searched unless they are named.
+    pub const DEFAULT: Self = Self::ALL.without(Self::of(&[FaultKind::ClockSkew]));
 
     /// The set of these kinds.
     pub const fn of(mut kinds: &[FaultKind]) -> Self {
@@ -130,13 +155,21 @@ named_enum! {
 pub struct Fault {
     ambiguous: bool,
     class: ErrorClass,
+    /// The HTTP status to answer with, in place of an error.
+    pub(crate) status: Option<u16>,
 }
 
 impl Fault {
     #[cfg(feature = "harness")]
     #[doc(hidden)]
     pub fn new(kind: FaultKind, class: ErrorClass) -> Self {
-        Self { ambiguous: kind != FaultKind::Refusal, class }
+        Self { ambiguous: !matches!(kind, FaultKind::Refusal | FaultKind::Outage), class, status: None }
+    }
+
+    #[cfg(feature = "harness")]
+    #[doc(hidden)]
+    pub fn of_status(status: u16, ambiguous: bool) -> Self {
+        Self { ambiguous, class: ErrorClass::Retryable, status: Some(status) }
     }
 
     /// Whether the call may have taken effect. It is false only for a definite refusal.

@@ -14,8 +14,8 @@ mod value;
 
 pub use annotations::{Decision, Usage, Verdict};
 #[cfg(feature = "harness")]
-pub use code::{Code, Severity};
+pub use code::Code;
 pub use fault::{ErrorClass, Fault, FaultKind, FaultSet};
-pub use recording::{Actor, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
+pub use recording::{Actor, Batch, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
 pub use site::{Location, Site, SiteKind, path_ends_with};
 pub use value::Value;

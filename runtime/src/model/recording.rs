@@ -64,6 +64,16 @@ impl Injected {
     }
 }
 
+/// The entries of a write that makes several effects at once.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize))]
+pub struct Batch {
+    /// The identity of each.
+    pub identities: Vec<Value>,
+    /// Those of them that the callee says took no effect.
+    pub rejected: Vec<Value>,
+}
+
 /// One call of a site.
 #[derive(Clone, Debug)]
 pub struct Operation {
@@ -83,6 +93,12 @@ pub struct Operation {
     pub identity: Option<Value>,
     /// A write's idempotency key.
     pub key: Option<Value>,
+    /// What a write's `payload` says.
+    pub payload: Option<Box<Value>>,
+    /// A batch's entries. It has no `identity` then.
+    pub batch: Option<Box<Batch>>,
+    /// Whether the result is `None`, which is recorded as `()` is.
+    pub is_none: bool,
     /// What the call gave, unless it is an error or skipped. An event's value, or a choice's label.
     /// After a lost acknowledgement this is the body's own result, which the caller never saw.
     pub result: Option<Value>,
@@ -122,6 +138,9 @@ impl Operation {
             args: Vec::new(),
             identity: None,
             key: None,
+            payload: None,
+            batch: None,
+            is_none: false,
             result: None,
             error: None,
             class: None,
@@ -135,6 +154,28 @@ impl Operation {
             verdict: None,
             usage: None,
         }
+    }
+
+    /// The identity of the entry at this position. A write that is no batch has one entry.
+    pub fn identity_at(&self, entry: usize) -> Option<&Value> {
+        self.batch
+            .as_ref()
+            .map_or(self.identity.as_ref(), |batch| batch.identities.get(entry).filter(|it| !it.is_null()))
+    }
+
+    /// The identities of all its entries.
+    pub fn identities(&self) -> &[Value] {
+        self.batch.as_ref().map_or(self.identity.as_slice(), |batch| &batch.identities)
+    }
+
+    /// The positions of the entries that the callee did not reject.
+    pub fn accepted_entries(&self) -> impl Iterator<Item = usize> {
+        let mut rejected: Vec<u128> =
+            self.batch.iter().flat_map(|batch| &batch.rejected).map(Value::fingerprint).collect();
+        (0..self.batch.as_ref().map_or(1, |batch| batch.identities.len())).filter(move |entry| {
+            let identity = self.identity_at(*entry).filter(|_| !rejected.is_empty()).map(Value::fingerprint);
+            rejected.iter().position(|it| Some(*it) == identity).map(|found| rejected.swap_remove(found)).is_none()
+        })
     }
 
     /// Whether a fault of this kind fired here.
@@ -214,6 +255,8 @@ pub struct Recording {
     pub deliveries: Vec<Delivery>,
     /// Calls of every kind, in the order in which they began.
     pub operations: Vec<Operation>,
+    /// What the target's `state` said at the end.
+    pub state: Option<Value>,
     /// Every site in the harness binary, reached or not. It is not saved with a trace.
     pub registered: Arc<[Arc<Site>]>,
 }
@@ -231,6 +274,7 @@ impl Recording {
             messages: 0,
             deliveries,
             operations,
+            state: None,
             registered,
         }
     }

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use crate::model::{Code, FaultSet, SiteKind};
+use crate::model::{Code, FaultSet, SiteKind, Value};
 use crate::query::Trace;
 
 /// One `#[read]`, `#[write]`, `#[task]`, `#[gate]`, `site!` or `event!`.
@@ -67,6 +67,18 @@ pub struct TargetDeclaration {
 inventory::collect!(&'static SiteDeclaration);
 inventory::collect!(TargetDeclaration);
 
+/// What a target says about the order in which its messages come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Order {
+    /// Nothing. What goes wrong in another order is a condition.
+    #[default]
+    Unknown,
+    /// They may overlap and overtake.
+    Any,
+    /// They come one at a time, and in order.
+    Fifo,
+}
+
 /// A target's plain options.
 #[derive(Debug)]
 pub struct TargetOptions {
@@ -90,6 +102,10 @@ pub struct TargetOptions {
     pub latency: Duration,
     /// `clock = "real"`.
     pub real_clock: bool,
+    /// `order = ..`.
+    pub order: Order,
+    /// `strict`.
+    pub strict: bool,
     /// `allow = [..]`: a code, and the site or invariant in its parentheses, if any.
     pub allow: &'static [(Code, Option<&'static str>)],
     /// `xfail = ..`.
@@ -105,7 +121,7 @@ pub struct TargetOptions {
 impl TargetOptions {
     /// What a bare `#[agent_target]` has.
     pub const DEFAULT: Self = Self {
-        faults: FaultSet::ALL,
+        faults: FaultSet::DEFAULT,
         skip_faults: FaultSet::NONE,
         max_faults: 2,
         max_scenarios: 10_000,
@@ -115,6 +131,8 @@ impl TargetOptions {
         redeliver_after: Duration::from_secs(120),
         latency: Duration::from_secs(120),
         real_clock: false,
+        order: Order::Unknown,
+        strict: false,
         allow: &[],
         xfail: None,
         scenarios: &[],
@@ -190,6 +208,10 @@ pub struct Hooks {
     pub deliver: Hook<()>,
     /// `settle = ..`.
     pub settle: Option<Hook<()>>,
+    /// `state = ..`.
+    pub state: Option<Hook<Value>>,
+    /// `shutdown = ..`.
+    pub shutdown: Option<Hook<()>>,
     /// `invariants = [..]`.
     pub invariants: Vec<Invariant>,
     /// `teardown = ..`.

@@ -2,6 +2,7 @@
 
 mod declarations;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use declarations::*;
@@ -14,6 +15,8 @@ pub struct Registry {
     pub sites: Arc<[Arc<Site>]>,
     /// The targets, by path.
     pub targets: Vec<Target>,
+    /// The names of the crates that they are in.
+    pub crates: Vec<&'static str>,
 }
 
 /// A registered target.
@@ -65,7 +68,11 @@ impl Registry {
             })
             .collect();
         targets.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
-        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets }
+        let modules =
+            sites.iter().map(|(_, site)| site.module).chain(inventory::iter::<TargetDeclaration>().map(|it| it.module));
+        let crates: BTreeSet<_> = modules.filter_map(|module| module.split("::").next()).collect();
+        let crates = crates.into_iter().collect();
+        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets, crates }
     }
 }
 

@@ -18,7 +18,19 @@ impl Arriving {
     pub fn new(site: &'static SiteDeclaration, args: usize) -> Self {
         let args = Vec::with_capacity(args);
         let failure = Failure::Impossible;
-        Self(Box::new(Arrival { site, is_async: false, failure, args, identity: None, key: None, question: None }))
+        let (is_async, has_status, identity, key, payload, identities, question) = Default::default();
+        Self(Box::new(Arrival {
+            site,
+            is_async,
+            failure,
+            has_status,
+            args,
+            identity,
+            key,
+            payload,
+            identities,
+            question,
+        }))
     }
 
     /// Through two references the optimiser cannot tell that the argument is unchanged. So it reads it again
@@ -31,7 +43,8 @@ impl Arriving {
     /// Makes `value` part of what an `eventually_consistent` read is asked.
     pub fn asks<T: Record<Picks> + ?Sized, Picks>(&mut self, value: &T, _picks: Picks) {
         let value = value.record();
-        if !shows_shared_state(&value) {
+        // A handle changes with every write, so with it no question would ever be asked twice.
+        if !value.is_handle() {
             self.extend_question(&value);
         }
     }
@@ -42,6 +55,14 @@ impl Arriving {
 
     pub fn key(&mut self, key: Value, hidden: bool) {
         self.0.key = present(key, hidden);
+    }
+
+    pub fn payload(&mut self, payload: Value, hidden: bool) {
+        self.0.payload = Some(present(payload, hidden).unwrap_or_default());
+    }
+
+    pub fn identities(&mut self, identities: Vec<Value>, hidden: bool) {
+        self.0.identities = Some(identities.into_iter().map(|it| present(it, hidden).unwrap_or_default()).collect());
     }
 
     /// Announces the call, and runs `body` unless a fault takes its place.
@@ -79,7 +100,12 @@ impl Arriving {
         if let Some(answer_type) = outcome.answer_type() {
             self.extend_question(&Value::opaque(answer_type));
         }
-        backend::installed()?.arrive(Arrival { is_async, failure: outcome.failure(), ..*self.0 })
+        backend::installed()?.arrive(Arrival {
+            is_async,
+            failure: outcome.failure(),
+            has_status: outcome.has_status(),
+            ..*self.0
+        })
     }
 
     fn push(&mut self, name: &'static str, value: Value) {
@@ -99,13 +125,7 @@ fn once<R>(mut body: Option<impl FnOnce() -> R>) -> impl FnMut() -> R {
     }
 }
 
-/// Whether `value` is the `Debug` text of a handle, such as a fake store. Its content changes with every
-/// write, so taking it for part of a question would mean that no question is ever asked twice.
-fn shows_shared_state(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| ["Mutex {", "RwLock {", "Cell {"].iter().any(|cell| text.contains(cell)))
-}
-
-fn present(value: Value, hidden: bool) -> Option<Value> {
+pub(super) fn present(value: Value, hidden: bool) -> Option<Value> {
     // An opaque value shows nothing, and hiding it would pass it off as one that was recorded.
     (!value.is_null()).then(|| if hidden && !value.is_opaque() { value.hidden() } else { value })
 }

@@ -53,6 +53,42 @@ capability!(MaybeFromReqwest012, if From<reqwest_0_12::Error> {
 #[cfg(not(all(feature = "harness", feature = "reqwest-0-12")))]
 capability!(MaybeFromReqwest012, if From<Fault> { FROM_REQWEST_0_12: fn(Fault) -> Self = T::from });
 
+#[cfg(feature = "harness")]
+pub use respond::Respond;
+
+#[cfg(feature = "harness")]
+mod respond {
+    use http::{Response, StatusCode};
+
+    /// `http::Response`, with any body that can be empty.
+    pub trait Bare {
+        fn bare(status: u16) -> Self;
+    }
+
+    impl<B: Default> Bare for Response<B> {
+        fn bare(status: u16) -> Self {
+            let mut response = Self::default();
+            *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
+            response
+        }
+    }
+
+    capability!(MaybeBare, if Bare { BARE: fn(u16) -> Self = T::bare });
+    // This covers the responses of every release of reqwest, blocking ones too.
+    capability!(MaybeFromResponse, if From<Response<Vec<u8>>> {
+        CONVERTED: fn(u16) -> Self = |status| T::from(Response::bare(status))
+    });
+
+    /// Builds an HTTP response from a status, if the type is one.
+    pub trait Respond<Picks> {
+        const RESPOND: Option<fn(u16) -> Self>;
+    }
+
+    impl<T: MaybeBare<A> + MaybeFromResponse<B>, A, B> Respond<(A, B)> for T {
+        const RESPOND: Option<fn(u16) -> Self> = if T::BARE.is_some() { T::BARE } else { T::CONVERTED };
+    }
+}
+
 /// Records through `Serialize`, else `Debug`, else as a type name.
 pub trait Record<Picks> {
     fn record(&self) -> Value;

@@ -16,6 +16,8 @@ impl Code {
             messages: self.messages.map(hook),
             deliver: hook(self.deliver.expect("the macro always adds the target itself")),
             settle: self.settle.map(hook),
+            state: self.state.map(hook),
+            shutdown: self.shutdown.map(hook),
             invariants: self
                 .invariants
                 .into_iter()

@@ -8,6 +8,7 @@ use super::capability::Describe;
 use super::invariant::Entry;
 use super::shape::Shape;
 use super::types::Type;
+use crate::model::Value;
 use crate::query::Trace;
 
 /// An iterator that gives more messages than this is taken to be endless.
@@ -90,6 +91,8 @@ pub struct Code {
     pub(super) boot: Option<Erased<Box<dyn Any>>>,
     pub(super) messages: Option<Erased<Vec<Shared>>>,
     pub(super) settle: Option<Erased<()>>,
+    pub(super) state: Option<Erased<Value>>,
+    pub(super) shutdown: Option<Erased<()>>,
     pub(super) teardown: Option<Erased<()>>,
     pub(super) invariants: Vec<(&'static str, Entry)>,
 }
@@ -110,13 +113,15 @@ impl Code {
         boot: None,
         messages: None,
         settle: None,
+        state: None,
+        shutdown: None,
         teardown: None,
         invariants: Vec::new(),
     };
 
     setters! {
         deliver -> (), prepare -> (), setup -> Shared, boot -> Box<dyn Any>, messages -> Vec<Shared>, settle -> (),
-        teardown -> ()
+        state -> Value, shutdown -> (), teardown -> ()
     }
 }
 
@@ -154,6 +159,19 @@ impl<T: 'static> Type<T> {
             return Err(format!("there are more than {MAX_MESSAGES} messages; end the iterator with `take`"));
         }
         Ok(messages)
+    }
+}
+
+impl<R, T, E> Shape<R, T, E> {
+    pub fn keep_state(self) -> fn(T) -> Result<Value, String>
+    where
+        T: serde_core::Serialize,
+    {
+        |state| {
+            Some(Value::of(&state))
+                .filter(|it| !it.is_opaque())
+                .ok_or_else(|| "its value could not be serialized".to_owned())
+        }
     }
 }
 

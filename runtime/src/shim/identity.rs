@@ -66,6 +66,10 @@ pub fn identify<T, A, B, C>(value: &T, _picks: (A, B, C)) -> Value
 where
     T: Identify<A> + MaybeDisplay<B> + MaybeDebug<C> + ?Sized,
 {
+    record::<T, A, B, C>(value)
+}
+
+fn record<T: Identify<A> + MaybeDisplay<B> + MaybeDebug<C> + ?Sized, A, B, C>(value: &T) -> Value {
     let recorded = value.identify();
     match T::DISPLAY.or(T::DEBUG) {
         Some(describe) if recorded.is_opaque() => text(describe(value)),
@@ -80,4 +84,12 @@ pub fn identify_tuple(parts: &[Value]) -> Value {
         return Value::of(parts);
     }
     parts.iter().find(|part| part.is_opaque()).cloned().unwrap_or_default()
+}
+
+/// The recorded identities of a batch.
+pub fn identify_all<T, A, B, C>(values: impl IntoIterator<Item = T>, _picks: (A, B, C)) -> Vec<Value>
+where
+    T: Identify<A> + MaybeDisplay<B> + MaybeDebug<C>,
+{
+    values.into_iter().map(|value| record::<T, A, B, C>(&value)).collect()
 }

@@ -1,7 +1,7 @@
 //! The options of a site that are functions of its return value, or that build one.
 
 use super::types::Type;
-use crate::model::{ErrorClass, Fault, Usage, Verdict};
+use crate::model::{ErrorClass, Fault, Usage, Value, Verdict};
 
 type Reader<'a, R, T> = Option<Box<dyn FnOnce(&R) -> T + 'a>>;
 type Classifier<'a, R> = Box<dyn Fn(&R, bool) -> Option<ErrorClass> + 'a>;
@@ -10,6 +10,8 @@ type Classifier<'a, R> = Box<dyn Fn(&R, bool) -> Option<ErrorClass> + 'a>;
 /// One that captures nothing allocates nothing.
 pub struct Options<'a, R> {
     pub(super) applied: Reader<'a, R, bool>,
+    /// With whether the identities are hidden.
+    pub(super) rejected: Reader<'a, R, (Vec<Value>, bool)>,
     pub(super) verdict: Reader<'a, R, Verdict>,
     pub(super) usage: Reader<'a, R, Option<Usage>>,
     pub(super) class: Option<Classifier<'a, R>>,
@@ -18,13 +20,17 @@ pub struct Options<'a, R> {
 
 impl<R> Type<R> {
     pub fn options<'a>(self) -> Options<'a, R> {
-        Options { applied: None, verdict: None, usage: None, class: None, fault: None }
+        Options { applied: None, rejected: None, verdict: None, usage: None, class: None, fault: None }
     }
 }
 
 impl<'a, R> Options<'a, R> {
     pub fn applied(self, applied: impl FnOnce(&R) -> bool + 'a) -> Self {
         Self { applied: Some(Box::new(applied)), ..self }
+    }
+
+    pub fn rejected(self, rejected: impl FnOnce(&R) -> Vec<Value> + 'a, hidden: bool) -> Self {
+        Self { rejected: Some(Box::new(move |out| (rejected(out), hidden))), ..self }
     }
 
     pub fn verdict(self, verdict: impl FnOnce(&R) -> Verdict + 'a) -> Self {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::capability::{Build, Describe, MaybeDefault, Record};
+use super::capability::{Build, Describe, MaybeDefault, Record, Respond};
 use super::shape::{Answer, Shape};
 use crate::backend::{self, Failure, Returned};
 use crate::model::{Fault, Value};
@@ -17,6 +17,8 @@ pub struct Outcome<R, T, E> {
     default: Option<fn() -> T>,
     describe: fn(&E) -> String,
     build: Option<fn(Fault) -> E>,
+    /// Builds an HTTP response with this status.
+    respond: Option<fn(u16) -> T>,
     memory: Option<Memory<T>>,
     /// The site has `fault = ..`.
     has_fault: bool,
@@ -43,6 +45,7 @@ impl<R, T, E> Shape<R, T, E> {
             default: T::DEFAULT,
             describe: E::describe,
             build: E::BUILD,
+            respond: None,
             memory: None,
             has_fault: false,
             hides_result: false,
@@ -54,6 +57,13 @@ impl<R, T, E> Shape<R, T, E> {
 impl<R, T, E> Outcome<R, T, E> {
     pub fn with_fault(self, hidden: bool) -> Self {
         Self { has_fault: true, hides_fault: hidden, ..self }
+    }
+
+    pub fn with_statuses<Picks>(self, _picks: Picks) -> Self
+    where
+        T: Respond<Picks>,
+    {
+        Self { respond: T::RESPOND, ..self }
     }
 
     pub fn hiding_result(self) -> Self {
@@ -79,6 +89,10 @@ impl<R, T, E> Outcome<R, T, E> {
         self.memory.as_ref().map(|_| type_name::<T>())
     }
 
+    pub(super) fn has_status(&self) -> bool {
+        self.respond.is_some()
+    }
+
     pub(super) fn failure(&self) -> Failure {
         if self.has_fault || self.build.is_some() {
             return Failure::Buildable;
@@ -101,6 +115,9 @@ impl<R, T, E> Outcome<R, T, E> {
 
     /// Records what `fault` was built into.
     pub(super) fn of_fault(&self, out: &R, fault: &Fault) -> Returned {
+        if let Some(status) = fault.status {
+            return Returned { error: Some(format!("HTTP status {status}")), ..Returned::default() };
+        }
         let mut returned = self.recorded(out, self.hides_fault);
         if self.hides_fault {
             returned.error = returned.error.map(|_| fault.to_string());
@@ -117,7 +134,10 @@ impl<R, T, E> Outcome<R, T, E> {
     }
 
     pub(super) fn error(&self, fault: Fault) -> Option<R> {
-        Some((self.shape.join)(Err(self.build?(fault))))
+        Some((self.shape.join)(match fault.status {
+            Some(status) => Ok(self.respond?(status)),
+            None => Err(self.build?(fault)),
+        }))
     }
 
     pub(super) fn harmless(&self) -> Option<R> {
@@ -131,7 +151,9 @@ impl<R, T, E> Outcome<R, T, E> {
             Err(_) if hidden => (None, Some("<skipped>".to_owned())),
             Err(error) => (None, Some((self.describe)(error))),
         };
-        Returned { applied: error.is_none(), result, error, ..Returned::default() }
+        let option = type_name::<Option<()>>().trim_end_matches("()>");
+        let is_none = result.as_ref().is_some_and(Value::is_null) && type_name::<T>().starts_with(option);
+        Returned { applied: error.is_none(), is_none, result, error, ..Returned::default() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The second half of a call: from the body's result to what the caller gets.
 
+use super::arriving::present;
 use super::options::Options;
 use super::outcome::Outcome;
 use crate::backend::{Call, Entry, Returned};
@@ -87,6 +88,12 @@ impl<R> Options<'_, R> {
     fn judge(&mut self, out: &R, mut returned: Returned) -> Returned {
         if let Some(applied) = self.applied.take() {
             returned.applied = applied(out);
+        }
+        // An error rejects everything, so the function need not handle one.
+        if let Some((rejected, hidden)) =
+            self.rejected.take().filter(|_| returned.applied).map(|rejected| rejected(out))
+        {
+            returned.rejected = rejected.into_iter().filter_map(|identity| present(identity, hidden)).collect();
         }
         returned.verdict = self.verdict.take().map(|verdict| verdict(out));
         returned.usage = self.usage.take().and_then(|usage| usage(out));

@@ -88,3 +88,25 @@ impl Inspector {
         match *self {}
     }
 }
+
+pub fn find_statics(_: &[&str]) -> Option<Vec<crate::model::Static>> {
+    None
+}
+
+pub struct Memory;
+
+impl Memory {
+    pub fn of(_: &crate::model::Static) -> Self {
+        Self
+    }
+
+    pub fn holds(&self, _: &[u8]) -> bool {
+        true
+    }
+
+    pub fn read(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    pub fn write(&self, _: &[u8]) {}
+}

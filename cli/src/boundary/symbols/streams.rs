@@ -56,11 +56,11 @@ pub unsafe extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> 
 
 pub unsafe extern "C" fn listen(socket: c_int, backlog: c_int) -> c_int {
     let status = real::listen(socket, backlog);
-    if status == 0 && Thread::intercepted().is_some() {
+    if let Some(thread) = Thread::intercepted().filter(|_| status == 0) {
         let mut name: libc::sockaddr_storage = std::mem::zeroed();
         let mut length = size_of_val(&name) as socklen_t;
         libc::getsockname(socket, (&raw mut name).cast(), &mut length);
-        aside(|| address_at((&raw const name).cast(), length).map(outside::note_listener));
+        aside(|| address_at((&raw const name).cast(), length).map(|address| outside::note_listener(address, thread.process())));
     }
     status
 }
@@ -176,10 +176,10 @@ pub unsafe extern "C" fn recvmsg(socket: c_int, message: *mut msghdr, flags: c_i
     receive(socket, flags, || real::recvmsg(socket, message, flags))
 }
 
-/// Makes a call that puts `length` bytes into `file`, unless the dead make it.
-pub unsafe fn transmit(file: c_int, length: impl FnOnce() -> usize, call: impl FnOnce() -> isize) -> isize {
+/// Makes a call that puts these parts into `file`, unless the dead make it.
+unsafe fn transmit(file: c_int, parts: &[iovec], call: impl FnOnce() -> isize) -> isize {
     let Some(thread) = Thread::intercepted().filter(|_| file > libc::STDERR_FILENO) else { return call() };
-    let kind = os::describe(file);
+    let (kind, length) = (os::describe(file), || parts.iter().map(|part| part.iov_len).sum::<usize>());
     match kind {
         Kind::File(..) => files::change_open(file, kind, length() as isize, call),
         Kind::Event if !thread.is_dead() => scheduler::adopting(call),
@@ -188,6 +188,9 @@ pub unsafe fn transmit(file: c_int, length: impl FnOnce() -> usize, call: impl F
         // A connection that the world opened stays usable, as a rollback over it stands for the one that a kill brings.
         Kind::Socket(inode) if thread.is_dead() && aside(|| outside::is_a_workers(inode)) => refuse(length() as isize),
         Kind::Pipe | Kind::Socket(_) => {
+            if let (Kind::Socket(inode), Some(first), false) = (kind, parts.iter().find(|it| it.iov_len > 0), thread.is_dead()) {
+                outside::announce_send(inode, slice::from_raw_parts(first.iov_base.cast(), first.iov_len));
+            }
             let sent = call();
             aside(|| outside::note_traffic(file, kind, true));
             sent
@@ -195,20 +198,24 @@ pub unsafe fn transmit(file: c_int, length: impl FnOnce() -> usize, call: impl F
     }
 }
 
-unsafe fn total_length(parts: *const iovec, count: usize) -> usize {
-    (0..count).map(|position| (*parts.add(position)).iov_len).sum()
+fn whole(bytes: *const c_void, length: usize) -> [iovec; 1] {
+    [iovec { iov_base: bytes.cast_mut(), iov_len: length }]
+}
+
+unsafe fn parts_at<'a>(parts: *const iovec, count: usize) -> &'a [iovec] {
+    if count == 0 { &[] } else { slice::from_raw_parts(parts, count) }
 }
 
 pub unsafe extern "C" fn write(file: c_int, bytes: *const c_void, length: usize) -> isize {
-    transmit(file, || length, || real::write(file, bytes, length))
+    transmit(file, &whole(bytes, length), || real::write(file, bytes, length))
 }
 
 pub unsafe extern "C" fn writev(file: c_int, parts: *const iovec, count: c_int) -> isize {
-    transmit(file, || total_length(parts, count.max(0) as usize), || real::writev(file, parts, count))
+    transmit(file, parts_at(parts, count.max(0) as usize), || real::writev(file, parts, count))
 }
 
 pub unsafe extern "C" fn send(socket: c_int, bytes: *const c_void, length: usize, flags: c_int) -> isize {
-    transmit(socket, || length, || real::send(socket, bytes, length, flags))
+    transmit(socket, &whole(bytes, length), || real::send(socket, bytes, length, flags))
 }
 
 pub unsafe extern "C" fn sendto(
@@ -219,20 +226,19 @@ pub unsafe extern "C" fn sendto(
     to: usize,
     size: socklen_t,
 ) -> isize {
-    transmit(socket, || length, || real::sendto(socket, bytes, length, flags, to, size))
+    transmit(socket, &whole(bytes, length), || real::sendto(socket, bytes, length, flags, to, size))
 }
 
 pub unsafe extern "C" fn sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize {
-    let length = || total_length((*message).msg_iov, (*message).msg_iovlen);
-    transmit(socket, length, || real::sendmsg(socket, message, flags))
+    transmit(socket, parts_at((*message).msg_iov, (*message).msg_iovlen), || real::sendmsg(socket, message, flags))
 }
 
 pub unsafe extern "C" fn sendfile64(to: c_int, from: c_int, offset: *mut i64, length: usize) -> isize {
-    transmit(to, || 0, || real::sendfile64(to, from, offset, length))
+    transmit(to, &[], || real::sendfile64(to, from, offset, length))
 }
 
 pub unsafe extern "C" fn copy_file_range(from: c_int, a: usize, to: c_int, b: usize, length: usize, flags: u32) -> isize {
     // Older C libraries lack the function.
     let copy = || real::syscall(libc::SYS_copy_file_range, from as usize, a, to as usize, b, length, flags as usize);
-    transmit(to, || 0, || copy() as isize)
+    transmit(to, &[], || copy() as isize)
 }

@@ -24,7 +24,7 @@ fn is_wall(clock: clockid_t) -> Option<bool> {
 
 fn read(clock: clockid_t) -> Option<Duration> {
     let thread = Thread::intercepted()?;
-    if is_wall(clock)? { clock::read_wall() } else { clock::read_monotonic(thread) }
+    if is_wall(clock)? { clock::read_wall(thread) } else { clock::read_monotonic(thread) }
 }
 
 pub unsafe extern "C" fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_int {

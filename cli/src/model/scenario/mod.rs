@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::offer::{Offer, find_label};
+pub use self::offer::{BAD_STATUSES, Offer, find_label};
 use crate::model::{ErrorClass, FaultKind};
 
 /// A list of choices. The baseline has none.
@@ -57,6 +57,8 @@ pub enum Detail {
     Delay(Duration),
     /// Which answer, from 1: an option of `choose`, or an earlier answer of a stale read.
     Position(usize),
+    /// The status of an HTTP response.
+    Status(u16),
     /// An option of `choose`, by its text.
     Label(String),
 }
@@ -94,9 +96,9 @@ impl Scenario {
         self.steps.iter().filter(|step| step.kind == FaultKind::Race).count() as u32
     }
 
-    /// How many times it passes the turn in its latest concurrent delivery.
+    /// How many times it passes the turn since a second worker last came.
     pub fn preemptions(&self) -> usize {
-        let latest = self.steps.iter().rev().take_while(|step| step.kind != FaultKind::ConcurrentDelivery);
+        let latest = self.steps.iter().rev().take_while(|step| !step.kind.brings_rival());
         latest.filter(|step| step.kind == FaultKind::Switch).count()
     }
 }

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Detail, Side, Step};
 use crate::model::{FaultKind, FaultSet};
 
+/// What `bad_status` answers: the first two in place of the body, and the others after it.
+pub const BAD_STATUSES: [u16; 4] = [503, 429, 502, 504];
+
 /// A point that came after the scenario's last step, where the search may add another.
 ///
 /// It holds the place, the occurrence, the side, what can happen there, and the answers to pick from. They have no
@@ -20,10 +23,12 @@ impl Offer {
             let positions = match kind {
                 FaultKind::Choose => 1..answers.len(),
                 FaultKind::StaleRead => 0..answers.len(),
+                FaultKind::BadStatus => 0..BAD_STATUSES.len(),
                 _ => 0..1,
             };
             positions.map(move |position| {
                 let detail = match answers.get(position) {
+                    _ if kind == FaultKind::BadStatus => Detail::Status(BAD_STATUSES[position]),
                     Some(label) if kind == FaultKind::Choose && names_itself(answers, position) => {
                         Detail::Label(label.clone())
                     }

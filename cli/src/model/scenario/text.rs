@@ -5,7 +5,7 @@
 use std::fmt::{self, Write as _};
 use std::str::FromStr;
 
-use super::{Detail, Scenario, Side, Step, message_place};
+use super::{BAD_STATUSES, Detail, Scenario, Side, Step, message_place};
 use crate::model::{ErrorClass, FaultKind};
 
 const BASELINE: &str = "baseline";
@@ -39,6 +39,7 @@ impl fmt::Display for Step {
             Detail::Class(class) => write!(f, ":{class}"),
             Detail::Position(position) => write!(f, ":{position}"),
             Detail::Delay(delay) => write!(f, "={}", humantime::format_duration(*delay).to_string().replace(' ', "")),
+            Detail::Status(status) => write!(f, "={status}"),
             Detail::Label(label) => write!(f, "={}", Escaped(label)),
         }
     }
@@ -99,6 +100,9 @@ fn parse_step(text: &str) -> Result<Step, String> {
     if kind == FaultKind::DuplicateDelivery && step.last == Step::ALWAYS {
         return Err("the duplicates would never end; give their number, as in `#1..3`".to_owned());
     }
+    if kind == FaultKind::Reorder && step.last == Step::ALWAYS {
+        return Err("the messages might never come; give a number, as in `#1`".to_owned());
+    }
     for modifier in modifiers {
         match (modifier, ErrorClass::from_name(modifier), modifier.parse()) {
             ("before", ..) if kind.has_sides() => step.side = Side::Before,
@@ -128,7 +132,12 @@ fn parse_step(text: &str) -> Result<Step, String> {
             let delay = humantime::parse_duration(delay).ok().filter(|delay| delay.as_secs() <= u32::MAX.into());
             step.detail = Detail::Delay(delay.ok_or("the length of the stall is no duration; write it like `=30s`")?);
         }
-        (_, Some(_)) => return Err(format!("`{kind}` takes no value; only `latency` and `choose` do")),
+        (FaultKind::BadStatus, Some(status)) => {
+            let status = status.parse().ok().filter(|status| BAD_STATUSES.contains(status));
+            step.detail =
+                Detail::Status(status.ok_or("the status is 429 or 503 with no effect, or 502 or 504 after it")?);
+        }
+        (_, Some(_)) => return Err(format!("`{kind}` takes no value; only `latency`, `choose` and `bad_status` do")),
         (_, None) => {}
     }
     Ok(step)
@@ -191,7 +200,11 @@ mod tests {
                 kind,
                 place: if kind.is_about_message() { message_place(first) } else { place },
                 first,
-                last: if kind == FaultKind::DuplicateDelivery { first } else { first.saturating_add(more) },
+                last: if matches!(kind, FaultKind::DuplicateDelivery | FaultKind::Reorder) {
+                    first
+                } else {
+                    first.saturating_add(more)
+                },
                 side: match kind {
                     FaultKind::Crash if plain => Side::During(position),
                     _ if after && kind.has_sides() => Side::After,
@@ -201,6 +214,7 @@ mod tests {
                     FaultKind::Choose if plain => Detail::Label(label),
                     _ if plain => Detail::None,
                     FaultKind::Choose | FaultKind::StaleRead => Detail::Position(position),
+                    FaultKind::BadStatus => Detail::Status(BAD_STATUSES[position % 4]),
                     FaultKind::Latency => Detail::Delay(Duration::from_micros(micros)),
                     _ if kind.is_error() => Detail::Class(class),
                     _ => Detail::None,
@@ -250,6 +264,8 @@ mod tests {
             ("timeout@a#1:after", "takes `:retryable`"),
             ("latency@a#1:during", "takes `:before` or `:after`"),
             ("crash@a#1:during:0", "takes `:before`, `:during`"),
+            ("bad_status@a#1=404", "429 or 503"),
+            ("reorder#*", "never come"),
             ("latency@a#1=soon", "no duration"),
             ("choose@a#1", "the answer is missing"),
             ("duplicate_delivery@refund", "happens to a message"),

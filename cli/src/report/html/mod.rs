@@ -94,6 +94,7 @@ fn headline(report: &Report) -> (&'static str, &'static str) {
     match report.exit() {
         Exit::NoVerdict if !has(Status::Unsafe) => ("warn", "No verdict"),
         Exit::Safe if report.is_behaviour() => ("good", "Every scenario is as expected"),
+        Exit::Safe if has(Status::SafeIf) => ("warn", "Safe only on a condition"),
         Exit::Safe if has(Status::ExpectedUnsafe) => ("good", "Every verdict is as expected"),
         Exit::Safe => ("good", "Safe to retry, as far as was searched"),
         _ if report.is_behaviour() => ("bad", "Not every scenario is as expected"),
@@ -106,7 +107,7 @@ fn headline(report: &Report) -> (&'static str, &'static str) {
 fn rank(status: Status) -> u8 {
     match status {
         Status::Unsafe | Status::UnexpectedlySafe => 0,
-        Status::NoVerdict => 1,
+        Status::NoVerdict | Status::SafeIf => 1,
         Status::ExpectedUnsafe => 2,
         Status::Safe => 3,
         Status::Skipped => 4,
@@ -117,7 +118,7 @@ fn tone_of(status: Status) -> &'static str {
     match status {
         Status::Safe => "good",
         Status::Unsafe | Status::UnexpectedlySafe => "bad",
-        Status::NoVerdict => "warn",
+        Status::NoVerdict | Status::SafeIf => "warn",
         Status::ExpectedUnsafe => "known",
         Status::Skipped => "idle",
     }

@@ -2,7 +2,7 @@
 
 mod agentidem;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use retrial::Value;
 use serde::Serialize;
@@ -48,7 +48,7 @@ struct JsonResult<'a> {
 #[derive(Serialize)]
 struct JsonFinding<'a> {
     code: Code,
-    severity: Severity,
+    severity: &'static str,
     message: &'a str,
     details: BTreeMap<&'a str, Value>,
 }
@@ -61,6 +61,8 @@ struct JsonTarget<'a> {
     location: &'a Location,
     verdict: Safety,
     xfail: Option<&'a str>,
+    /// The codes of the conditions that it has not accepted.
+    conditions: BTreeSet<Code>,
     /// Why it has no verdict, or is skipped.
     reasons: Vec<&'a str>,
     notes: Vec<&'a str>,
@@ -109,7 +111,12 @@ pub(super) fn render(report: &Report) -> String {
 /// One result for each scenario that a finding shows.
 fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
     // A finding that did not come back keeps the trace of its first run, and the others that of the second.
-    let run_of = |witness: &'a Witness| (&witness.scenario, witness.is_confirmed == Some(false));
+    // One that an experiment shows has the trace of that.
+    let run_of = |witness: &'a Witness| {
+        let experiment =
+            matches!(witness.finding.code, Code::ProcessMemory | Code::CleanupOnCrash).then(|| witness.finding.key());
+        (&witness.scenario, witness.is_confirmed == Some(false), experiment)
+    };
     let mut runs: Vec<Vec<&Witness>> = Vec::new();
     for witness in entry.witnesses() {
         match runs.iter_mut().find(|run| run_of(run[0]) == run_of(witness)) {
@@ -150,7 +157,8 @@ fn finding<'a>(entry: &Entry, witness: &'a Witness, launch: &Launch) -> JsonFind
         ("rerun", Value::of(&entry.rerun(witness, launch))),
     ];
     let details = finding.details().into_iter().chain(common).collect();
-    JsonFinding { code: finding.code, severity: finding.code.severity(), message: &finding.message, details }
+    let severity = if witness.severity() == Severity::Error { "error" } else { "warning" };
+    JsonFinding { code: finding.code, severity, message: &finding.message, details }
 }
 
 fn target(entry: &Entry) -> JsonTarget<'_> {
@@ -172,6 +180,7 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
         location: &entry.location,
         verdict: conclusion.safety(),
         xfail: entry.xfail.as_deref(),
+        conditions: conclusion.conditions().map(|witness| witness.finding.code).collect(),
         reasons: conclusion.doubts.iter().chain(&conclusion.skipped).map(|remark| remark.message.as_str()).collect(),
         notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).chain(platform_note()).collect(),
         baseline_succeeded: conclusion.baseline_succeeded(),

@@ -48,6 +48,17 @@ impl Value {
         Self(Shape::Digest(Box::new((self.fingerprint(), String::new()))))
     }
 
+    /// Whether it is the `Debug` text of a handle, such as a pool or a fake store. That changes as the handle is used,
+    /// and says nothing about the call that is given it.
+    #[doc(hidden)]
+    pub fn is_handle(&self) -> bool {
+        const TYPES: [&str; 9] =
+            ["Mutex", "RwLock", "Cell", "Pool", "Client", "Connection", "Transaction", "Sender", "Agent"];
+        let has_type =
+            |text: &str, name: &&str| text.match_indices(name).any(|(at, _)| text[at + name.len()..].starts_with(" {"));
+        self.as_str().is_some_and(|text| TYPES.iter().any(|name| has_type(text, name)))
+    }
+
     /// 128 bits that are equal for equal values, whether or not they were hidden or truncated.
     #[doc(hidden)]
     pub fn fingerprint(&self) -> u128 {

@@ -1,12 +1,15 @@
 //! The system calls that the boundary makes for itself, and what `/proc` says about threads that it cannot see wait.
 #![allow(unsafe_code)]
 
+mod memory;
+
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
 
 /// What a descriptor is.

@@ -1,0 +1,51 @@
+//! Recognises the start of an HTTP/1 request in what is written to a socket.
+
+/// A request line longer than this is not looked for.
+const LONGEST_LINE: usize = 16 << 10;
+
+/// The method and the target of the request that `bytes` begin with, if they begin with one.
+pub(super) fn request_line(bytes: &[u8]) -> Option<(&str, &str)> {
+    let line =
+        bytes.first().filter(|first| first.is_ascii_uppercase()).map(|_| &bytes[..bytes.len().min(LONGEST_LINE)])?;
+    let line = str::from_utf8(line.split(|byte| *byte == b'\r').next()?).ok()?;
+    let mut words = line.split(' ');
+    let (method, target, version) = (words.next()?, words.next()?, words.next());
+    // `write!` sends a line piece by piece, so the rest may be yet to come.
+    let is_usual = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"].contains(&method);
+    let is_http =
+        version.map_or(is_usual && (target.is_empty() || target.starts_with('/')), |it| it.starts_with("HTTP/1."));
+    is_http.then_some((method, target))
+}
+
+/// The name of a request that may change something. It has only the first segment of the path, as the rest may hold an
+/// id or a secret.
+pub(super) fn changing_route((method, target): (&str, &str)) -> Option<String> {
+    let path = target.split(['?', '#']).next()?;
+    let path = path.split_once("://").map_or(path, |(_, rest)| rest.find('/').map_or("/", |start| &rest[start..]));
+    let mut segments = path.split('/').skip(1);
+    let first = segments.next().filter(|first| first.len() <= 24 && !first.contains(':')).unwrap_or("…");
+    let route = format!("{method} /{first}{}", if segments.next().is_some() { "/…" } else { "" });
+    (!["GET", "HEAD", "OPTIONS", "CONNECT"].contains(&method)).then_some(route)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_shows_no_id_query_or_token() {
+        for (start, route) in [
+            ("POST /mail HTTP/1.1\r\nhost: a", Some("POST /mail")),
+            ("PUT /v1/orders/7?token=x HTTP/1.1\r\n", Some("PUT /v1/…")),
+            ("POST /bot123:secret/send HTTP/1.1\r\n", Some("POST /…/…")),
+            ("DELETE http://user:pw@host/items HTTP/1.1\r\n", Some("DELETE /items")),
+            ("POST ", Some("POST /…")),
+            ("GET /mail HTTP/1.1\r\n", None),
+            ("DELETE FROM orders WHERE id = 1", None),
+            ("SET key value\r\n", None),
+            ("", None),
+        ] {
+            assert_eq!(request_line(start.as_bytes()).and_then(changing_route).as_deref(), route, "{start}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The user's statics: which of them change outside all sites, and a copy of those for each worker.
+//!
+//! A static's bytes are its whole state, as far as this process can reach it. So a worker that is given the bytes from
+//! before any code ran has the static as a new process would, and builds what is behind its pointers anew.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::os::Memory;
+use super::thread::{Process, inside, lock};
+use crate::model::{OwnStatics, Static};
+
+static STATICS: Mutex<Statics> = Mutex::new(Statics { all: Vec::new(), owner: None, stored: Vec::new() });
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+static IS_SEPARATING: AtomicBool = AtomicBool::new(false);
+
+struct Statics {
+    all: Vec<Watched>,
+    /// The incarnation whose copies are in place, and the copies of the others.
+    owner: Option<usize>,
+    stored: Vec<(usize, Vec<Vec<u8>>)>,
+}
+
+struct Watched {
+    /// Its position in the table.
+    position: usize,
+    memory: Memory,
+    /// Its bytes at the latest look. For a worker's own static: those that a new worker gets.
+    bytes: Vec<u8>,
+    has_changed_outside: bool,
+    has_changed_inside: bool,
+}
+
+/// Begins to watch all of `table`, or with `own` to keep those apart. Call it before any of the user's code runs.
+pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
+    let chosen =
+        table.iter().enumerate().filter(|(position, _)| own.is_none_or(|own| own.positions.contains(position)));
+    let watch = |(position, found): (usize, &Static)| {
+        let memory = Memory::of(found);
+        Watched { position, bytes: memory.read(), memory, has_changed_outside: false, has_changed_inside: false }
+    };
+    lock(&STATICS).all = chosen.map(watch).collect();
+}
+
+/// Notes that `setup` is over.
+pub(crate) fn begin_deliveries(own: Option<&OwnStatics>) {
+    let all = &mut lock(&STATICS).all;
+    if own.is_none_or(|own| own.keeps_setup) {
+        all.iter_mut().for_each(|watched| watched.bytes = watched.memory.read());
+    }
+    if own.is_some() { &IS_SEPARATING } else { &IS_WATCHING }.store(!all.is_empty(), Relaxed);
+}
+
+/// Looks for what has changed since the last look, which was inside a site or else outside all.
+pub(crate) fn look(was_inside: bool) {
+    if IS_WATCHING.load(Relaxed) {
+        for watched in lock(&STATICS).all.iter_mut().filter(|watched| !watched.memory.holds(&watched.bytes)) {
+            watched.bytes = watched.memory.read();
+            *if was_inside { &mut watched.has_changed_inside } else { &mut watched.has_changed_outside } = true;
+        }
+    }
+}
+
+/// Stops watching, and gives the positions of the statics that are a process's memory. One that a site changes is a
+/// fake of the outside world.
+pub(crate) fn finish() -> Vec<usize> {
+    look(false);
+    let is_watching = IS_WATCHING.swap(false, Relaxed);
+    let is_memory = |watched: &&Watched| is_watching && watched.has_changed_outside && !watched.has_changed_inside;
+    inside(|| lock(&STATICS).all.iter().filter(is_memory).map(|watched| watched.position).collect())
+}
+
+/// Puts the copies of `process` in place, as one of its threads is about to run.
+pub(super) fn switch_to(process: &Process) {
+    let Some(next) = process.incarnation.filter(|_| IS_SEPARATING.load(Relaxed)) else { return };
+    let Statics { all, owner, stored } = &mut *lock(&STATICS);
+    if *owner == Some(next) {
+        return;
+    }
+    stored.extend(owner.replace(next).map(|before| (before, all.iter().map(|it| it.memory.read()).collect())));
+    let own = stored.iter().position(|(incarnation, _)| *incarnation == next).map(|found| stored.swap_remove(found).1);
+    for (index, watched) in all.iter().enumerate() {
+        watched.memory.write(own.as_ref().map_or(&watched.bytes, |own| &own[index]));
+    }
+}

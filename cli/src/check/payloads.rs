@@ -1,0 +1,92 @@
+//! What a write says, which must not change from one attempt to the next.
+
+use std::collections::HashMap;
+
+use super::brief;
+use super::contrast::contrast;
+use crate::model::{Code, FaultKind, Finding, Operation, Recording, SiteKind, Value};
+
+/// What makes two calls attempts at one effect: the site's path, and a fingerprint of the key or the identity.
+type Slot<'a> = (&'a str, Option<u128>);
+
+fn by_key(call: &Operation) -> Option<Slot<'_>> {
+    Some((&call.site.path, Some(call.key.as_ref()?.fingerprint())))
+}
+
+fn by_identity(call: &Operation) -> Slot<'_> {
+    (&call.site.effect, call.identity.as_ref().map(Value::fingerprint))
+}
+
+fn writes(recording: &Recording) -> impl Iterator<Item = (usize, &Operation)> {
+    recording.operations.iter().enumerate().filter(|(_, call)| call.site.kind == SiteKind::Write)
+}
+
+/// For each site, the first call whose contents differ from another attempt's, or from the baseline's.
+pub(super) fn changes(recording: &Recording, baseline: Option<&Recording>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    // Another answer of a fake may rightly lead to another amount.
+    let baseline = baseline.filter(|_| !recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)));
+    let mut usual = HashMap::<Slot<'_>, Vec<&Value>>::new();
+    if writes(recording).any(|(_, call)| call.payload.is_some()) {
+        for (_, call) in baseline.into_iter().flat_map(writes) {
+            usual.entry(by_identity(call)).or_default().extend(call.payload.as_deref());
+        }
+    }
+    let (mut keyed, mut identified) = (HashMap::new(), HashMap::new());
+    for (index, call) in writes(recording).filter(|(_, call)| call.key.is_some() || call.payload.is_some()) {
+        let with_key = by_key(call).map(|slot| *keyed.entry(slot).or_insert(index));
+        // A write that may repeat may be an update, which says something new each time.
+        let is_once = call.payload.is_some() && call.identity.is_some() && !call.site.may_repeat;
+        let with_identity = is_once.then(|| *identified.entry(by_identity(call)).or_insert(index));
+        let mut earlier = with_key.into_iter().chain(with_identity).filter(|earlier| *earlier != index);
+        let finding = earlier
+            .find_map(|earlier| between_attempts(recording, earlier, index))
+            .or_else(|| against_baseline(call, usual.get(&by_identity(call))?).map(|it| it.calls([index])));
+        findings.extend(finding.filter(|_| findings.iter().all(|known| !known.is_at(&call.site.path))));
+    }
+    findings
+}
+
+fn between_attempts(recording: &Recording, first: usize, again: usize) -> Option<Finding> {
+    let calls = [first, again];
+    let [first, again] = calls.map(|index| &recording.operations[index]);
+    let name = &again.site.name;
+    // One key for two effects is another finding.
+    if first.identities() != again.identities()
+        || (again.identities().is_empty() && recording.message_of(first) != recording.message_of(again))
+    {
+        return None;
+    }
+    if let (Some(before), Some(now)) = (&first.payload, &again.payload) {
+        let (field, difference) = contrast("payload", before, now)?;
+        let message = format!("two attempts of `{name}` differ in `{field}`: {difference}");
+        return Some(declared(again, message, &field).calls(calls));
+    }
+    let mut arguments = first.args.iter().zip(&again.args).filter(|((_, before), _)| !before.is_handle());
+    let (field, difference) = arguments.find_map(|((name, before), (_, now))| contrast(name, before, now))?;
+    let message = format!("safe only if it does not matter that `{name}` gets one key with different `{field}`");
+    let finding = Finding::condition(Code::PayloadChanged, message)
+        .at(&again.site)
+        .calls(calls)
+        .detail("field", &field)
+        .note(format!("the key {} comes with {difference}", again.key.as_ref().map(brief).unwrap_or_default()))
+        .help(
+            "a callee may refuse such a retry, or act on whichever came first: store the values before the first \
+             attempt. If the rest does not matter, name what does with `payload = ...`",
+        );
+    Some(finding)
+}
+
+fn against_baseline(call: &Operation, usual: &[&Value]) -> Option<Finding> {
+    let payload = call.payload.as_deref().filter(|payload| !usual.contains(payload))?;
+    let (field, difference) = contrast("payload", usual.first()?, payload)?;
+    let message = format!("`{}` has another `{field}` than with no fault: {difference}", call.site.name);
+    Some(declared(call, message, &field).against_baseline(usual.len()))
+}
+
+fn declared(call: &Operation, message: String, field: &str) -> Finding {
+    Finding::new(Code::PayloadChanged, message)
+        .at(&call.site)
+        .detail("field", field)
+        .help("decide what the effect says once, store that before the first attempt, and send it on every attempt")
+}

@@ -1,0 +1,74 @@
+//! What the code under test sends over sockets, and whether a site stands for it.
+
+use super::{Phase, Simulation};
+use crate::model::{Caveat, Destination, Sent, Sighting, SiteKind};
+
+#[derive(Default)]
+pub(super) struct Traffic {
+    /// What was sent to the world's servers outside all sites: the route if it is a request that may change
+    /// something, and whether a site was reached in answer.
+    to_world: Vec<(Option<String>, bool)>,
+    /// The first call that one of those servers made in answer.
+    first_served: Option<usize>,
+    has_worker_called: bool,
+    sightings: Vec<Sighting>,
+}
+
+impl Traffic {
+    fn sight(&mut self, sighting: Sighting) {
+        if !self.sightings.contains(&sighting) {
+            self.sightings.push(sighting);
+        }
+    }
+
+    /// Notes that the read or write with this index begins, by a worker or else by the world.
+    pub fn note_call(&mut self, index: usize, is_by_worker: bool) {
+        self.has_worker_called |= is_by_worker;
+        if !is_by_worker && !self.to_world.is_empty() {
+            self.first_served.get_or_insert(index);
+            self.to_world.iter_mut().rfind(|(_, has_reached)| !has_reached).into_iter().for_each(|(_, it)| *it = true);
+        }
+    }
+}
+
+impl Simulation {
+    /// The event that something is sent over a connection.
+    pub fn sent(&mut self, Sent { to, route, is_http }: Sent) {
+        if self.phase != Phase::Deliveries || to == Destination::Worker {
+            return;
+        }
+        let bodies = || self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
+        // The socket may be written by another task than the body's, so each open body is good for one request.
+        let unspent = bodies().rfind(|call| !call.has_sent_request || call.arrival.site.kind == SiteKind::Read);
+        let (unspent, latest) = (unspent.map(|call| call.id), bodies().next_back().and_then(|call| call.index));
+        match (route, unspent, latest, to) {
+            (Some(_), Some(call), ..) => self.with_call(call, |_, call| call.has_sent_request = true),
+            (Some(route), None, Some(call), _) => self.traffic.sight(Sighting::SecondRequest(call, route)),
+            (None, _, Some(_), _) => {}
+            (Some(route), .., Destination::Elsewhere(_)) => self.traffic.sight(Sighting::UnseenRequest(route)),
+            (None, .., Destination::Elsewhere(peer)) if !is_http => self.qualify(Caveat::Traffic(peer)),
+            (None, .., Destination::Elsewhere(_)) => {}
+            // Whatever follows a request, such as its body, is part of it until it has been answered.
+            (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
+            (route, ..) => self.traffic.to_world.push((route, false)),
+        }
+    }
+
+    /// What the traffic of the whole run shows.
+    pub(super) fn take_sightings(&mut self) -> Vec<Sighting> {
+        let mut traffic = std::mem::take(&mut self.traffic);
+        let requests = std::mem::take(&mut traffic.to_world);
+        for route in requests.iter().filter_map(|(route, _)| route.as_ref()) {
+            if requests.contains(&(Some(route.clone()), true)) {
+                self.qualify(Caveat::Served(route.clone()));
+            } else {
+                traffic.sight(Sighting::UnseenRequest(route.clone()));
+            }
+        }
+        // A worker with sites of its own is the handler itself, and the server is a fake.
+        traffic
+            .sightings
+            .extend(traffic.first_served.filter(|_| !traffic.has_worker_called).map(Sighting::HandlerInWorld));
+        traffic.sightings
+    }
+}
