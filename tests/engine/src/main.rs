@@ -1,12 +1,16 @@
 //! Targets that strain the engine. The tests beside this crate say what each must come to.
 
+mod chance;
 mod clock;
 mod crashes;
+mod kills;
 mod ledger;
 mod real_io;
+mod restarts;
 mod sites;
 mod spawned;
 mod unruly;
+mod waits;
 
 fn main() -> std::process::ExitCode {
     // The other end of a connection, in a process that the engine cannot see into.

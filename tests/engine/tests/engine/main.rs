@@ -1,7 +1,12 @@
 //! Runs the straining targets through the harness, and checks what it makes of them.
 
+mod chance;
+mod clean;
+mod kills;
+mod restarts;
 mod unruly;
 mod verdicts;
+mod waits;
 
 use std::process::Command;
 

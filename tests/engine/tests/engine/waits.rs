@@ -1,0 +1,47 @@
+//! Which waits take real time, and what the verdict says of a thread that is left waiting.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixListener;
+use std::thread;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::clean::assert_clean;
+use crate::strain;
+
+#[test]
+fn a_blocking_wait_of_minutes_fits_in_a_short_time_limit() {
+    for target in ["silent_channel", "silent_condition", "silent_socket", "backoff_of_minutes"] {
+        assert_clean(&mut strain(&[target, "--timeout", "5s"]));
+    }
+}
+
+#[test]
+fn a_note_names_the_background_thread_and_only_one_that_matters() {
+    let notes = |target| assert_clean(&mut strain(&[target])).0["targets"][0]["notes"].to_string();
+    let sleeper = notes("thread_that_outsleeps_the_scenario");
+    assert!(sleeper.contains("the thread `night-shift`"), "{sleeper}");
+    assert_eq!(notes("thread_that_waits_for_work"), "[]");
+}
+
+#[test]
+fn a_server_on_a_unix_socket_in_another_process_is_waited_for() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("echo");
+    let listener = UnixListener::bind(&path).unwrap();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            thread::spawn(move || {
+                let mut byte = [0];
+                stream.read_exact(&mut byte)?;
+                // Longer than the engine waits before it takes a reply for blocked.
+                thread::sleep(Duration::from_millis(300));
+                stream.write_all(&byte)
+            });
+        }
+    });
+    for target in ["blocking_unix_client", "async_unix_client"] {
+        assert_clean(strain(&[target]).env("ECHO_SOCKET", &path));
+    }
+}
