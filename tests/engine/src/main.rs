@@ -5,6 +5,7 @@ mod clock;
 mod crashes;
 mod kills;
 mod ledger;
+mod pools;
 mod real_io;
 mod restarts;
 mod sites;

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Result;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 use retrial::{Trace, agent_target};
@@ -85,6 +85,13 @@ fn lock_held_around_a_joined_thread(watched: &Watched) -> Result<()> {
 fn lock_held_around_a_scope(watched: &Watched) {
     let _held = watched.lock.lock();
     thread::scope(|scope| drop(scope.spawn(|| keyed("a"))));
+}
+
+#[agent_target(faults = [crash])]
+fn crash_while_a_static_is_made() -> Result<()> {
+    static REGISTERED: LazyLock<bool> = LazyLock::new(|| keyed("registration").is_ok());
+    assert!(*REGISTERED);
+    keyed("a")
 }
 
 struct LockFile(PathBuf);

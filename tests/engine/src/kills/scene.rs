@@ -5,6 +5,7 @@ use std::io::{BufWriter, Read, Result, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tempfile::{Builder, TempDir};
@@ -58,6 +59,7 @@ impl Scene {
                 let stream = self.unix.accept()?.0;
                 stream.set_read_timeout(patience).map(|()| listen(stream))
             }
+            "guard_that_ends_a_child" => end_orphan(&fs::read_to_string(folder.join("child"))?),
             _ => list(folder),
         }
     }
@@ -67,6 +69,13 @@ fn listen(mut stream: impl Read) -> String {
     let mut heard = Vec::new();
     let ending = if stream.read_to_end(&mut heard).is_ok() { "closed" } else { "open" };
     format!("{}, {ending}", String::from_utf8_lossy(&heard))
+}
+
+fn end_orphan(id: &str) -> Result<String> {
+    if !fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains("(sleep)")) {
+        return Ok("ended".to_owned());
+    }
+    Command::new("sh").args(["-c", r#"kill "$0""#, id]).status().map(|_| "running".to_owned())
 }
 
 fn list(folder: &Path) -> Result<String> {
@@ -109,6 +118,12 @@ pub fn hold(case: &str, folder: &Path, peer: &str, pause: impl FnOnce() -> Resul
         "guard_that_overwrites" => {
             fs::write(path("state"), "running")?;
             let _guard = Guard(|| fs::write(path("state"), "stopped").unwrap());
+            pause()
+        }
+        "guard_that_ends_a_child" => {
+            let mut child = Command::new("sleep").arg("60").stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            fs::write(path("child"), child.id().to_string())?;
+            let _guard = Guard(|| drop(child.kill().and_then(|()| child.wait())));
             pause()
         }
         "file_lock" => {

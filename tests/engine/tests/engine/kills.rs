@@ -45,6 +45,7 @@ expect! {
     guard_that_removes => "lock=mine", "";
     guard_that_renames => "draft=new final=old", "final=new";
     guard_that_overwrites => "state=running", "state=stopped";
+    guard_that_ends_a_child => "running", "ended";
     file_lock => "free", "held";
     file_lock_of_a_stuck_thread => "free", "held";
     connection => "hello, closed", "hello goodbye, closed";

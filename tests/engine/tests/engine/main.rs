@@ -3,6 +3,7 @@
 mod chance;
 mod clean;
 mod kills;
+mod pools;
 mod restarts;
 mod unruly;
 mod verdicts;
