@@ -1,0 +1,2 @@
+CREATE TABLE paid_orders (id TEXT PRIMARY KEY);
+CREATE TABLE outbox (id TEXT PRIMARY KEY);
