@@ -18,6 +18,7 @@
 mod arguments;
 #[cfg(feature = "behave")]
 pub mod behave;
+mod back_end;
 mod boundary;
 mod check;
 mod commands;
@@ -34,6 +35,8 @@ mod search;
 mod select;
 mod simulation;
 mod testing;
+#[cfg(all(feature = "wire", unix))]
+pub mod wire;
 
 use std::process::ExitCode;
 

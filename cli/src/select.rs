@@ -1,13 +1,12 @@
 //! Finds targets and sites by the names that people type.
 
-use retrial::__engine::registry::Registry;
-
+use crate::back_end;
 use crate::error::{Error, Result};
 use crate::model::{FaultKind, Scenario, Target, path_ends_with};
 
 /// Every target. It is an error if there is none, or if two share a name.
 pub(crate) fn all() -> Result<&'static [Target]> {
-    let targets = Registry::get().targets.as_slice();
+    let targets = back_end::current().targets();
     if targets.is_empty() {
         return Err(Error::new(
             "no targets are registered in this binary",
@@ -47,7 +46,8 @@ pub(crate) fn target(pattern: &str) -> Result<&'static Target> {
 
 /// The targets that `pattern` names: at least one.
 pub(crate) fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
-    let (targets, name) = (all()?, rust_path(pattern));
+    let targets = all()?;
+    let name = if targets.iter().any(|it| it.path == pattern) { pattern.to_owned() } else { rust_path(pattern) };
     let (ends, in_module) = candidates(&name, targets);
     if ends.len() > 1 {
         return Err(ambiguous(pattern, &ends));
@@ -62,7 +62,7 @@ pub(crate) fn matching(pattern: &str) -> Result<Vec<&'static Target>> {
 
 /// Whether `pattern` names `target`, be it as one of several that it could mean.
 pub(crate) fn fits(pattern: &str, target: &Target) -> bool {
-    let (ends, in_module) = candidates(&rust_path(pattern), &Registry::get().targets);
+    let (ends, in_module) = candidates(&rust_path(pattern), back_end::current().targets());
     ends.iter().chain(&in_module).any(|candidate| candidate.path == target.path)
 }
 
@@ -90,7 +90,10 @@ fn ambiguous(pattern: &str, targets: &[&Target]) -> Error {
 
 /// Fails if a scenario names a site that does not exist.
 pub(crate) fn check_sites(scenario: &Scenario) -> Result<()> {
-    let names = || Registry::get().sites.iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
+    if !back_end::current().is_in_process() {
+        return Ok(());
+    }
+    let names = || back_end::current().sites().iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
     let mut at_sites =
         scenario.steps.iter().filter(|step| !step.kind.is_about_message() && step.kind != FaultKind::Choose);
     match at_sites.find(|step| names().all(|name| name != step.place)) {

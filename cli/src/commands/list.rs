@@ -2,16 +2,15 @@
 
 use std::fmt::Write as _;
 
-use retrial::__engine::registry::Registry;
 use serde_json::json;
 
 use crate::console::{self, BOLD, DIM, printable};
 use crate::error::{Exit, Result};
 use crate::model::Location;
-use crate::{files, select};
+use crate::{back_end, files, select};
 
 pub(super) fn run(as_json: bool) -> Result<Exit> {
-    let (targets, sites) = (select::all()?, &Registry::get().sites);
+    let (targets, sites) = (select::all()?, back_end::current().sites());
     if as_json {
         let targets = targets.iter().map(|target| {
             json!({ "name": target.path, "file": target.location.file, "line": target.location.line, "xfail": target.options.xfail })

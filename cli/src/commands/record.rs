@@ -8,7 +8,7 @@ use crate::arguments::Limit;
 use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
-use crate::isolation::Pool;
+use crate::back_end::{self, Runners};
 use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
 use crate::search::{Outcome, Request, Runner};
 use crate::{files, select};
@@ -16,7 +16,7 @@ use crate::{files, select};
 pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {
     let target = select::target(pattern)?;
     select::check_sites(scenario)?;
-    let outcome = run_once(&mut Pool::start(1)?, target, scenario, seed, limit);
+    let outcome = run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, seed, limit);
     let blank = blank_recording(target, scenario);
     let recording = outcome.recording.as_ref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;
@@ -31,7 +31,7 @@ pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, lim
 
 /// Runs `prepare`, and then `scenario` alone.
 pub(super) fn run_once(
-    pool: &mut Pool,
+    pool: &mut dyn Runners,
     target: &'static Target,
     scenario: &Scenario,
     seed: u64,

@@ -8,9 +8,8 @@ use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, differences};
 use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
-use crate::isolation::Pool;
 use crate::model::{Ending, Operation, Recording, Scenario};
-use crate::{files, select};
+use crate::{back_end, files, select};
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let mut saved = files::load_trace(file)?;
@@ -18,9 +17,9 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let unreadable =
         |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
     let scenario: Scenario = saved.scenario.parse().map_err(unreadable)?;
-    let mut pool = Pool::start(1)?;
+    let mut pool = back_end::current().start(&[target], 1)?;
     let mut run = |seed| {
-        let outcome = run_once(&mut pool, target, &scenario, seed, limit);
+        let outcome = run_once(&mut *pool, target, &scenario, seed, limit);
         let cause = failure(&outcome, &scenario).unwrap_or_default();
         let has_run = outcome.has_run();
         let not_run =

@@ -2,18 +2,18 @@
 
 use crate::arguments::{Arguments, Test};
 use crate::error::{Error, Exit, Result};
-use crate::isolation::Pool;
 use crate::report::{Entry, Reporter};
-use crate::{console, select};
+use crate::{back_end, console, select};
 
 pub(super) fn run(test: &Test) -> Result<Exit> {
     let targets = select::targets(&test.targets).map_err(|error| misplaced_command(test).unwrap_or(error))?;
     let plans: Vec<_> = targets.iter().map(|target| test.search.plan(target)).collect::<Result<_>>()?;
-    let mut pool = Pool::start(targets.iter().map(|target| test.search.jobs(target)).max().unwrap_or(1))?;
+    let jobs = targets.iter().map(|target| test.search.jobs(target)).max().unwrap_or(1);
+    let mut pool = back_end::current().start(&targets, jobs)?;
     let mut reporter = Reporter::new(&test.outputs);
     for (target, plan) in targets.into_iter().zip(plans) {
         let mut runner = pool.runner(target, test.search.jobs(target), console::progress_bar(&target.path));
-        let entry = Entry::search(target, plan, &mut runner);
+        let entry = Entry::search(target, plan, &mut *runner);
         drop(runner);
         reporter.add(entry)?;
     }

@@ -35,6 +35,12 @@ pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
+/// From now on these signals wind down, however often they come.
+#[cfg(all(feature = "wire", unix))]
+pub(crate) fn wind_down_on(signals: &[std::ffi::c_int]) {
+    signals.iter().for_each(|signal| drop(signal_hook::flag::register(*signal, INTERRUPTED.clone())));
+}
+
 pub(crate) fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);
 }

@@ -43,7 +43,11 @@ impl Launch {
         // A scenario's text has neither quotes nor spaces: it escapes them.
         match self.way_to_assertion {
             Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{strict}{seed}{timeout}' {command}"),
-            None => format!("{command} test {} --scenario '{scenario}'{strict}{seed}{timeout}", quoted(target)),
+            None => {
+                let spell = |words: Vec<String>| words.iter().map(|it| format!(" {}", quoted(it))).collect::<String>();
+                let [before, after] = crate::back_end::current().arguments_for(target).map(spell);
+                format!("{command}{before} --scenario '{scenario}'{strict}{seed}{timeout}{after}")
+            }
         }
     }
 
@@ -64,7 +68,7 @@ impl Launch {
     }
 }
 
-fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:,".contains(character);
     if !word.is_empty() && word.chars().all(is_plain) {
         word.to_owned()

@@ -228,6 +228,8 @@ pub enum Caveat {
     Polling(String),
     /// This peer was spoken to outside all sites.
     Traffic(String),
+    /// Something about real processes or their wires, as a whole sentence.
+    Wire(String),
     /// A request with this route reached a site, in a server of the world's.
     Served(String),
     /// A scenario went wrong only while the wall clock ran ahead of another process's.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::search::{Conclusion, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Witness};
-use retrial::__engine::registry::Registry;
 
 use crate::arguments::own_faults;
+use crate::back_end;
 use crate::console::{self, counted};
 use crate::error::Exit;
 use crate::launch::{Launch, Rerun};
@@ -97,7 +97,7 @@ impl Status {
 impl Entry {
     pub fn search(target: &'static Target, plan: Plan, runner: &mut dyn Runner) -> Self {
         let started = Instant::now();
-        let conclusion = crate::search::search(target.options, Registry::get().sites.clone(), &plan, runner);
+        let conclusion = crate::search::search(target.options, back_end::current().sites().clone(), &plan, runner);
         // That the one scenario which a flag picked is safe says nothing against an `xfail`.
         let is_picked = !plan.interleaves || plan.max_faults == 0 && target.options.max_faults > 0;
         let xfail = target.options.xfail.filter(|_| !is_picked || conclusion.safety() == Safety::Unsafe);

@@ -1,8 +1,7 @@
 //! Sites against faults: what fired where, and why the rest did not.
 
-use retrial::__engine::registry::Registry;
-
 use super::Entry;
+use crate::back_end;
 use crate::model::{Actor, Code, FaultKind, Site, SiteKind};
 
 /// What became of one fault at one site.
@@ -53,7 +52,7 @@ impl Matrix {
             kind => kind.is_error() || kind.has_sides(),
         };
         let faults: Vec<FaultKind> = FaultKind::ALL.iter().copied().filter(is_shown).collect();
-        let sites = Registry::get().sites.iter().enumerate().filter(|(_, site)| site.kind.touches_world());
+        let sites = back_end::current().sites().iter().enumerate().filter(|(_, site)| site.kind.touches_world());
         let rows = sites.map(|(position, site)| {
             let callers: Vec<(&Entry, bool)> = entries
                 .iter()

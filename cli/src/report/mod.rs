@@ -12,8 +12,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use retrial::__engine::registry::Registry;
-
 pub(crate) use self::entry::{Entry, Status};
 use self::entry::{grade, notes};
 use crate::arguments::Outputs;
@@ -21,7 +19,7 @@ use crate::console::{self, counted};
 use crate::error::{Exit, Result};
 use crate::launch::Launch;
 use crate::model::Site;
-use crate::{files, isolation};
+use crate::{back_end, files, isolation};
 
 /// All the entries of one run of the harness.
 struct Report {
@@ -64,7 +62,7 @@ impl Report {
         } else {
             is_all_skipped.then_some(("error", "everything was skipped, so there is no verdict"))
         };
-        platform_note().map(|note| ("note", note)).into_iter().chain(ending)
+        platform_note().filter(|_| back_end::current().is_in_process()).map(|note| ("note", note)).into_iter().chain(ending)
     }
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
@@ -78,7 +76,7 @@ impl Report {
     /// Whether a site that no scenario called is worth naming: with some targets left out, theirs are not.
     fn is_in_scope(&self, site: &Site) -> bool {
         let has_all =
-            Registry::get().targets.iter().all(|target| self.entries.iter().any(|it| it.target.path == target.path));
+            back_end::current().targets().iter().all(|target| self.entries.iter().any(|it| it.target.path == target.path));
         let shares_file = |entry: &Entry| {
             let reached =
                 entry.conclusion.reached.iter().filter_map(|site| entry.conclusion.sites[*site].location.as_ref());
@@ -93,8 +91,7 @@ impl Report {
     fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
         let is_unreached =
             |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
-        Registry::get()
-            .sites
+        back_end::current().sites()
             .iter()
             .enumerate()
             .filter(move |(position, _)| is_unreached(position))

@@ -245,6 +245,7 @@ impl Conclusion {
             Caveat::Polling(site) => self.note(Remark::plain(format!(
                 "`{site}` polls, so only the first calls of each stretch with the same answer got faults"
             ))),
+            Caveat::Wire(sentence) => self.note(Remark::plain(sentence)),
             Caveat::Served(route) => drop(self.served.insert(route)),
             Caveat::Traffic(peer) => self.note(Remark::plain(format!(
                 "{peer} is spoken to outside all sites, so what that traffic does is neither counted nor faulted"

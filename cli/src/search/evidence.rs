@@ -219,6 +219,7 @@ impl<'a> Evidence<'a> {
         if self.goes_on_after(scenario, &outcome).is_none() {
             return Vec::new();
         }
+        self.runner.sites().into_iter().for_each(|sites| self.conclusion.sites = sites);
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         outcome.caveats.drain(..).for_each(|caveat| self.conclusion.note_caveat(caveat));

@@ -1,5 +1,6 @@
 //! What the search asks of a scenario's process, and the little that it gets back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::order;
 use crate::check::{self, Baseline};
 use crate::model::{
     Caveat, Checked, FaultKind, FaultSet, Finding, HangCause, Key, Obstacle, Offer, Order, Recording, Reliance, Run,
-    Stop, TargetOptions, Variant, Work,
+    Site, Stop, TargetOptions, Variant, Work,
 };
 
 /// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
@@ -35,6 +36,11 @@ pub trait Runner {
 
     /// Hears that `done` scenarios have run, of the `planned` ones so far.
     fn show_progress(&mut self, done: u64, planned: u64);
+
+    /// The table of sites, if it grows as they are called. It must cover every outcome that has been collected.
+    fn sites(&self) -> Option<Arc<[Arc<Site>]>> {
+        None
+    }
 }
 
 /// One process's task.
@@ -213,7 +219,7 @@ fn reached(recording: &Recording) -> Vec<usize> {
     let registered = &recording.registered;
     let mut reached: Vec<usize> = Vec::new();
     for call in &recording.operations {
-        if !reached.iter().any(|known| std::sync::Arc::ptr_eq(&registered[*known], &call.site)) {
+        if !reached.iter().any(|known| Arc::ptr_eq(&registered[*known], &call.site)) {
             let place = (&call.site.path, &call.site.location);
             reached.extend(registered.binary_search_by(|site| (&site.path, &site.location).cmp(&place)));
         }

@@ -172,6 +172,12 @@ impl Fault {
         Self { ambiguous, class: ErrorClass::Retryable, status: Some(status) }
     }
 
+    #[cfg(feature = "harness")]
+    #[doc(hidden)]
+    pub fn bad_status(&self) -> Option<u16> {
+        self.status
+    }
+
     /// Whether the call may have taken effect. It is false only for a definite refusal.
     #[must_use]
     pub fn is_ambiguous(&self) -> bool {
