@@ -5,7 +5,7 @@
 //! module knows nothing of sites or faults.
 //!
 //! Where the symbols cannot be replaced, the scheduler sees only the waits that it is told of.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(not(has_boundary), allow(dead_code))]
 
 pub(crate) mod clock;
 mod files;
@@ -17,28 +17,11 @@ pub(crate) mod statics;
 pub(crate) mod thread;
 pub(crate) mod watch;
 
-macro_rules! platform {
-    ($is_supported:meta) => {
-        #[cfg_attr($is_supported, path = "os/linux/mod.rs")]
-        #[cfg_attr(not($is_supported), path = "os/unsupported.rs")]
-        mod os;
-        #[cfg($is_supported)]
-        mod symbols;
-        #[cfg(not($is_supported))]
-        mod symbols {
-            pub fn are_ours() -> bool {
-                false
-            }
-        }
-    };
-}
-
-platform!(all(
-    target_os = "linux",
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    not(target_feature = "crt-static")
-));
+#[cfg_attr(has_boundary, path = "os/linux/mod.rs")]
+#[cfg_attr(not(has_boundary), path = "os/unsupported.rs")]
+mod os;
+#[cfg(has_boundary)]
+mod symbols;
 
 use std::sync::LazyLock;
 
@@ -50,8 +33,11 @@ use crate::model::{Sent, Static, Variant};
 /// Whether the code under test passes through this module's symbols.
 pub(crate) fn is_owned() -> bool {
     // The variable lets the fallback be tested on Linux.
+    #[cfg(has_boundary)]
     static IS_OWNED: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("RETRIAL_NO_PROC").is_none() && symbols::are_ours());
+    #[cfg(not(has_boundary))]
+    static IS_OWNED: LazyLock<bool> = LazyLock::new(|| false);
     *IS_OWNED
 }
 
@@ -85,13 +71,18 @@ pub(crate) fn set_delivering(is_delivering: bool) {
 }
 
 /// Ends a process as `kill -9` would, as far as the outside can tell. Its threads have yet to be unwound.
-pub(crate) fn kill(process: &'static Process) {
+pub(crate) fn kill(process: &'static Process, spares_connections: bool) {
     process.kill();
     thread::inside(|| {
-        outside::close_sockets_of(process);
+        outside::close_sockets_of(process, spares_connections);
         files::release_locks_of(process);
     });
     scheduler::cut_sleeps_short();
+}
+
+/// Closes what a process that has ended by itself has left open, such as its connections in the world's pool.
+pub(crate) fn close_sockets_of(process: &'static Process) {
+    thread::inside(|| outside::close_sockets_of(process, false));
 }
 
 /// Whether the scenario has used a real database, in this process or in another.

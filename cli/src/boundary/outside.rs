@@ -21,6 +21,7 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     piped_request: None,
     traffic: 0,
     has_connected: false,
+    has_used_severed: false,
 });
 
 /// Whether there has been any socket or child process. Most scenarios have none, and ask at every call.
@@ -44,6 +45,8 @@ struct Outside {
     traffic: u64,
     /// Whether a socket has led to another process.
     has_connected: bool,
+    /// Whether the living have tried to use a connection that a crash has closed.
+    has_used_severed: bool,
 }
 
 struct Socket {
@@ -53,13 +56,16 @@ struct Socket {
     /// Where it leads, if it is a stream that the scenario has connected.
     to: Option<Destination>,
     is_http: bool,
+    is_listener: bool,
+    /// Whether it stands in for those of a process that has ended.
+    is_severed: bool,
     /// What it last sent, until something comes back.
     request: Option<Request>,
 }
 
 impl Socket {
     fn new(file: i32, owner: &'static Process) -> Self {
-        Self { file, owner, to: None, is_http: false, request: None }
+        Self { file, owner, to: None, is_http: false, is_listener: false, is_severed: false, request: None }
     }
 
     fn leads_outside(&self) -> bool {
@@ -133,10 +139,16 @@ pub(super) fn has_connected() -> bool {
     lock(&OUTSIDE).has_connected
 }
 
+/// Whether a connection that a crash has closed was used again, as one in a static would be.
+pub(crate) fn has_used_severed() -> bool {
+    lock(&OUTSIDE).has_used_severed
+}
+
 /// Tells the engine that a message which begins with `start` is sent through the socket with this inode.
 pub(super) fn announce_send(inode: u64, start: &[u8]) {
     let sent = inside(|| {
         let mut outside = lock(&OUTSIDE);
+        outside.has_used_severed |= outside.sockets.get(&inode)?.is_severed;
         let socket = outside.sockets.get_mut(&inode)?;
         let (to, request) = (socket.to.clone()?, http::request_line(start));
         socket.is_http |= request.is_some();
@@ -199,8 +211,12 @@ pub(super) fn note_socket(file: i32, owner: &'static Process) {
     }
 }
 
-pub(super) fn note_listener(address: Address, owner: &Process) {
-    lock(&OUTSIDE).listeners.push((address, owner.incarnation.is_some()));
+pub(super) fn note_listener(file: i32, address: Address, owner: &Process) {
+    let outside = &mut *lock(&OUTSIDE);
+    outside.listeners.push((address, owner.incarnation.is_some()));
+    if let os::Kind::Socket(inode) = os::describe(file) {
+        outside.sockets.entry(inode).and_modify(|socket| socket.is_listener = true);
+    }
 }
 
 /// Notes that a stream connects. Its peer is told by its address, which works for one in a container too.
@@ -240,12 +256,13 @@ pub(super) fn is_a_workers(inode: u64) -> bool {
 }
 
 /// Closes a process's sockets, and so frees its ports. The descriptors stay valid for whoever still holds them.
-pub(super) fn close_sockets_of(process: &'static Process) {
+pub(super) fn close_sockets_of(process: &'static Process, spares_connections: bool) {
     let mut outside = lock(&OUTSIDE);
     let own = outside.sockets.iter().filter(|(_, socket)| socket.owner.is(process));
+    let own = own.filter(|(_, socket)| socket.is_listener || !spares_connections);
     let inodes: Vec<u64> = own.map(|(inode, _)| *inode).collect();
     outside.sockets.retain(|inode, _| !inodes.contains(inode));
     if let Some(stand_in) = (!inodes.is_empty()).then(|| os::sever(&inodes)).flatten() {
-        outside.sockets.insert(stand_in, Socket::new(-1, process));
+        outside.sockets.insert(stand_in, Socket { is_severed: true, ..Socket::new(-1, process) });
     }
 }

@@ -206,6 +206,11 @@ pub(super) fn leave() {
     CURRENT.take().inspect(|thread| thread.is_inside.store(true, SeqCst));
 }
 
+/// Whether the code under test makes this call, in a process that has been killed.
+pub(super) fn is_dead() -> bool {
+    Thread::intercepted().is_some_and(Thread::is_dead)
+}
+
 /// Whether this thread is dropping what a dead worker left behind.
 pub(crate) fn is_dying() -> bool {
     IS_DYING.get()

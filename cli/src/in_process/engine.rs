@@ -12,6 +12,7 @@ use super::memory::Memory;
 use super::nesting::Tasks;
 use crate::boundary::thread::{Origin, Process, Thread};
 use crate::boundary::{self, clock, scheduler};
+use crate::model::Variant;
 use crate::simulation::{CallId, Command, Incarnation, Simulation};
 
 static ENGINE: Mutex<Option<Engine>> = Mutex::new(None);
@@ -53,8 +54,8 @@ pub(super) struct Engine {
     pub is_clock_real: bool,
     /// The wakers of the calls that are pending.
     pub pending: BTreeMap<CallId, Waker>,
-    /// Whether a crash stops the worker's threads where they are.
-    drops_nothing: bool,
+    /// Says what a crash does.
+    variant: Variant,
     /// The commands that need the target's functions, and so are left to the conductor.
     pub left_over: Vec<Command>,
     /// Wakers are the user's code, so they are called only once the engine is unlocked.
@@ -62,9 +63,9 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(simulation: Simulation, is_clock_real: bool, drops_nothing: bool) -> Self {
+    pub fn new(simulation: Simulation, is_clock_real: bool, variant: Variant) -> Self {
         let (hosts, tasks, pending, left_over, woken) = Default::default();
-        Self { simulation, hosts, tasks, is_clock_real, pending, drops_nothing, left_over, woken }
+        Self { simulation, hosts, tasks, is_clock_real, pending, variant, left_over, woken }
     }
 
     pub fn host_of(&self, incarnation: Incarnation) -> Option<HostId> {
@@ -115,11 +116,11 @@ impl Engine {
                 }
                 Command::Kill(incarnation) => {
                     let host = host_of(incarnation);
-                    if self.drops_nothing && !self.hosts[host].is_retired {
+                    if self.variant.drops_nothing && !self.hosts[host].is_retired {
                         self.hosts[host].process.freeze();
                         self.hosts[host].is_gone = true;
                     }
-                    boundary::kill(self.hosts[host].process);
+                    boundary::kill(self.hosts[host].process, self.variant.spares_connections);
                     self.retire(host);
                 }
                 Command::Cancel(incarnation) => {

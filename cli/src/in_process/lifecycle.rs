@@ -60,7 +60,8 @@ impl Lifecycle {
         self.tear_down(stage);
         boundary::clear_litter();
         let run = conclude(recording, stop, invariants);
-        Run { reliance: Reliance { on_drop: reliance.on_drop, on_statics: reliance.on_statics, ..run.reliance }, ..run }
+        let Reliance { on_wall_clock, on_unwinding, .. } = run.reliance;
+        Run { reliance: Reliance { on_wall_clock, on_unwinding, ..reliance }, ..run }
     }
 
     fn set_up(&mut self) -> Result<Stage, Stop> {
@@ -140,6 +141,8 @@ impl Lifecycle {
             self.conductor.restart_time_limit();
             lock().stop_workers();
             let _ = self.conductor.drive(Goal::Stopped);
+            let workers = lock().hosts.iter().filter(|it| it.is_retired).map(|it| it.process).collect::<Vec<_>>();
+            workers.into_iter().for_each(boundary::close_sockets_of);
         }
         if !has_world {
             return;
@@ -268,7 +271,8 @@ fn blame(name: &str, stop: Stop) -> Stop {
 fn reliance_on_one_process() -> Reliance {
     let ((incarnations, has_crashed), changed) = (lock().simulation.incarnations(), statics::finish());
     let on_drop = has_crashed && boundary::is_owned() && !boundary::may_have_database();
-    Reliance { on_drop, on_statics: if incarnations > 1 { changed } else { Vec::new() }, ..Reliance::default() }
+    let on_statics = if incarnations > 1 { changed } else { Vec::new() };
+    Reliance { on_drop, on_statics, on_severed: outside::has_used_severed(), ..Reliance::default() }
 }
 
 fn end_recording() -> Recording {

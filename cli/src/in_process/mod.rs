@@ -91,7 +91,7 @@ pub(crate) fn run(
     let is_real = target.options.real_clock;
     let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(variant.wall_clock) };
 
-    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real, variant.drops_nothing));
+    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real, variant.clone()));
     boundary::start(&boundary::Settings {
         seed,
         clock,

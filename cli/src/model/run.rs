@@ -32,6 +32,8 @@ pub struct Variant {
     pub crash_is_panic: bool,
     /// Whether a crash stops the worker's threads where they are. Their locks stay taken then.
     pub drops_nothing: bool,
+    /// Whether a connection that something still holds after a crash stays open.
+    pub spares_connections: bool,
     /// The statics of which each worker has a copy of its own, and loses it in a crash.
     pub own_statics: Option<OwnStatics>,
 }
@@ -76,6 +78,8 @@ pub struct Reliance {
     pub on_unwinding: bool,
     /// A crash ran `Drop`s, and there is no real database whose rollback they might stand for.
     pub on_drop: bool,
+    /// A connection that a crash had closed was used again.
+    pub on_severed: bool,
     /// The positions of the statics that changed outside all sites, if more than one incarnation shared them.
     pub on_statics: Vec<usize>,
 }

@@ -37,7 +37,7 @@ pub fn experiment(
     let mut laboratory = Laboratory { options, statics, request, run };
     // A static that is allowed stands for something outside, and one that has its condition needs no second.
     let is_open = |position: &usize| {
-        let finding = laboratory.process_memory(&[*position]);
+        let finding = process_memory(statics, &[*position]);
         !is_allowed(options, &finding) && !laboratory.is_known(&finding)
     };
     let memory: Vec<usize> = outcome.reliance.on_statics.iter().copied().filter(is_open).collect();
@@ -83,16 +83,16 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
 
     /// The conditions on the statics at `positions`, which are among all that have `changed`.
     fn lose(&mut self, positions: &[usize], changed: &[usize]) -> Vec<Experiment> {
-        let is_known_together = positions.len() > 1 && self.is_known(&self.process_memory(changed));
+        let is_known_together = positions.len() > 1 && self.is_known(&process_memory(self.statics, changed));
         let together = if positions.is_empty() || is_known_together { Trial::Fine } else { self.try_own(positions) };
         let mut found = Vec::new();
         for position in positions.iter().filter(|_| positions.len() > 1 && !matches!(together, Trial::Fine)) {
             if let Trial::Wrong(wrong) = self.try_own(&[*position]) {
-                found.push(wrong.into_condition(self.process_memory(&[*position])));
+                found.push(wrong.into_condition(process_memory(self.statics, &[*position])));
             }
         }
         if let (Trial::Wrong(wrong), true) = (together, found.is_empty()) {
-            found.push(wrong.into_condition(self.process_memory(positions)));
+            found.push(wrong.into_condition(process_memory(self.statics, positions)));
         }
         found
     }
@@ -113,17 +113,18 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
             Trial::Fine | Trial::Inconclusive => None,
         }
     }
+}
 
-    fn process_memory(&self, positions: &[usize]) -> Finding {
-        let names: Vec<String> = positions.iter().map(|position| self.statics[*position].name.clone()).collect();
-        let listed = names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
-        let short = names.first().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
-        let message = format!("safe only if {listed} survives a restart and is shared by all replicas");
-        let finding = Finding::condition(Code::ProcessMemory, message)
-            .detail("statics", &names)
-            .help(format!("keep it in the database. If it stands for one, say `allow = [process_memory({short})]`"));
-        Finding { subject: Subject::Names(names), ..finding }
-    }
+/// The condition that the statics at these positions are no process's own.
+pub(super) fn process_memory(statics: &[Static], positions: &[usize]) -> Finding {
+    let names: Vec<String> = positions.iter().map(|position| statics[*position].name.clone()).collect();
+    let listed = names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
+    let short = names.first().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+    let message = format!("safe only if {listed} survives a restart and is shared by all replicas");
+    let finding = Finding::condition(Code::ProcessMemory, message)
+        .detail("statics", &names)
+        .help(format!("keep it in the database. If it stands for one, say `allow = [process_memory({short})]`"));
+    Finding { subject: Subject::Names(names), ..finding }
 }
 
 impl Experiment {

@@ -90,7 +90,8 @@ pub fn carry_out(
     mut run: impl FnMut(&Request) -> Outcome,
 ) -> Outcome {
     let mut judged = |request: &Request| {
-        let mut outcome = recheck::run_and_recheck(request, &mut run);
+        let is_memory = |position| !allow::is_allowed(options, &experiments::process_memory(statics, &[position]));
+        let mut outcome = recheck::run_and_recheck(request, is_memory, &mut run);
         order::excuse_state(request, &mut outcome, &mut run);
         outcome
     };

@@ -4,7 +4,7 @@
 //! if it also comes without that shortcut.
 
 use super::{Outcome, Request};
-use crate::model::{Caveat, Code, Finding, Variant, WallClock};
+use crate::model::{Caveat, Code, Ending, Finding, OwnStatics, Variant, WallClock};
 
 /// Whether a shortcut could have caused it. What is seen on a socket is there in any case.
 fn is_doubtful(finding: &Finding) -> bool {
@@ -12,16 +12,22 @@ fn is_doubtful(finding: &Finding) -> bool {
 }
 
 /// Has `run` carry out `request`, and again in another variant if it may have gone wrong by a shortcut.
-pub(super) fn run_and_recheck(request: &Request, mut run: impl FnMut(&Request) -> Outcome) -> Outcome {
+///
+/// `is_memory` says whether the static at a position would be lost in a restart.
+pub(super) fn run_and_recheck(
+    request: &Request,
+    is_memory: impl Fn(usize) -> bool,
+    mut run: impl FnMut(&Request) -> Outcome,
+) -> Outcome {
     let mut run = |variant| run(&Request { variant, ..request.clone() });
     let mut first = run(request.variant.clone());
 
-    // A crash unwinds a thread that is not panicking, so it poisons no lock. But then it also runs guards that are for
-    // success, and skips a fake's rollback that is for a panic.
-    if first.reliance.on_unwinding && first.findings.iter().any(is_doubtful) {
-        let as_panic = run(Variant { crash_is_panic: true, ..request.variant.clone() });
-        if as_panic.has_ended() && !as_panic.findings.iter().any(is_doubtful) && as_panic.repeated == first.repeated {
-            return as_panic;
+    let variants =
+        if first.findings.iter().any(is_doubtful) { gentler_crashes(&first, request, is_memory) } else { Vec::new() };
+    for variant in variants {
+        let other = run(variant);
+        if other.has_ended() && !other.findings.iter().any(is_doubtful) && other.repeated == first.repeated {
+            return other;
         }
     }
 
@@ -42,4 +48,27 @@ pub(super) fn run_and_recheck(request: &Request, mut run: impl FnMut(&Request) -
         real.caveats.push(Caveat::ClocksParted);
     }
     if first.findings.iter().any(|finding| finding.is_error() || !had_errors) { first } else { real }
+}
+
+/// The variants in which a crash does not do what may have brought about `outcome`.
+fn gentler_crashes(outcome: &Outcome, request: &Request, is_memory: impl Fn(usize) -> bool) -> Vec<Variant> {
+    let (reliance, usual) = (&outcome.reliance, || request.variant.clone());
+    let mut variants = Vec::new();
+    // A crash unwinds a thread that is not panicking, so it poisons no lock. But then it also runs guards that are for
+    // success, and skips a fake's rollback that is for a panic.
+    if reliance.on_unwinding {
+        variants.push(Variant { crash_is_panic: true, ..usual() });
+    }
+    let deliveries = || outcome.recording.iter().flat_map(|recording| &recording.deliveries);
+    // Any unwind poisons a `LazyLock` that was being filled, which a new process would fill anew.
+    let has_panicked = deliveries().any(|delivery| matches!(delivery.ending(), Some(Ending::Panicked(_))));
+    let positions: Vec<usize> = reliance.on_statics.iter().copied().filter(|it| is_memory(*it)).collect();
+    if reliance.on_unwinding && has_panicked && !positions.is_empty() {
+        variants.push(Variant { own_statics: Some(OwnStatics { positions, keeps_setup: false }), ..usual() });
+    }
+    // A connection in a static stays closed for ever, where a new process would open its own.
+    if reliance.on_severed && outcome.recording.as_ref().is_some_and(|it| it.unacknowledged().next().is_some()) {
+        variants.push(Variant { spares_connections: true, ..usual() });
+    }
+    variants
 }

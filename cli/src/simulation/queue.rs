@@ -148,6 +148,20 @@ impl Queue {
         self.workers.iter().filter_map(|worker| if let Duty::Due(at, _) = worker.duty { Some(at) } else { None }).min()
     }
 
+    /// Whether an earlier message than this one still waits in the queue.
+    fn is_early(&self, message: u32) -> bool {
+        self.unsent.iter().any(|waiting| *waiting < message)
+    }
+
+    /// Sends the message that `actor` has failed to the back, unless the other worker still has it.
+    fn put_back(&mut self, actor: Actor) {
+        self.worker_mut(actor).duty = Duty::Idle;
+        let message = self.worker(actor).message;
+        if self.workers.iter().all(|worker| worker.message != message || worker.duty == Duty::Idle) {
+            self.unsent.push_back(message);
+        }
+    }
+
     /// Notes that a fault has fired, which may be why a `boot` fails.
     pub fn note_fault(&mut self) {
         self.lives.iter_mut().for_each(|life| life.has_met_fault = true);
@@ -317,14 +331,15 @@ impl Simulation {
         for actor in WORKERS {
             let Worker { duty, message, incarnation, .. } = *self.queue.worker(actor);
             if matches!(duty, Duty::Ended | Duty::Due(..)) {
+                // One that has come too early may well have to wait, so that uses up none of its redeliveries.
+                let is_counted = duty == Duty::Ended && !self.queue.is_early(message);
                 let history = self.queue.history(message);
                 let failures = &mut history.failures[position_of(actor)];
-                *failures += u32::from(duty == Duty::Ended);
+                *failures += u32::from(is_counted);
                 if history.is_acknowledged || *failures > self.rules.redeliveries {
                     self.queue.worker_mut(actor).duty = Duty::Idle;
-                } else if duty == Duty::Ended && self.lets_later_ones_go(actor) {
-                    self.queue.unsent.push_back(message);
-                    self.queue.worker_mut(actor).duty = Duty::Idle;
+                } else if duty == Duty::Ended && self.rules.is_unordered && !self.queue.unsent.is_empty() {
+                    self.queue.put_back(actor);
                 } else if duty == Duty::Ended {
                     self.send_again(actor, FaultSet::NONE);
                 }
@@ -339,15 +354,6 @@ impl Simulation {
         if self.queue.is_overlapping && self.queue.worker(Actor::B).duty == Duty::Idle {
             self.queue.unsent.pop_front().into_iter().for_each(|message| self.send(Actor::B, message));
         }
-    }
-
-    /// Whether the message that `actor` has failed goes to the back of the queue.
-    fn lets_later_ones_go(&self, actor: Actor) -> bool {
-        let message = self.queue.worker(actor).message;
-        let has_it = |other: &Actor| {
-            self.queue.worker(*other).message == message && self.queue.worker(*other).duty != Duty::Idle
-        };
-        self.rules.is_unordered && !self.queue.unsent.is_empty() && WORKERS.iter().filter(|it| has_it(it)).count() == 1
     }
 
     /// Starts what is due at `actor`, which has just been given the turn.

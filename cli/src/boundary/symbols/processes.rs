@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::pid_t;
 
+use super::files::refuse;
 use super::real::{self, Path, aside, fail};
 use crate::boundary::os::Interest;
 use crate::boundary::outside;
 use crate::boundary::scheduler::{self, Wait};
-use crate::boundary::thread::{Thread, set_intercepting};
+use crate::boundary::thread::{Thread, is_dead, set_intercepting};
 
 /// Whether the bytes were filled from the scenario's seed.
 pub unsafe fn fill_randomly(bytes: *mut u8, length: usize, flags: c_uint) -> bool {
@@ -36,7 +37,7 @@ pub unsafe extern "C" fn getpid() -> pid_t {
 
 pub unsafe extern "C" fn fork() -> pid_t {
     let thread = Thread::intercepted();
-    if thread.is_some_and(Thread::is_dead) {
+    if is_dead() {
         return fail(libc::EIO);
     }
     let child = real::fork();
@@ -69,7 +70,20 @@ pub unsafe extern "C" fn posix_spawnp(id: *mut pid_t, path: Path, a: usize, b: u
     spawn(id, || real::posix_spawnp(id, path, a, b, c, d))
 }
 
+pub unsafe extern "C" fn kill(id: pid_t, signal: c_int) -> c_int {
+    if is_dead() { refuse(0) } else { real::kill(id, signal) }
+}
+
+pub unsafe extern "C" fn killpg(group: pid_t, signal: c_int) -> c_int {
+    if is_dead() { refuse(0) } else { real::killpg(group, signal) }
+}
+
 pub unsafe extern "C" fn waitpid(id: pid_t, status: *mut c_int, options: c_int) -> pid_t {
+    // The children of the dead are orphans, and may run for ever. A guard that waits for one is told that it has ended.
+    if is_dead() && id > 0 && options == 0 {
+        status.as_mut().into_iter().for_each(|status| *status = libc::SIGKILL);
+        return id;
+    }
     if let Some(thread) = Thread::intercepted().filter(|_| id > 0 && options == 0) {
         // Before Linux 5.3 this fails, and the wait is one that the scheduler does not see.
         let exit_notice = real::syscall(libc::SYS_pidfd_open, id as usize, 0, 0, 0, 0, 0) as c_int;

@@ -73,6 +73,8 @@ real! {
     fn fork() -> pid_t;
     fn posix_spawn(id: *mut pid_t, path: Path, files: usize, how: usize, words: usize, variables: usize) -> c_int;
     fn posix_spawnp(id: *mut pid_t, path: Path, files: usize, how: usize, words: usize, variables: usize) -> c_int;
+    fn kill(id: pid_t, signal: c_int) -> c_int;
+    fn killpg(group: pid_t, signal: c_int) -> c_int;
     fn waitpid(id: pid_t, status: *mut c_int, options: c_int) -> pid_t;
     fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
     fn listen(socket: c_int, backlog: c_int) -> c_int;

@@ -9,10 +9,11 @@ use libc::{epoll_event, iovec, msghdr, nfds_t, pollfd, sigset_t, sockaddr, sockl
 
 use super::files::{self, refuse};
 use super::real::{self, aside, fail, length_at, timespec_of};
+use crate::boundary::clock;
 use crate::boundary::os::{self, Interest, Kind};
 use crate::boundary::outside::{self, Address};
 use crate::boundary::scheduler::{self, Wait};
-use crate::boundary::{clock, thread::Thread};
+use crate::boundary::thread::{Thread, is_dead};
 
 /// Notes that the calling thread's process owns the socket `file`, and gives that.
 fn own(file: c_int) -> c_int {
@@ -22,17 +23,14 @@ fn own(file: c_int) -> c_int {
     file
 }
 
-fn is_dead() -> bool {
-    Thread::intercepted().is_some_and(Thread::is_dead)
-}
-
 unsafe fn option<T>(socket: c_int, name: c_int) -> Option<T> {
     let (mut value, mut length): (T, _) = (std::mem::zeroed(), size_of::<T>() as socklen_t);
     (libc::getsockopt(socket, libc::SOL_SOCKET, name, (&raw mut value).cast(), &mut length) == 0).then_some(value)
 }
 
 unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<Address> {
-    let internet = |ip: std::net::IpAddr, port| Address::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be(port)));
+    let internet =
+        |ip: std::net::IpAddr, port| Address::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be(port)));
     match address.as_ref()?.sa_family.into() {
         libc::AF_INET => {
             let address = address.cast::<libc::sockaddr_in>().read_unaligned();
@@ -43,7 +41,8 @@ unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<Addr
             Some(internet(Ipv6Addr::from(address.sin6_addr.s6_addr).into(), address.sin6_port))
         }
         libc::AF_UNIX => {
-            let path = slice::from_raw_parts(address.cast::<u8>(), length as usize).get(size_of::<libc::sa_family_t>()..)?;
+            let path =
+                slice::from_raw_parts(address.cast::<u8>(), length as usize).get(size_of::<libc::sa_family_t>()..)?;
             Some(Address::Unix(path.iter().copied().filter(|byte| *byte != 0).collect()))
         }
         _ => None,
@@ -60,7 +59,10 @@ pub unsafe extern "C" fn listen(socket: c_int, backlog: c_int) -> c_int {
         let mut name: libc::sockaddr_storage = std::mem::zeroed();
         let mut length = size_of_val(&name) as socklen_t;
         libc::getsockname(socket, (&raw mut name).cast(), &mut length);
-        aside(|| address_at((&raw const name).cast(), length).map(|address| outside::note_listener(address, thread.process())));
+        aside(|| {
+            address_at((&raw const name).cast(), length)
+                .map(|address| outside::note_listener(socket, address, thread.process()))
+        });
     }
     status
 }
@@ -79,12 +81,18 @@ pub unsafe extern "C" fn accept(socket: c_int, from: *mut sockaddr, length: *mut
 pub unsafe extern "C" fn accept4(socket: c_int, from: *mut sockaddr, length: *mut socklen_t, flags: c_int) -> c_int {
     // A loop that accepts tends to ignore errors, and the connections of the world's listener are not for the dead.
     Thread::intercepted().filter(|thread| thread.is_dead()).inspect(|thread| scheduler::yield_now(thread));
-    own(receive(socket, 0, || if is_dead() { fail(libc::EIO) } else { real::accept4(socket, from, length, flags) as isize })
-        as c_int)
+    own(receive(socket, 0, || {
+        if is_dead() { fail(libc::EIO) } else { real::accept4(socket, from, length, flags) as isize }
+    }) as c_int)
 }
 
 /// Waits in the scheduler until `try_now`, which does not block, finds something or `limit` is over.
-fn poll_with(thread: &'static Thread, files: &[Interest], limit: Option<Duration>, try_now: impl Fn() -> c_int) -> c_int {
+fn poll_with(
+    thread: &'static Thread,
+    files: &[Interest],
+    limit: Option<Duration>,
+    try_now: impl Fn() -> c_int,
+) -> c_int {
     let deadline = limit.map(clock::poll_deadline);
     loop {
         match try_now() {
@@ -110,7 +118,12 @@ pub unsafe extern "C" fn poll(files: *mut pollfd, count: nfds_t, limit: c_int) -
     poll_with(thread, &interests(files, count), milliseconds(limit), || real::poll(files, count, 0))
 }
 
-pub unsafe extern "C" fn ppoll(files: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t) -> c_int {
+pub unsafe extern "C" fn ppoll(
+    files: *mut pollfd,
+    count: nfds_t,
+    limit: *const timespec,
+    mask: *const sigset_t,
+) -> c_int {
     let Some(thread) = Thread::intercepted() else { return real::ppoll(files, count, limit, mask) };
     let limit = length_at(limit).map(|limit| Duration::from_millis(limit.as_nanos().div_ceil(1_000_000) as u64));
     poll_with(thread, &interests(files, count), limit, || real::ppoll(files, count, &timespec_of(Duration::ZERO), mask))
@@ -129,7 +142,9 @@ pub unsafe extern "C" fn epoll_pwait(
     mask: *const sigset_t,
 ) -> c_int {
     let Some(thread) = Thread::intercepted() else { return real::epoll_pwait(epoll, events, count, limit, mask) };
-    poll_with(thread, &[Interest::input(epoll)], milliseconds(limit), || real::epoll_pwait(epoll, events, count, 0, mask))
+    poll_with(thread, &[Interest::input(epoll)], milliseconds(limit), || {
+        real::epoll_pwait(epoll, events, count, 0, mask)
+    })
 }
 
 /// Makes a call that takes from `file`. If that would block, the scheduler does the waiting.
@@ -168,7 +183,14 @@ pub unsafe extern "C" fn recv(socket: c_int, bytes: *mut c_void, length: usize, 
     receive(socket, flags, || real::recv(socket, bytes, length, flags))
 }
 
-pub unsafe extern "C" fn recvfrom(file: c_int, to: *mut c_void, length: usize, flags: c_int, a: usize, b: usize) -> isize {
+pub unsafe extern "C" fn recvfrom(
+    file: c_int,
+    to: *mut c_void,
+    length: usize,
+    flags: c_int,
+    a: usize,
+    b: usize,
+) -> isize {
     receive(file, flags, || real::recvfrom(file, to, length, flags, a, b))
 }
 
@@ -188,7 +210,9 @@ unsafe fn transmit(file: c_int, parts: &[iovec], call: impl FnOnce() -> isize) -
         // A connection that the world opened stays usable, as a rollback over it stands for the one that a kill brings.
         Kind::Socket(inode) if thread.is_dead() && aside(|| outside::is_a_workers(inode)) => refuse(length() as isize),
         Kind::Pipe | Kind::Socket(_) => {
-            if let (Kind::Socket(inode), Some(first), false) = (kind, parts.iter().find(|it| it.iov_len > 0), thread.is_dead()) {
+            if let (Kind::Socket(inode), Some(first), false) =
+                (kind, parts.iter().find(|it| it.iov_len > 0), thread.is_dead())
+            {
                 outside::announce_send(inode, slice::from_raw_parts(first.iov_base.cast(), first.iov_len));
             }
             let sent = call();
@@ -237,7 +261,14 @@ pub unsafe extern "C" fn sendfile64(to: c_int, from: c_int, offset: *mut i64, le
     transmit(to, &[], || real::sendfile64(to, from, offset, length))
 }
 
-pub unsafe extern "C" fn copy_file_range(from: c_int, a: usize, to: c_int, b: usize, length: usize, flags: u32) -> isize {
+pub unsafe extern "C" fn copy_file_range(
+    from: c_int,
+    a: usize,
+    to: c_int,
+    b: usize,
+    length: usize,
+    flags: u32,
+) -> isize {
     // Older C libraries lack the function.
     let copy = || real::syscall(libc::SYS_copy_file_range, from as usize, a, to as usize, b, length, flags as usize);
     transmit(to, &[], || copy() as isize)

@@ -10,7 +10,7 @@ use super::processes::fill_randomly;
 use super::real::{self, Start, fail, length_at};
 use crate::boundary::clock;
 use crate::boundary::scheduler::{self, Wait};
-use crate::boundary::thread::{BODY, Origin, STARTED_FROM, Thread, inside, is_intercepting};
+use crate::boundary::thread::{BODY, Origin, STARTED_FROM, Thread, inside, is_dead, is_intercepting};
 
 pub unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     let pass_on = || real::syscall(number, a, b, c, d, e, f);
@@ -18,6 +18,7 @@ pub unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d
         _ if !is_intercepting() => pass_on(),
         libc::SYS_futex => futex(a, b as c_int, c as u32, d as _, f as u32, pass_on),
         libc::SYS_getrandom if fill_randomly(a as *mut u8, b, c as u32) => b as c_long,
+        libc::SYS_pidfd_send_signal if is_dead() => 0,
         _ => pass_on(),
     }
 }
@@ -85,7 +86,8 @@ pub unsafe extern "C" fn pthread_create(
 
     let Some(parent) = Thread::intercepted() else { return real::pthread_create(handle, attributes, start, argument) };
     let thread = scheduler::announce(parent.process(), Origin::Spawned);
-    let heritage = Box::into_raw(Box::new(Heritage { thread, body: BODY.get().or(STARTED_FROM.get()), start, argument }));
+    let heritage =
+        Box::into_raw(Box::new(Heritage { thread, body: BODY.get().or(STARTED_FROM.get()), start, argument }));
     inside(|| {
         let error = real::pthread_create(handle, attributes, begin, heritage.cast());
         if error == 0 {
@@ -102,6 +104,8 @@ pub unsafe extern "C" fn pthread_join(handle: pthread_t, result: *mut *mut c_voi
     let Some(thread) = Thread::intercepted() else { return real::pthread_join(handle, result) };
     let is_joined = |other: &&Thread| other.handle.load(Relaxed) == handle as usize;
     let is_self = is_joined(&thread);
-    scheduler::wait_unless(thread, Wait::Exit(handle as usize), None, |it| is_self || !it.threads.iter().any(is_joined));
+    scheduler::wait_unless(thread, Wait::Exit(handle as usize), None, |it| {
+        is_self || !it.threads.iter().any(is_joined)
+    });
     inside(|| real::pthread_join(handle, result))
 }

@@ -64,7 +64,12 @@ pub unsafe extern "C" fn nanosleep(length: *const timespec, left: *mut timespec)
     sleep_for(|| length_at(length)).unwrap_or_else(|| real::nanosleep(length, left))
 }
 
-pub unsafe extern "C" fn clock_nanosleep(id: clockid_t, how: c_int, time: *const timespec, left: *mut timespec) -> c_int {
+pub unsafe extern "C" fn clock_nanosleep(
+    id: clockid_t,
+    how: c_int,
+    time: *const timespec,
+    left: *mut timespec,
+) -> c_int {
     let length = || {
         let (time, is_wall) = (length_at(time)?, is_wall(id)?);
         Some(if how & libc::TIMER_ABSTIME == 0 { time } else { clock::time_until(time, is_wall) })

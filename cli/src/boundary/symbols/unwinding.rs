@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, SyncSender};
 
 use super::real;
 use crate::boundary::scheduler::STACK_BYTES;
-use crate::boundary::thread::{Thread, begin_unwinding, inside};
+use crate::boundary::thread::{begin_unwinding, inside, is_dead};
 
 thread_local! {
     /// Set on a thread whose panic another is to catch.
@@ -27,7 +27,7 @@ pub unsafe extern "C-unwind" fn _Unwind_RaiseException(exception: *mut c_void) -
             std::thread::park();
         }
     }
-    if Thread::intercepted().is_some_and(Thread::is_dead) && std::thread::panicking() && !begin_unwinding() {
+    if is_dead() && std::thread::panicking() && !begin_unwinding() {
         inside(|| catch_one());
     }
     real::_Unwind_RaiseException(exception)
@@ -40,7 +40,9 @@ unsafe fn catch_one() {
         CATCHER.set(Some(catcher));
         panic::resume_unwind(Box::new(()))
     };
-    if let Some(exception) = std::thread::Builder::new().stack_size(STACK_BYTES).spawn::<_, ()>(throw).ok().and_then(|_| thrown.recv().ok()) {
+    if let Some(exception) =
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn::<_, ()>(throw).ok().and_then(|_| thrown.recv().ok())
+    {
         let _ = panic::catch_unwind(|| real::_Unwind_RaiseException(exception as *mut c_void));
     }
 }

@@ -1,7 +1,7 @@
 //! What the engine does to a worker's connections is not blamed on the code that inherits them.
 
 use crate::clean::assert_clean;
-use crate::{Report, strain};
+use crate::strain;
 
 #[test]
 fn a_connection_of_a_stopped_worker_works_or_is_closed() {
@@ -9,8 +9,6 @@ fn a_connection_of_a_stopped_worker_works_or_is_closed() {
 }
 
 #[test]
-fn a_connection_in_a_static_is_no_unexplained_alarm() {
-    let report = Report::of(&mut strain(&["connection_in_a_static"]));
-    let notes = report.0["targets"][0]["notes"].to_string();
-    assert!(report.verdict() == "safe" || notes.contains("static"), "{report}{notes}");
+fn a_connection_in_a_static_is_no_alarm() {
+    assert_clean(&mut strain(&["connection_in_a_static"]));
 }

@@ -26,10 +26,8 @@ fn a_crash_on_a_scoped_thread_poisons_no_lock_of_its_parent() {
 }
 
 #[test]
-fn a_crash_in_a_lazy_static_is_no_unexplained_alarm() {
-    let report = Report::of(&mut strain(&["crash_while_a_static_is_made"]));
-    let notes = report.0["targets"][0]["notes"].to_string();
-    assert!(report.verdict() == "safe" || notes.contains("static"), "{report}{notes}");
+fn a_crash_in_a_lazy_static_is_no_alarm() {
+    assert_clean(&mut strain(&["crash_while_a_static_is_made"]));
 }
 
 #[test]

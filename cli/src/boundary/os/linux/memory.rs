@@ -21,7 +21,8 @@ pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
     let binary = ElfFile64::<NativeEndian, _>::parse(&file).ok()?;
     let (sections, symbols) = (binary.elf_section_table(), binary.elf_symbol_table());
     let is_data = |section| matches!(sections.section_name(NativeEndian, section), Ok(b".data" | b".bss"));
-    let data: Vec<SectionIndex> = sections.enumerate().filter(|(_, section)| is_data(section)).map(|(it, _)| it).collect();
+    let data: Vec<SectionIndex> =
+        sections.enumerate().filter(|(_, section)| is_data(section)).map(|(it, _)| it).collect();
     let (mut anchor, mut found) = (None, Vec::new());
     for symbol in symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT) {
         let (address, size) = (symbol.st_value(NativeEndian), symbol.st_size(NativeEndian));
@@ -39,7 +40,12 @@ pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
     }
     found.sort();
     let anchor = anchor?;
-    Some(found.into_iter().map(|(name, address, size)| Static { name, offset: address.wrapping_sub(anchor) as isize, size }).collect())
+    Some(
+        found
+            .into_iter()
+            .map(|(name, address, size)| Static { name, offset: address.wrapping_sub(anchor) as isize, size })
+            .collect(),
+    )
 }
 
 /// The path by which the user knows a static, if it is one of `crates`' own, and not a macro's bookkeeping.

@@ -157,7 +157,8 @@ pub struct Inspector(());
 impl Inspector {
     /// None if there is no `/proc`, as in some sandboxes.
     pub fn open() -> Option<Self> {
-        static IS_MOUNTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| fs::exists("/proc/self/task").is_ok_and(|it| it));
+        static IS_MOUNTED: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| fs::exists("/proc/self/task").is_ok_and(|it| it));
         IS_MOUNTED.then_some(Self(()))
     }
 
