@@ -16,9 +16,9 @@
 //! For private code, call [`assert_safe`] in a plain `#[test]`.
 
 mod arguments;
+mod back_end;
 #[cfg(feature = "behave")]
 pub mod behave;
-mod back_end;
 mod boundary;
 mod check;
 mod commands;

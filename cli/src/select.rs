@@ -93,7 +93,8 @@ pub(crate) fn check_sites(scenario: &Scenario) -> Result<()> {
     if !back_end::current().is_in_process() {
         return Ok(());
     }
-    let names = || back_end::current().sites().iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
+    let names =
+        || back_end::current().sites().iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
     let mut at_sites =
         scenario.steps.iter().filter(|step| !step.kind.is_about_message() && step.kind != FaultKind::Choose);
     match at_sites.find(|step| names().all(|name| name != step.place)) {

@@ -5,10 +5,10 @@ use std::path::Path;
 use indicatif::ProgressBar;
 
 use crate::arguments::Limit;
+use crate::back_end::{self, Runners};
 use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
-use crate::back_end::{self, Runners};
 use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
 use crate::search::{Outcome, Request, Runner};
 use crate::{files, select};

@@ -62,7 +62,11 @@ impl Report {
         } else {
             is_all_skipped.then_some(("error", "everything was skipped, so there is no verdict"))
         };
-        platform_note().filter(|_| back_end::current().is_in_process()).map(|note| ("note", note)).into_iter().chain(ending)
+        platform_note()
+            .filter(|_| back_end::current().is_in_process())
+            .map(|note| ("note", note))
+            .into_iter()
+            .chain(ending)
     }
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
@@ -75,8 +79,10 @@ impl Report {
 
     /// Whether a site that no scenario called is worth naming: with some targets left out, theirs are not.
     fn is_in_scope(&self, site: &Site) -> bool {
-        let has_all =
-            back_end::current().targets().iter().all(|target| self.entries.iter().any(|it| it.target.path == target.path));
+        let has_all = back_end::current()
+            .targets()
+            .iter()
+            .all(|target| self.entries.iter().any(|it| it.target.path == target.path));
         let shares_file = |entry: &Entry| {
             let reached =
                 entry.conclusion.reached.iter().filter_map(|site| entry.conclusion.sites[*site].location.as_ref());
@@ -91,7 +97,8 @@ impl Report {
     fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
         let is_unreached =
             |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
-        back_end::current().sites()
+        back_end::current()
+            .sites()
             .iter()
             .enumerate()
             .filter(move |(position, _)| is_unreached(position))
