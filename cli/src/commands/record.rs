@@ -10,7 +10,7 @@ use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
 use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
-use crate::search::{Outcome, Request, Runner};
+use crate::search::{Outcome, Request};
 use crate::{files, select};
 
 pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {

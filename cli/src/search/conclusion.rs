@@ -285,7 +285,12 @@ impl Conclusion {
     }
 
     pub(super) fn has_anything_to_check(&self) -> bool {
-        !self.invariants.is_empty() || self.reached.iter().any(|site| self.sites[*site].kind == SiteKind::Write)
+        let is_checked = |baseline: &Recording| {
+            baseline.state.is_some() || baseline.operations.iter().any(|call| call.site.kind == SiteKind::Write)
+        };
+        self.baseline.as_ref().is_some_and(is_checked)
+            || !self.invariants.is_empty()
+            || self.reached.iter().any(|site| self.sites[*site].kind == SiteKind::Write)
     }
 
     /// A write that the baseline does not make is not expected anywhere, and so is never missed.

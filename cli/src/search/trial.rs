@@ -169,8 +169,8 @@ impl Outcome {
         let is_wanted = request.known.is_none() || !outcome.findings.is_empty();
         if is_wanted {
             outcome.recording = Some(run.recording);
-        } else {
-            // The process is about to exit, so freeing every call would be time wasted.
+        } else if run.recording.operations.len() > CALLS_KEPT_OF_A_HANG {
+            // A scenario's own process is about to exit, so freeing so many calls would be time wasted.
             std::mem::forget(run.recording);
         }
         let Run { stop, obstacles, caveats, unfired, offers, reliance, .. } = run;

@@ -1,0 +1,223 @@
+//! The keys of a target and of its wires.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::{CommandLine, Rule, Text};
+use crate::model::{Code, FaultKind, FaultSet, Order, TargetOptions};
+
+/// Real processes keep the real clock, so these waits are short.
+const DEFAULT_WAIT: Duration = Duration::from_millis(100);
+const DEFAULT_QUIET: Duration = Duration::from_millis(1500);
+const DEFAULT_BUDGET: u64 = 1_000;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TargetConfig {
+    pub run: Option<CommandLine>,
+    pub serve: Option<CommandLine>,
+    pub(super) messages: Option<Vec<Spanned<Value>>>,
+    #[serde(default)]
+    pub env: BTreeMap<String, Text>,
+    #[serde(default)]
+    pub http: BTreeMap<Spanned<String>, HttpWire>,
+    #[serde(default)]
+    pub postgres: BTreeMap<Spanned<String>, PostgresWire>,
+    #[serde(default)]
+    pub mcp: BTreeMap<Spanned<String>, McpWire>,
+    pub prepare: Option<CommandLine>,
+    pub setup: Option<CommandLine>,
+    pub settle: Option<CommandLine>,
+    pub state: Option<CommandLine>,
+    #[serde(default)]
+    pub invariants: Vec<CommandLine>,
+    pub teardown: Option<CommandLine>,
+    #[serde(default)]
+    pub allow_remote: bool,
+    pub timeout: Option<Length>,
+    quiet: Option<Length>,
+    shutdown: Option<bool>,
+    faults: Option<Vec<FaultKind>>,
+    #[serde(default)]
+    skip_faults: Vec<FaultKind>,
+    max_faults: Option<u32>,
+    max_scenarios: Option<NonZeroU64>,
+    jobs: Option<NonZeroUsize>,
+    #[serde(default)]
+    scenarios: Vec<String>,
+    redeliveries: Option<u32>,
+    redeliver_after: Option<Length>,
+    latency: Option<Length>,
+    #[serde(rename = "clock")]
+    _clock: Option<Clock>,
+    order: Option<MessageOrder>,
+    strict: Option<bool>,
+    #[serde(default)]
+    allow: Vec<Allowance>,
+    xfail: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpWire {
+    pub upstream: Option<Text>,
+    #[serde(default)]
+    pub allow_remote: bool,
+    #[serde(default)]
+    pub sites: Vec<Spanned<Rule>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PostgresWire {
+    pub upstream: Text,
+    pub schema: Option<Text>,
+    pub template: Option<Text>,
+    #[serde(default)]
+    pub allow_remote: bool,
+    #[serde(default)]
+    pub sites: Vec<Spanned<Rule>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpWire {
+    pub upstream: Option<Text>,
+    #[serde(alias = "run")]
+    pub serve: Option<CommandLine>,
+    #[serde(default)]
+    pub allow_remote: bool,
+    #[serde(default)]
+    pub sites: Vec<Spanned<Rule>>,
+}
+
+/// What a worker is handed. A job's message is only a `body`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Message {
+    pub route: Option<Text>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Text>,
+    pub body: Option<Value>,
+    #[serde(alias = "command")]
+    pub run: Option<CommandLine>,
+    pub tool: Option<String>,
+    pub arguments: Option<toml::Table>,
+}
+
+impl Message {
+    pub(super) fn read(value: &Value, is_for_service: bool) -> Result<Self, String> {
+        const FORMS: &str =
+            "write `{ route = \"POST /hook\", body = \"..\" }`, `{ tool = \"name\" }` or `{ run = [..] }`";
+        let message = match value {
+            _ if !is_for_service => return Ok(Self { body: Some(value.clone()), ..Self::default() }),
+            Value::Array(_) => Self { run: Some(CommandLine::try_from(value.clone())?), ..Self::default() },
+            Value::Table(_) => value.clone().try_into().map_err(|error: toml::de::Error| error.message().to_owned())?,
+            _ => Self::default(),
+        };
+        if let Some(route) = &message.route {
+            super::rule::split_route(&route.0)?;
+        }
+        let is_request = message.route.is_some() || message.tool.is_some();
+        if is_request == message.run.is_some() {
+            return Err(format!("this is no message for a service; {FORMS}"));
+        }
+        Ok(message)
+    }
+}
+
+/// A length of time, such as `"1h 30m"`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Length(pub Duration);
+
+impl TryFrom<Value> for Length {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let length = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let length = length.filter(|length| length.as_secs() <= u32::MAX.into());
+        length.map(Self).ok_or("this is no length of time; write it with its unit, such as \"200ms\" or \"2m\"")
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Clock {
+    Real,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum MessageOrder {
+    Any,
+    Fifo,
+}
+
+/// An entry of `allow`, such as `hang` or `lost_write(POST /mail)`.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Allowance(Code, Option<String>);
+
+impl TryFrom<String> for Allowance {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (code, name) = text.strip_suffix(')').and_then(|it| it.split_once('(')).unzip();
+        let code = code.unwrap_or(&text);
+        let near = || crate::select::near(code, Code::ALL.iter().map(|code| code.name()));
+        let code = Code::from_name(code).ok_or_else(|| format!("`{code}` is no kind of finding; {}", near()))?;
+        Ok(Self(code, name.map(|name| name.trim_matches('"').to_owned())))
+    }
+}
+
+impl TargetConfig {
+    /// How long the wires must be quiet before background work counts as done.
+    pub fn quiet(&self) -> Duration {
+        self.quiet.map_or(DEFAULT_QUIET, |length| length.0)
+    }
+
+    pub fn redeliver_after(&self) -> Duration {
+        self.redeliver_after.map_or(DEFAULT_WAIT, |length| length.0)
+    }
+
+    pub fn can_shut_down(&self) -> bool {
+        self.shutdown.unwrap_or(true)
+    }
+
+    /// The options that an `#[agent_target]` has too.
+    pub fn options(&'static self) -> TargetOptions {
+        let usual = TargetOptions::DEFAULT;
+        // Scenarios cannot share an upstream's books, nor whatever `setup` resets.
+        let is_shared = self.setup.is_some()
+            || self.http.values().any(|wire| wire.upstream.is_some())
+            || self.mcp.values().any(|wire| wire.upstream.is_some());
+        TargetOptions {
+            faults: self.faults.as_deref().map_or(usual.faults, FaultSet::of),
+            skip_faults: FaultSet::of(&self.skip_faults).with_if(true, FaultKind::ClockSkew),
+            max_faults: self.max_faults.unwrap_or(usual.max_faults),
+            max_scenarios: self.max_scenarios.map_or(DEFAULT_BUDGET, NonZeroU64::get),
+            jobs: self.jobs.map(NonZeroUsize::get).or(is_shared.then_some(1)),
+            redeliveries: self.redeliveries.unwrap_or(usual.redeliveries),
+            redeliver_after: self.redeliver_after(),
+            latency: self.latency.map_or(DEFAULT_WAIT, |length| length.0),
+            real_clock: true,
+            order: match self.order {
+                Some(MessageOrder::Any) => Order::Any,
+                Some(MessageOrder::Fifo) => Order::Fifo,
+                None => Order::Unknown,
+            },
+            strict: self.strict.unwrap_or(true),
+            allow: Vec::from_iter(self.allow.iter().map(|it| (it.0, it.1.as_deref()))).leak(),
+            xfail: self.xfail.as_deref(),
+            scenarios: Vec::from_iter(self.scenarios.iter().map(String::as_str)).leak(),
+            has_prepare: self.prepare.is_some(),
+            has_teardown: self.teardown.is_some(),
+            ..usual
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The proxies' side of the simulation: each request becomes a call of a site, and waits here for what is to happen.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use retrial::__engine::backend::{Entry, Returned};
+use serde_json::Value as Json;
+
+use super::config::{Applied, Rule, Selector};
+use super::secrets::{is_secret, without_secrets};
+use crate::model::{Fault, FaultKind, FaultSet, Location, Site, SiteKind, Value};
+use crate::simulation::{Arrival, Strand};
+
+/// What a proxy reports to.
+pub(super) trait Gate: Send + Sync {
+    /// Announces a call. None if it is not recorded, and simply passes.
+    fn arrive(&self, arrival: Arrival) -> Option<Box<dyn Ticket>>;
+
+    /// Says that the caller waits for an upstream until the guard is dropped: for PostgreSQL, for this backend.
+    fn exchange(&self, _backend: Option<i32>) -> Option<Box<dyn Send + Sync>> {
+        None
+    }
+
+    /// Says that the wire with this variable has been connected to.
+    fn connected(&self, _variable: &str) {}
+
+    /// Adds a sentence to the verdict.
+    fn note(&self, sentence: String);
+
+    /// Leaves the target with no verdict, for this reason.
+    fn obstruct(&self, reason: String);
+}
+
+/// A call in progress. Dropping it closes its record. After a crash it stays pending.
+pub(super) trait Ticket: Send + Sync {
+    fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry>;
+    fn returned(&mut self, returned: Returned) -> Option<Fault>;
+    fn replaced(&mut self, returned: Returned);
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+}
+
+/// The gate of commands that only prepare or inspect the world.
+pub(super) fn unrecorded() -> Arc<dyn Gate> {
+    Arc::new(Unrecorded)
+}
+
+struct Unrecorded;
+
+impl Gate for Unrecorded {
+    fn arrive(&self, _: Arrival) -> Option<Box<dyn Ticket>> {
+        None
+    }
+
+    fn note(&self, _: String) {}
+
+    fn obstruct(&self, _: String) {}
+}
+
+/// One proxy's variable, rules and gate.
+#[derive(Clone)]
+pub(super) struct Wire {
+    pub variable: String,
+    pub rules: Arc<[(Rule, Option<Location>)]>,
+    pub gate: Arc<dyn Gate>,
+}
+
+/// What a wire makes of a request before any rule.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub name: String,
+    pub is_write: bool,
+    pub may_repeat: bool,
+    pub may_skip: bool,
+    pub is_model: bool,
+    /// Whether it can be answered with a bad status.
+    pub has_status: bool,
+    /// What selectors choose from.
+    pub facts: Json,
+    pub args: Vec<(&'static str, Json)>,
+    pub key: Option<Json>,
+}
+
+/// What an upstream answered.
+#[derive(Default)]
+pub(super) struct Reply {
+    pub status: Option<u16>,
+    pub body: Json,
+    /// Why it is a failure, if it is one.
+    pub error: Option<String>,
+    pub is_applied: bool,
+}
+
+impl Wire {
+    /// The site of the calls that are like `draft`, and that the rule at this position is about.
+    pub fn site(&self, draft: &Draft, rule: Option<usize>) -> Site {
+        let (rule, location) = rule.map(|position| self.rules[position].clone()).unwrap_or_default();
+        let is_write = rule.is_write().unwrap_or(draft.is_write);
+        let name = rule.name.as_ref().unwrap_or(&draft.name);
+        let path = rule.name.clone().unwrap_or_else(|| format!("{}::{name}", self.variable));
+        let is_joined = self.rules.iter().any(|(other, _)| other.effect.as_ref() == Some(name));
+        Site {
+            effect: rule.effect.clone().unwrap_or_else(|| if is_joined { name.clone() } else { path.clone() }),
+            path,
+            location,
+            key_ttl: rule.key_ttl.map(|length| length.0),
+            may_repeat: is_write && rule.may_repeat.unwrap_or(draft.may_repeat),
+            may_skip: rule.may_skip.unwrap_or(draft.may_skip),
+            skips_args: ["path", "query", "body", "arguments"].iter().any(|part| rule.skips(part)),
+            is_model: draft.is_model,
+            undoes: rule.undoes,
+            ..Site::named(name, if is_write { SiteKind::Write } else { SiteKind::Read })
+        }
+    }
+
+    /// Makes a request a call, and waits until it is decided what becomes of it.
+    pub async fn enter(&self, draft: Draft, position: Option<usize>) -> (Call, Entry) {
+        let site = Arc::new(self.site(&draft, position));
+        let rule = position.map(|position| self.rules[position].0.clone()).unwrap_or_default();
+        let is_write = site.kind == SiteKind::Write;
+        let possible = FaultSet::of(&[FaultKind::Refusal, FaultKind::Outage, FaultKind::Latency])
+            .with_if(draft.has_status, FaultKind::BadStatus)
+            .with_if(is_write, FaultKind::Timeout)
+            .with_if(is_write, FaultKind::LostAcknowledgement)
+            .with_if(is_write, FaultKind::Crash)
+            .with_if(is_write && rule.may_land_late, FaultKind::LateWrite);
+        let required = |selector: &Option<Selector>| {
+            let selector = selector.as_ref()?;
+            let found = selector.select(&draft.facts);
+            if found.is_none() {
+                let fields = selector.0.join("`, `");
+                self.gate.obstruct(format!("a call of `{}` lacks `{fields}`, which its rule names", site.name));
+            }
+            found.map(|found| (found, is_confidential(selector, &rule)))
+        };
+        let identities =
+            required(&rule.identities).map(|(all, is_secret)| entries(all).map(|it| kept((it, is_secret))).collect());
+        let own_key = |selector: &Selector| Some((selector.select(&draft.facts)?, is_confidential(selector, &rule)));
+        let key = rule.key.as_ref().map_or(draft.key.clone().map(|key| (key, false)), own_key);
+        let args = draft.args.iter().filter(|(name, _)| !rule.skips(name));
+        let question = || Value::of(&draft.args).fingerprint();
+        let arrival = Arrival {
+            possible,
+            args: args
+                .map(|(name, value)| ((*name).into(), Value::of(&without_secrets(value, *name != "query"))))
+                .collect(),
+            identity: required(&rule.identity).map(kept),
+            key: key.filter(|_| is_write).map(kept),
+            payload: required(&rule.payload).map(|(found, is_secret)| kept((without_secrets(&found, true), is_secret))),
+            identities,
+            question: (rule.eventually_consistent && !is_write).then(question),
+            ..Arrival::new(site.clone(), None, Strand::Main)
+        };
+        let mut call = Call { ticket: self.gate.arrive(arrival), rule, is_write };
+        let entry = match &mut call.ticket {
+            Some(ticket) => poll_fn(|cx| ticket.poll_enter(cx)).await,
+            None => Entry::Run,
+        };
+        (call, entry)
+    }
+}
+
+/// Whether only a fingerprint of what `selector` finds may be kept.
+fn is_confidential(selector: &Selector, rule: &Rule) -> bool {
+    selector.0.iter().any(|field| {
+        let (root, name) = field.split_once('.').unwrap_or((field, ""));
+        (name.is_empty() && rule.skips(root)) || is_secret(name, !["header", "query"].contains(&root))
+    })
+}
+
+fn kept((value, is_secret): (Json, bool)) -> Value {
+    let value = Value::of(&value);
+    if is_secret { Value::of(&format!("{:032x}", value.fingerprint())) } else { value }
+}
+
+fn entries(value: Json) -> impl Iterator<Item = Json> {
+    (if let Json::Array(items) = value { items } else { vec![value] }).into_iter()
+}
+
+/// A request that has become a call.
+pub(super) struct Call {
+    ticket: Option<Box<dyn Ticket>>,
+    pub rule: Rule,
+    is_write: bool,
+}
+
+impl Call {
+    /// Records what the upstream answered. With a fault, the caller is to get that instead.
+    pub fn returned(&mut self, reply: Reply, answer: Option<retrial::__engine::backend::Answer>) -> Option<Fault> {
+        let (ticket, rule) = (self.ticket.as_mut()?, &self.rule);
+        let result = Value::of(&without_secrets(&reply.body, true));
+        let facts = Json::Object([("reply".to_owned(), reply.body)].into_iter().collect());
+        let applied = match &rule.applied {
+            Some(Applied::Statuses(statuses)) => reply.status.is_some_and(|status| statuses.contains(&status)),
+            Some(Applied::Field(field)) => reply.is_applied && field.select(&facts).is_some_and(|it| it != false),
+            None => reply.is_applied,
+        };
+        let rejected = rule.rejected.as_ref().and_then(|field| field.select(&facts));
+        let error = reply.error.filter(|_| !(self.is_write && applied));
+        ticket.returned(Returned {
+            answer: answer.filter(|_| error.is_none()).map(|answer| (answer, result.fingerprint())),
+            result: (error.is_none() && !rule.skips("return")).then_some(result),
+            error,
+            applied,
+            rejected: rejected.into_iter().flat_map(entries).map(|entry| Value::of(&entry)).collect(),
+            ..Returned::default()
+        })
+    }
+
+    /// Records that the caller gets `fault`, if there is one, and waits until it may have its answer.
+    pub async fn leave(mut self, fault: Option<&Fault>) {
+        let Some(ticket) = &mut self.ticket else { return };
+        if let Some(fault) = fault {
+            let error =
+                fault.bad_status().map_or_else(|| "connection reset".to_owned(), |status| format!("status {status}"));
+            ticket.replaced(Returned { error: Some(error), ..Returned::default() });
+        }
+        poll_fn(|cx| ticket.poll_leave(cx)).await;
+    }
+}

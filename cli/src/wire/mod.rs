@@ -1,0 +1,24 @@
+//! Real processes, and sites on the wire: the back end of the `retrial` command, and its parts for annotated targets.
+
+mod address;
+mod command;
+mod conductor;
+mod config;
+mod gate;
+mod http;
+mod init;
+mod lanes;
+mod listener;
+mod mcp;
+mod messages;
+mod ports;
+mod postgres;
+mod process;
+mod scenario;
+mod secrets;
+mod stage;
+mod threads;
+mod worker;
+mod world;
+
+pub use self::command::main;

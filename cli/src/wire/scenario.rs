@@ -1,0 +1,286 @@
+//! A scenario from end to end: set-up, deliveries, settling, the end state, invariants and tear-down.
+
+use std::collections::BTreeSet;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::Value as Json;
+
+use super::conductor::Conductor;
+use super::config::CommandLine;
+use super::gate::{self, Gate};
+use super::process::{Process, Status};
+use super::stage::Stage;
+use super::world::{Fixtures, Servers, Wiring, World};
+use crate::isolation::is_interrupted;
+use crate::model::{
+    Caveat, Checked, FaultKind, FaultSet, Obstacle, Recording, Run, Scenario, SiteKind, Stop, Target, Value, Work,
+};
+use crate::search::Request;
+use crate::simulation::{Rules, Script, Simulation};
+use crate::{console, files};
+
+/// A read that is called this often between deliveries is a poll.
+const POLLS: u32 = 2;
+/// The exit codes with which a shell says that it could not run a command.
+const NOT_RUN: [Status; 2] = [Status::Code(126), Status::Code(127)];
+
+/// What the runs of one target have shown of its work between deliveries.
+#[derive(Default)]
+pub(super) struct Habits {
+    has_background: bool,
+    polls: BTreeSet<String>,
+}
+
+/// What a lane needs to play one target's scenarios.
+pub(super) struct Player {
+    pub target: &'static Target,
+    pub fixtures: Arc<Fixtures>,
+    pub habits: Arc<Mutex<Habits>>,
+    pub job: usize,
+    pub servers: Servers,
+    /// What `prepare` has started, which lasts for the whole search.
+    pub prepared: Vec<Process>,
+}
+
+pub(super) struct Played {
+    pub run: Run,
+    pub output: String,
+    /// Whether it ended without waiting long for processes that might have done more.
+    pub was_hasty: bool,
+}
+
+/// Runs the target's own commands.
+struct Hooks<'a> {
+    world: &'a World,
+    stage: &'a Arc<Stage>,
+    time_limit: Duration,
+    /// What they have started lives on until the scenario ends.
+    left: Vec<(Process, Wiring)>,
+}
+
+impl Player {
+    /// Carries out `request`. With `is_patient`, background work gets all of `quiet` in any case.
+    pub async fn play(&mut self, request: &Request, time_limit: Duration, is_patient: bool) -> Result<Played, String> {
+        let config = &self.fixtures.program.config;
+        let scenario = if let Work::Play(scenario) = &request.work { scenario } else { &Scenario::default() };
+        let stage = Stage::new(self.simulation(request, scenario, time_limit), config.can_shut_down());
+        let mut world = World::new(self.fixtures.clone(), self.job)?;
+        let created =
+            if request.work == Work::Prepare { Ok(()) } else { world.create_databases(&mut self.servers).await };
+        let world = Arc::new(world);
+        let mut hooks = Hooks { world: &world, stage: &stage, time_limit, left: Vec::new() };
+        if request.work == Work::Prepare {
+            let stop = hooks.run("prepare", config.prepare.as_ref()).await.err();
+            self.prepared.extend(hooks.left.into_iter().map(|(process, _)| process));
+            let mut state = stage.lock();
+            let recording = state.simulation.end_recording();
+            return Ok(Played {
+                run: state.simulation.conclude(recording, stop),
+                output: world.log.text(),
+                was_hasty: false,
+            });
+        }
+
+        let is_patient = is_patient || self.habits.lock().unwrap_or_else(PoisonError::into_inner).has_background;
+        let mut conductor = Conductor::new(world.clone(), stage.clone(), &self.servers, time_limit, is_patient);
+        let deliver = async {
+            created.clone().map_err(Stop::Failed)?;
+            hooks.run("setup", config.setup.as_ref()).await?;
+            conductor.deliver().await?;
+            hooks.settle().await
+        };
+        let mut stop = deliver.await.err();
+        if let Some(Stop::Hang(hang)) = &mut stop {
+            hang.stuck = stage.lock().simulation.stuck();
+        }
+        let mut recording = stage.lock().simulation.end_recording();
+        let mut invariants = Vec::new();
+        let polls = self.learn_habits(&stage, scenario);
+        if stop.is_none() {
+            forget_polls(&mut recording, &polls);
+            stop = hooks.inspect(&mut recording, &mut invariants).await.err();
+        }
+        conductor.stop_workers().await;
+        let torn_down = hooks.run("teardown", config.teardown.as_ref().filter(|_| created.is_ok())).await;
+        drop(hooks);
+        let removed = world.remove_databases(&self.servers).await.map_err(Stop::Failed);
+
+        let mut state = stage.lock();
+        for failure in [torn_down, removed] {
+            if let Err(Stop::Failed(failure)) = failure {
+                state.simulation.obstruct(Obstacle::HookFailed(failure));
+            }
+        }
+        let mut run = Run { invariants, ..state.simulation.conclude(recording, stop) };
+        // Which poll comes when is a matter of timing, so only the first is a place that another run finds again.
+        run.offers.retain(|offer| offer.1 == 1 || !polls.contains(&offer.0));
+        run.caveats.retain(|caveat| !matches!(caveat, Caveat::Polling(site) if polls.contains(site)));
+        run.caveats.extend(
+            polls.iter().map(|site| Caveat::Wire(format!("`{site}` polls, so only its first call got faults"))),
+        );
+        if scenario.steps.is_empty() {
+            self.review_baseline(&mut run, &state.connected, conductor.has_left_process);
+        }
+        Ok(Played { run, output: world.log.text(), was_hasty: conductor.has_left_process && !conductor.is_patient })
+    }
+
+    fn simulation(&self, request: &Request, scenario: &Scenario, time_limit: Duration) -> Simulation {
+        // A reset before the request is all that either of these can be on a wire.
+        let repeated = FaultSet::NONE.with_if(request.wanted.contains(FaultKind::Refusal), FaultKind::Timeout);
+        let script = Script::new(scenario, request.given, request.wanted.without(repeated));
+        let recording = Recording::blank(&self.target.path, scenario.to_string(), SystemTime::now(), Arc::default());
+        let has_boot = self.fixtures.program.config.serve.is_some();
+        let rules = Rules::of(self.target.options, request.order, has_boot, request.reduces_schedules);
+        // An outage must outlast a client's retries, and must not look like a hang.
+        let rules = Rules { longest_outage: time_limit / 3, ..rules };
+        Simulation::new(rules, script, Recording { seed: request.seed, ..recording }, None)
+    }
+
+    /// Gives the reads that poll. Only runs with no fault teach it, so that the order of the others does not matter.
+    fn learn_habits(&self, stage: &Stage, scenario: &Scenario) -> BTreeSet<String> {
+        let (mut habits, state) = (self.habits.lock().unwrap_or_else(PoisonError::into_inner), stage.lock());
+        if scenario.steps.is_empty() {
+            habits.has_background |= !state.background.is_empty();
+            habits
+                .polls
+                .extend(state.background.iter().filter(|(_, reads)| **reads >= POLLS).map(|(site, _)| site.clone()));
+        }
+        habits.polls.clone()
+    }
+
+    /// Says what the verdict rests on, and refuses one if the program went around its proxies.
+    fn review_baseline(&self, run: &mut Run, connected: &BTreeSet<String>, has_left_process: bool) {
+        let (program, options) = (self.fixtures.program, self.target.options);
+        let [redelivery, stall, quiet] =
+            [options.redeliver_after, options.latency, program.config.quiet()].map(humantime::format_duration);
+        let background =
+            if has_left_process { format!(", and background work gets {quiet} of quiet") } else { String::new() };
+        run.caveats.push(Caveat::Wire(format!(
+            "the program keeps the real clock: a message comes again after {redelivery}, a stall lasts {stall}{background}"
+        )));
+        let calls = &run.recording.operations;
+        let overlaps =
+            |pair: &[crate::model::Operation]| pair[0].answered.is_some_and(|end| pair[1].began.tick < end.tick);
+        if calls.windows(2).any(overlaps) && program.messages.iter().all(|message| message.tool.is_none()) {
+            run.caveats.push(Caveat::Wire(
+                "one process makes calls at the same time, and their order was not searched".into(),
+            ));
+        }
+        let silent = program.wires().filter(|(name, ..)| !connected.contains(name.get_ref()));
+        let silent = silent.map(|(name, ..)| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
+        if silent.is_empty() || run.stop.is_some() {
+            return;
+        }
+        if !connected.is_empty() {
+            let sentence = format!(
+                "with no fault nothing came through {silent}: if the program ignores that, its calls go unseen"
+            );
+            return run.caveats.push(Caveat::Wire(sentence));
+        }
+        let reason = format!("no request came through {silent}: the program must take its address from that variable");
+        match run.recording.unacknowledged().next() {
+            Some(_) => run.obstacles.push(Obstacle::HookFailed(reason)),
+            None => run.stop = Some(Stop::Failed(reason)),
+        }
+    }
+}
+
+/// Leaves out the repeats of `polls` to which nothing happened, as no two runs have the same number of them.
+fn forget_polls(recording: &mut Recording, polls: &BTreeSet<String>) {
+    recording.operations.retain(|call| {
+        call.site.kind != SiteKind::Read
+            || call.occurrence == 1
+            || !call.faults.is_empty()
+            || !polls.contains(&call.site.name)
+    });
+}
+
+impl Hooks<'_> {
+    /// Runs `command` to its end, and gives how it failed if it did.
+    async fn execute(
+        &mut self,
+        name: &str,
+        command: &CommandLine,
+        gate: Arc<dyn Gate>,
+        stdout: Option<std::fs::File>,
+    ) -> Result<Result<(), (Status, String)>, Stop> {
+        let failed = |cause| Stop::Failed(format!("`{name}` failed: {cause}"));
+        let port = self.stage.lock().workers.values().find_map(|worker| worker.port);
+        let wiring = self.world.wire_up(&gate, port).map_err(failed)?;
+        let mut command = command.build(&self.world.program().source.folder, &wiring.variables).map_err(failed)?;
+        let logs_stdout = stdout.map(|file| command.stdout(file)).is_none();
+        command.stdin(Stdio::null());
+        let (process, started) =
+            (Process::start(command, logs_stdout, &self.world.log).map_err(failed)?, Instant::now());
+        let status = loop {
+            match tokio::time::timeout(Duration::from_millis(50), process.group.ended()).await {
+                Ok(status) => break status,
+                Err(_) if is_interrupted() && name != "teardown" => return Err(Stop::Interrupted),
+                Err(_) if started.elapsed() > self.time_limit => {
+                    return Err(Stop::Failed(format!("`{name}` outran the time limit, which `--timeout` raises")));
+                }
+                Err(_) => {}
+            }
+        };
+        let finished = process.finish().await.map_err(|how| (status, how));
+        self.left.push((process, wiring));
+        Ok(finished)
+    }
+
+    /// Runs a command that must succeed, if there is one.
+    async fn run(&mut self, name: &str, command: Option<&CommandLine>) -> Result<(), Stop> {
+        let Some(command) = command else { return Ok(()) };
+        required(name, self.execute(name, command, gate::unrecorded(), None).await?)
+    }
+
+    async fn settle(&mut self) -> Result<(), Stop> {
+        let Some(command) = &self.world.program().config.settle else { return Ok(()) };
+        let stage = self.stage;
+        stage.lock().simulation.begin_settling();
+        stage.lock().horizon = Duration::MAX;
+        tokio::select! {
+            settled = self.execute("settle", command, stage.gate(None), None) => required("settle", settled?),
+            () = Conductor::attend(stage) => Ok(()),
+        }
+    }
+
+    /// Reads the end state, and checks the invariants.
+    async fn inspect(&mut self, recording: &mut Recording, invariants: &mut Vec<Checked>) -> Result<(), Stop> {
+        let (config, folder) = (&self.world.program().config, self.world.folder.path());
+        let unwritable = |error| Stop::Failed(format!("a temporary file cannot be used: {error}"));
+        let state = match &config.state {
+            Some(command) => {
+                let file = std::fs::File::create(folder.join("state")).map_err(unwritable)?;
+                required("state", self.execute("state", command, gate::unrecorded(), Some(file)).await?)?;
+                let bytes = std::fs::read(folder.join("state")).map_err(unwritable)?;
+                Some(
+                    serde_json::from_slice(&bytes)
+                        .unwrap_or_else(|_| Json::from(String::from_utf8_lossy(&bytes).trim())),
+                )
+            }
+            None => self.world.rows().await.map_err(Stop::Failed)?,
+        };
+        recording.state = state.map(|state| Value::of(&state));
+        if !config.invariants.is_empty() {
+            std::fs::write(folder.join("trace.json"), files::to_json(recording)).map_err(unwritable)?;
+        }
+        for command in &config.invariants {
+            let mut checked = Checked { name: console::printable(&command.to_string()), ..Checked::default() };
+            match self.execute("invariants", command, gate::unrecorded(), None).await? {
+                Err((status, how)) if NOT_RUN.contains(&status) => checked.invalid = Some(how),
+                judged => {
+                    checked.clauses.push((String::new(), true));
+                    checked.violations.extend(judged.err().map(|(_, how)| (String::new(), how, Vec::new())));
+                }
+            }
+            invariants.push(checked);
+        }
+        Ok(())
+    }
+}
+
+fn required(name: &str, finished: Result<(), (Status, String)>) -> Result<(), Stop> {
+    finished.map_err(|(_, how)| Stop::Failed(format!("`{name}` failed with {how}")))
+}
