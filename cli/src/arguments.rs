@@ -126,6 +126,12 @@ pub(crate) struct Search {
     /// The budget for each target. Single faults are searched even beyond it [default: 10000]
     #[arg(long, value_name = "N|all", value_parser = budget)]
     pub max_scenarios: Option<u64>,
+    /// The budget for each target in real time, such as 30s. The verdict gives the --max-scenarios that repeats the run
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub budget: Option<Duration>,
+    /// Run even the scenarios that are equivalent to others
+    #[arg(long)]
+    pub exhaustive: bool,
     /// Make conditions errors
     #[arg(long)]
     pub strict: bool,
@@ -175,7 +181,8 @@ impl Search {
             races: !options.skip_faults.contains(FaultKind::Race),
             faults: self.faults.as_deref().map_or(own_faults(options), FaultSet::of),
             max_faults: self.max_faults.unwrap_or(options.max_faults),
-            max_scenarios: self.max_scenarios.unwrap_or(options.max_scenarios),
+            max_scenarios: self.max_scenarios.or(self.budget.map(most_scenarios_in)).unwrap_or(options.max_scenarios),
+            max_time: self.budget,
             pinned: Vec::new(),
             order: options.order,
             is_strict: self.strict || options.strict,
@@ -183,8 +190,7 @@ impl Search {
             seed: self.seed,
             time_limit: self.limit.get(),
             shard: (0, 1),
-            // The reduction is tested by comparing with a search that goes without it.
-            reduces_schedules: std::env::var_os("RETRIAL_UNREDUCED").is_none(),
+            is_exhaustive: self.exhaustive,
         };
         if let Some(scenario) = &self.scenario {
             select::check_sites(scenario)?;
@@ -209,6 +215,11 @@ impl Search {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         self.jobs.map(NonZeroUsize::get).or(target.options.jobs).unwrap_or_else(cores).clamp(1, MAX_JOBS)
     }
+}
+
+/// More scenarios than any machine runs in `time`, and few enough that those which wait fit in memory.
+fn most_scenarios_in(time: Duration) -> u64 {
+    (time.as_secs() + 1) * 20_000
 }
 
 /// The faults that a target asks for. One that skips a kind of failure skips the faults that are made of it too.

@@ -39,6 +39,7 @@ static REALLY_SLEPT: AtomicU64 = AtomicU64::new(0);
 static IS_DELIVERING: AtomicBool = AtomicBool::new(false);
 /// Whether the scenario can see real timestamps, so that its wall clock must not be behind them.
 static KEEPS_UP: AtomicBool = AtomicBool::new(false);
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 static HAS_MET_OTHER_PROCESS: AtomicBool = AtomicBool::new(false);
 /// Whether it has read a wall clock that had run ahead, or has skipped a sleep.
 static HAS_RUN_AHEAD: AtomicBool = AtomicBool::new(false);
@@ -130,7 +131,25 @@ pub(super) fn note_wait() {
     READS.set(0);
 }
 
+/// Notes that the code under test reads a clock or sets a timer.
+pub(crate) fn note_use() {
+    IS_IN_USE.store(true, Relaxed);
+}
+
+/// Whether the passing of time can have made a difference to the code under test.
+pub(crate) fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed) || mode() != Mode::Virtual(WallClock::Ahead)
+}
+
+/// Runs work of the engine's own, whose looks at the clock are not those of the code under test.
+pub(crate) fn unnoticed<T>(work: impl FnOnce() -> T) -> T {
+    let (was_in_use, outcome) = (IS_IN_USE.load(Relaxed), work());
+    IS_IN_USE.store(was_in_use, Relaxed);
+    outcome
+}
+
 fn read(hand: &AtomicU64, tick: u64) -> Duration {
+    note_use();
     let is_busy_wait = READS.replace(READS.get().saturating_add(1)) >= READS_OF_A_BUSY_WAIT;
     Duration::from_nanos(hand.fetch_add(if is_busy_wait { 1_000 } else { tick }, Relaxed))
 }
@@ -163,6 +182,7 @@ pub(super) fn time_until(time: Duration, is_wall: bool) -> Duration {
 
 /// When a wait of `length` is over. It is rounded up to a millisecond, which keeps tokio's timers exact.
 pub(super) fn deadline(length: Duration) -> Duration {
+    note_use();
     if mode() == Mode::Real {
         return elapsed() + Duration::from_nanos(nanoseconds(length));
     }

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use super::os;
 use super::thread::{BODY, Process, STARTED_FROM, lock};
 
 static ON_CHANGE: OnceLock<fn(usize, bool)> = OnceLock::new();
+static HAS_CHANGED_ANY: AtomicBool = AtomicBool::new(false);
 static FILES: Mutex<Files> =
     Mutex::new(Files { locks: Vec::new(), journals: Vec::new(), has_used_journal: false, litter: Vec::new() });
 
@@ -26,9 +29,14 @@ pub(super) fn start(on_change: fn(usize, bool)) {
 
 /// Tells the engine that this thread is about to change a file, if it is in a body. That may kill its process.
 pub(super) fn announce_change(is_database: bool) {
+    HAS_CHANGED_ANY.store(true, Relaxed);
     if let (Some(on_change), Some(body)) = (ON_CHANGE.get(), BODY.get().or(STARTED_FROM.get())) {
         on_change(body, is_database);
     }
+}
+
+pub(super) fn has_changed_any() -> bool {
+    HAS_CHANGED_ANY.load(Relaxed)
 }
 
 /// Whether `path` is one of the files through which SQLite makes a transaction atomic.
@@ -54,6 +62,7 @@ pub(super) fn note_opened(file: os::Kind, is_journal: bool) {
 
 /// Notes that `owner` has locked `file`, or with None that it has been unlocked.
 pub(super) fn note_lock(file: i32, owner: Option<&'static Process>) {
+    HAS_CHANGED_ANY.store(true, Relaxed);
     let locks = &mut lock(&FILES).locks;
     locks.retain(|(locked, ..)| *locked != file);
     locks.extend(owner.map(|owner| (file, os::describe(file), owner)));

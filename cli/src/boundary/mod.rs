@@ -8,6 +8,7 @@
 #![cfg_attr(not(has_boundary), allow(dead_code))]
 
 pub(crate) mod clock;
+pub(crate) mod dormant;
 mod files;
 mod http;
 pub(crate) mod outside;
@@ -75,6 +76,7 @@ pub(crate) fn kill(process: &'static Process, spares_connections: bool) {
     process.kill();
     thread::inside(|| {
         outside::close_sockets_of(process, spares_connections);
+        outside::orphan_children_of(process);
         files::release_locks_of(process);
     });
     scheduler::cut_sleeps_short();
@@ -88,4 +90,9 @@ pub(crate) fn close_sockets_of(process: &'static Process) {
 /// Whether the scenario has used a real database, in this process or in another.
 pub(crate) fn may_have_database() -> bool {
     outside::has_connected() || files::has_used_journal()
+}
+
+/// Whether the scenario has changed a file, opened a socket or started a process. True if that cannot be seen.
+pub(crate) fn has_reached_outside() -> bool {
+    !is_owned() || outside::is_in_use() || files::has_changed_any()
 }

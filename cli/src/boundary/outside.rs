@@ -7,11 +7,14 @@ use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::thread::{Process, inside, lock};
 use super::{clock, http, os};
 use crate::model::{Destination, Sent};
+
+/// How long a killed worker's child gets to finish what it does. One that runs longer is taken for a server.
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(1);
 
 static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
@@ -83,6 +86,9 @@ struct Child {
     id: i32,
     /// Its number as a request. None once it is taken for a server, which owes nothing by merely running.
     request: Option<u64>,
+    parent: &'static Process,
+    /// When its parent was killed.
+    orphaned: Option<Instant>,
 }
 
 /// Something that another process, or the kernel, has yet to finish.
@@ -182,7 +188,8 @@ pub(crate) fn standing() -> Standing {
                 standing.owed.push(Owed { number, is_child: false });
             }
         }
-        outside.children.retain(|child| os::is_running(child.id));
+        let is_awaited = |child: &Child| child.orphaned.is_none_or(|since| since.elapsed() < ORPHAN_PATIENCE);
+        outside.children.retain(|child| os::is_running(child.id) && is_awaited(child));
         let piped = outside.piped_request.filter(|_| !outside.children.is_empty());
         let requests = outside.children.iter().filter_map(|child| child.request).chain(piped);
         standing.owed.extend(requests.map(|number| Owed { number, is_child: true }));
@@ -196,12 +203,23 @@ pub(crate) fn adopt_children() {
     inside(|| lock(&OUTSIDE).children.iter_mut().for_each(|child| child.request = None));
 }
 
-pub(super) fn note_child(id: i32) {
+pub(super) fn note_child(id: i32, parent: &'static Process) {
     clock::meet_other_process();
     IS_IN_USE.store(true, Relaxed);
     let mut outside = lock(&OUTSIDE);
     let request = Some(outside.next_number());
-    outside.children.push(Child { id, request });
+    outside.children.push(Child { id, request, parent, orphaned: None });
+}
+
+/// Notes that `parent` has been killed. Its children live on, but nobody waits for them any more.
+pub(super) fn orphan_children_of(parent: &Process) {
+    let children = &mut lock(&OUTSIDE).children;
+    children.iter_mut().filter(|child| child.parent.is(parent)).for_each(|child| child.orphaned = Some(Instant::now()));
+}
+
+/// Whether there has been any socket or child process.
+pub(super) fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed)
 }
 
 pub(super) fn note_socket(file: i32, owner: &'static Process) {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::thread::{Gate, Origin, Process, Thread, inside, leave, lock};
@@ -26,6 +26,7 @@ const YIELDS_OF_A_SPIN: u32 = 4_096;
 pub(super) static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler::new());
 /// Opens when the scenario has come to rest.
 pub(super) static CONDUCTOR: Gate = Gate::new();
+static HAS_HAD_HELPERS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static YIELDS: Cell<u32> = const { Cell::new(0) };
@@ -190,8 +191,14 @@ impl Scheduler {
     }
 }
 
+/// Whether any thread has been started but the engine's own.
+pub(crate) fn has_had_helpers() -> bool {
+    HAS_HAD_HELPERS.load(Relaxed)
+}
+
 /// Makes the record of a thread that is about to be started. It runs once it has called [`begin`].
 pub(super) fn announce(process: &'static Process, origin: Origin) -> &'static Thread {
+    HAS_HAD_HELPERS.fetch_or(origin != Origin::Main, Relaxed);
     inside(|| {
         let mut scheduler = lock(&SCHEDULER);
         scheduler.started += 1;

@@ -127,6 +127,9 @@ impl Watch {
         let mut scheduler = lock(&SCHEDULER);
         if is_held_up && is_outside() && scheduler.turns == turn && scheduler.running.take().is_some() {
             scheduler.loose.push(Loose { thread, is_parked: false });
+            drop(scheduler);
+            // It may be spinning until a task has run.
+            super::dormant::rouse(|_| true);
         }
     }
 

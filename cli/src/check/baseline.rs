@@ -18,7 +18,8 @@ const ONLY_COUNTED: &str =
 /// What the baseline did, which every other scenario should do too.
 #[derive(Debug)]
 pub struct Baseline {
-    pub(super) recording: Recording,
+    /// What happened in it.
+    pub recording: Recording,
     /// The effects whose identities are new in every run, and so say nothing about which effect is which.
     fresh: Vec<String>,
     /// Paths of the write sites that only wrap other writes.

@@ -58,10 +58,12 @@ fn flags(behave: &Behave) -> impl Iterator<Item = String> {
         ("--faults", faults),
         ("--max-faults", search.max_faults.map(|most| most.to_string())),
         ("--max-scenarios", search.max_scenarios.map(|most| most.to_string())),
+        ("--budget", search.budget.map(|time| humantime::format_duration(time).to_string().replace(' ', ""))),
         ("--seed", (search.seed != 0).then(|| search.seed.to_string())),
         ("--timeout", search.limit.timeout.map(|limit| humantime::format_duration(limit).to_string())),
     ];
     let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    let switches = [("--keep-going", search.keep_going), ("--strict", search.strict)];
+    let switches =
+        [("--keep-going", search.keep_going), ("--strict", search.strict), ("--exhaustive", search.exhaustive)];
     valued.flatten().chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned()))
 }

@@ -42,11 +42,13 @@ impl Backend for InProcess {
     }
 
     fn now(&self) -> SystemTime {
+        clock::note_use();
         self.started_at + clock::elapsed() - Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()))
     }
 
     fn sleep(&self, length: Duration) {
         let thread = current_thread();
+        clock::note_use();
         scheduler::sleep_until(thread, clock::elapsed() + length.min(Duration::from_secs(u32::MAX.into())));
         engine::leave_engine(thread);
         if thread.process().incarnation.is_some_and(|incarnation| lock().simulation.is_dead(incarnation)) {
@@ -148,6 +150,7 @@ impl Call {
             set_dying(false);
             engine.simulation.qualify(Caveat::Survivor(watch::describe(thread)));
         }
+        engine.rouse_runtimes(false);
         let Engine { simulation, tasks, .. } = &mut *engine;
         let (strand, nesting) = tasks.place(thread, simulation.now());
         let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });

@@ -29,8 +29,8 @@ pub(super) enum Goal<'a> {
     Rested(&'a dyn Fn(&Engine) -> bool),
     /// No message needs another delivery, and the work that they left is idle.
     Delivered(&'a Arc<Stage>),
-    /// The workers have ended, or are stuck.
-    Stopped,
+    /// The workers have ended, or are stuck. Unless it is hurried, what other processes owe them is waited for.
+    Stopped { is_hurried: bool },
 }
 
 pub(super) struct Conductor {
@@ -83,6 +83,10 @@ impl Conductor {
 
             let mut engine = lock();
             self.check(&engine)?;
+            let is_blocked = engine.hosts.iter().filter(|it| it.has_job && !it.is_gone).count() > engine.pending.len();
+            if engine.rouse_runtimes(is_blocked) {
+                continue;
+            }
             if engine.simulation.end_stall() || watch::fire_timers(engine.simulation.now()) {
                 continue;
             }
@@ -94,9 +98,10 @@ impl Conductor {
                 continue;
             }
             let is_done = match (goal, next) {
-                (Goal::Stopped, Move::Advance(to)) => to > stop_by,
-                (Goal::Stopped, _) => {
-                    !rest.is_world_busy || (outside.owed.is_empty() && threads.unseen.iter().all(|it| it.is_computing))
+                (Goal::Stopped { .. }, Move::Advance(to)) => to > stop_by,
+                (Goal::Stopped { is_hurried }, _) => {
+                    let is_stuck = outside.owed.is_empty() && threads.unseen.iter().all(|it| it.is_computing);
+                    !rest.is_world_busy || is_stuck || is_hurried
                 }
                 _ => next == Move::Finish && matches!(engine.simulation.phase(), Phase::Setup | Phase::Over),
             };
@@ -170,7 +175,7 @@ impl Conductor {
 fn describe(engine: &Engine, threads: &Threads, goal: Goal<'_>) -> Rest {
     let is_world_busy = match goal {
         Goal::Returned(is_done) | Goal::Rested(is_done) => !is_done(engine),
-        Goal::Stopped => engine.hosts.iter().any(|host| host.is_retired && !host.is_gone),
+        Goal::Stopped { .. } => engine.hosts.iter().any(|host| host.is_retired && !host.is_gone),
         Goal::Delivered(_) => false,
     };
     // With no boundary a runtime's timers cannot be seen, so the clock feels its way.

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use super::memory::Memory;
 use super::nesting::Tasks;
 use crate::boundary::thread::{Origin, Process, Thread};
-use crate::boundary::{self, clock, scheduler};
+use crate::boundary::{self, clock, dormant, scheduler};
 use crate::model::Variant;
 use crate::simulation::{CallId, Command, Incarnation, Simulation};
 
@@ -75,6 +75,18 @@ impl Engine {
     /// Whether a worker's runtime, or else the world's, has tasks.
     pub fn has_tasks(&self, of_worker: bool) -> bool {
         self.hosts.iter().any(|host| host.process.incarnation.is_some() == of_worker && host.has_tasks())
+    }
+
+    /// Starts the runtimes' worker threads where they could have work. False if there were none to start.
+    ///
+    /// `is_blocked` says that a function waits for something other than the simulation.
+    pub fn rouse_runtimes(&self, is_blocked: bool) -> bool {
+        let may_need_driver =
+            is_blocked || clock::is_in_use() || boundary::has_reached_outside() || scheduler::has_had_helpers();
+        dormant::rouse(|process| {
+            let mut own = self.hosts.iter().filter(|host| host.process.incarnation == process.incarnation);
+            own.any(|host| !host.is_gone && (may_need_driver || host.has_tasks()))
+        })
     }
 
     /// Has a host look at its job, its flags and its timers.

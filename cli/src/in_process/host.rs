@@ -216,7 +216,10 @@ impl Local {
                         }
                         interruption = self.listen(cx.waker());
                     }
-                    let Some(ending) = interruption else { return Poll::Pending };
+                    let Some(ending) = interruption else {
+                        lock().rouse_runtimes(false);
+                        return Poll::Pending;
+                    };
                     set_dying(ending == Ending::Crashed);
                     future = None;
                     Poll::Ready(Err(ending))

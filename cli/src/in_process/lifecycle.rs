@@ -9,8 +9,10 @@ use super::conductor::{Conductor, Goal};
 use super::engine::{Engine, HostId, lock};
 use super::host::{self, Job, Local, Stage};
 use super::unwind;
-use crate::boundary::{self, outside, statics};
-use crate::model::{Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Stop, Value};
+use crate::boundary::{self, clock, outside, scheduler, statics};
+use crate::model::{
+    Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Sealed, Stop, Value,
+};
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
 
@@ -41,7 +43,9 @@ impl Lifecycle {
             Err(stop) => return conclude(end_recording(), Some(stop), Vec::new()),
         };
         let mut stop = if delivers { self.deliver(&stage).err() } else { None };
-        let reliance = reliance_on_one_process();
+        let changed = statics::finish();
+        let is_sealed = changed.is_empty() && !boundary::has_reached_outside() && !lock().tasks.has_strands;
+        let reliance = reliance_on_one_process(changed);
         stop = stop.or_else(|| delivers.then(|| self.settle(&stage).err()).flatten());
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = lock().simulation.stuck();
@@ -57,11 +61,13 @@ impl Lifecycle {
                 Err(cause) => stop = Some(cause),
             }
         }
-        self.tear_down(stage);
+        let may_depend_on_time = clock::is_in_use() || scheduler::has_had_helpers();
+        let sealed = is_sealed.then_some(Sealed { has_memory: self.hooks.boot.is_some(), may_depend_on_time });
+        self.tear_down(stage, stop.is_some());
         boundary::clear_litter();
         let run = conclude(recording, stop, invariants);
         let Reliance { on_wall_clock, on_unwinding, .. } = run.reliance;
-        Run { reliance: Reliance { on_wall_clock, on_unwinding, ..reliance }, ..run }
+        Run { reliance: Reliance { on_wall_clock, on_unwinding, ..reliance }, sealed, ..run }
     }
 
     fn set_up(&mut self) -> Result<Stage, Stop> {
@@ -131,7 +137,7 @@ impl Lifecycle {
     }
 
     /// Stops the workers, runs `teardown` and drops the world, whatever has gone before.
-    fn tear_down(&mut self, stage: Arc<Stage>) {
+    fn tear_down(&mut self, stage: Arc<Stage>, is_hurried: bool) {
         self.conductor.is_interruptible = false;
         let was_stopped = lock().simulation.take_stop().is_some();
         let has_teardown = self.hooks.teardown.is_some();
@@ -140,7 +146,7 @@ impl Lifecycle {
         if has_teardown || was_stopped || self.hooks.boot.is_some() || (has_world && lock().has_tasks(true)) {
             self.conductor.restart_time_limit();
             lock().stop_workers();
-            let _ = self.conductor.drive(Goal::Stopped);
+            let _ = self.conductor.drive(Goal::Stopped { is_hurried });
             let workers = lock().hosts.iter().filter(|it| it.is_retired).map(|it| it.process).collect::<Vec<_>>();
             workers.into_iter().for_each(boundary::close_sockets_of);
         }
@@ -268,8 +274,8 @@ fn blame(name: &str, stop: Stop) -> Stop {
 }
 
 /// What the deliveries have relied on that workers in processes of their own would not have.
-fn reliance_on_one_process() -> Reliance {
-    let ((incarnations, has_crashed), changed) = (lock().simulation.incarnations(), statics::finish());
+fn reliance_on_one_process(changed: Vec<usize>) -> Reliance {
+    let (incarnations, has_crashed) = lock().simulation.incarnations();
     let on_drop = has_crashed && boundary::is_owned() && !boundary::may_have_database();
     let on_statics = if incarnations > 1 { changed } else { Vec::new() };
     Reliance { on_drop, on_statics, on_severed: outside::has_used_severed(), ..Reliance::default() }
@@ -281,7 +287,7 @@ fn end_recording() -> Recording {
 }
 
 fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) -> Run {
-    let on_wall_clock = boundary::clock::has_parted_from_others().then_some(recording.elapsed);
+    let on_wall_clock = clock::has_parted_from_others().then_some(recording.elapsed);
     let on_unwinding = boundary::thread::has_unwound();
     let run = lock().simulation.conclude(recording, stop);
     Run { invariants, reliance: Reliance { on_wall_clock, on_unwinding, ..Reliance::default() }, ..run }

@@ -42,6 +42,8 @@ pub(super) struct Tasks {
     /// The tasks that have made a call: the number of each, and the body that started it.
     known: HashMap<task::Id, (usize, Option<CallId>)>,
     starters: Vec<Starter>,
+    /// Whether any call has come from a task or thread.
+    pub has_strands: bool,
 }
 
 impl Tasks {
@@ -60,6 +62,7 @@ impl Tasks {
             None if thread.origin == Origin::Main => (Strand::Main, None),
             None => (Strand::Thread(thread.id), STARTED_FROM.get()),
         };
+        self.has_strands |= strand != Strand::Main;
         (strand, BODY.get().map(Nesting::Direct).or(starter.map(Nesting::HandedOver)))
     }
 

@@ -9,24 +9,27 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::unwind;
 use crate::boundary::scheduler::{self, STACK_BYTES};
-use crate::boundary::{self, thread::Thread};
+use crate::boundary::{self, clock, dormant, thread::Thread};
 
 /// With two, one task can go on while another is held at a sync site.
 const WORKER_THREADS: usize = 2;
 
 /// Builds a runtime like that of `#[tokio::main]`. Call it on the host's own thread.
+///
+/// Its worker threads are dormant, so it must end with `shutdown_background`, which joins none.
 pub(super) fn build(host: &'static Thread, is_clock_real: bool) -> io::Result<Runtime> {
     if !boundary::is_owned() {
         return build_without_boundary(host, is_clock_real);
     }
-    Builder::new_multi_thread()
+    let mut builder = Builder::new_multi_thread();
+    builder
         .worker_threads(WORKER_THREADS)
         .enable_all()
         .thread_stack_size(STACK_BYTES)
         // So every blocking task gets a new thread, which shows what started it.
         .thread_keep_alive(Duration::ZERO)
-        .on_thread_start(|| Thread::current().into_iter().for_each(|thread| thread.set_in_runtime(true)))
-        .build()
+        .on_thread_start(|| Thread::current().into_iter().for_each(|thread| thread.set_in_runtime(true)));
+    clock::unnoticed(|| dormant::deferring(|| builder.build()))
 }
 
 /// Where no wait can be seen: a runtime on the host's own thread, which says when it parks, with a clock to be moved.

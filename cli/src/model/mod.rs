@@ -9,4 +9,6 @@ pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
 
 pub(crate) use self::finding::{Breach, Finding, Key, Severity, Subject};
 pub(crate) use self::run::*;
-pub(crate) use self::scenario::{BAD_STATUSES, Detail, Offer, Scenario, Side, Step, find_label, message_place};
+pub(crate) use self::scenario::{
+    BAD_STATUSES, Detail, Offer, Scenario, Side, Step, find_label, message_of_place, message_place,
+};

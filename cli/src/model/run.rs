@@ -135,6 +135,18 @@ pub struct Run {
     pub sightings: Vec<Sighting>,
     /// What it took for granted.
     pub reliance: Reliance,
+    /// Set if the back end has seen it touch nothing but its sites, so that the search may prune behind it.
+    pub sealed: Option<Sealed>,
+}
+
+/// What there is to a run beside its calls, if it has changed no file or static, opened no socket, and made every call
+/// from the function that the harness called.
+#[derive(Clone, Copy, Debug)]
+pub struct Sealed {
+    /// Whether a worker keeps something from one delivery to the next.
+    pub has_memory: bool,
+    /// Whether it has read a clock, set a timer or started a thread.
+    pub may_depend_on_time: bool,
 }
 
 /// Why a run ended early.

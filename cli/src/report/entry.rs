@@ -182,6 +182,9 @@ impl Entry {
                 plan.seed
             ),
         };
+        if let Some(scenarios) = conclusion.timed_out_at {
+            text += &format!("; the time ran out, and `--max-scenarios {scenarios}` repeats this run");
+        }
         if let (shard, shards @ 2..) = plan.shard {
             text += &format!(", for shard {} of {shards}", shard + 1);
         }
@@ -189,6 +192,17 @@ impl Entry {
             text += "; `--keep-going` searches on after an error";
         }
         text
+    }
+
+    /// What was not run for being equivalent to what was, and what that assumes. It is of no interest beside an error.
+    pub(super) fn pruning(&self) -> Option<String> {
+        let rules =
+            Some(&self.conclusion.pruned).filter(|it| !it.is_empty() && self.conclusion.safety() == Safety::Safe)?;
+        let subjects: Vec<_> = rules.iter().map(|rule| rule.subject()).collect();
+        let mut assumptions: Vec<_> = rules.iter().filter_map(|rule| rule.assumption()).collect();
+        assumptions.dedup();
+        let assuming = if assumptions.is_empty() { "" } else { ", assuming that " };
+        Some(format!("{}{assuming}{}; `--exhaustive` runs them", subjects.join(", "), assumptions.join(" and that ")))
     }
 
     /// The number of findings and scenarios, and the time taken.
@@ -220,7 +234,10 @@ impl Entry {
     fn is_narrowed(&self) -> bool {
         let (plan, own) = (&self.plan, self.target.options);
         let dropped = own_faults(own).without(plan.faults);
-        let is_less = !dropped.is_empty() || plan.max_faults < own.max_faults || plan.max_scenarios < own.max_scenarios;
+        let is_less = !dropped.is_empty()
+            || plan.max_faults < own.max_faults
+            || plan.max_scenarios < own.max_scenarios
+            || self.conclusion.timed_out_at.is_some();
         is_less && self.behaviour.is_none()
     }
 
@@ -251,6 +268,7 @@ impl Entry {
             remarks.extend(conclusion.skipped.iter().map(|why| ("reason", why)));
         } else if conclusion.scenarios > 0 {
             facts.push(("searched", self.coverage()));
+            facts.extend(self.pruning().map(|pruning| ("pruned", pruning)));
             let fired: Vec<&str> = self.faults_fired().into_iter().map(|(kind, _)| kind.name()).collect();
             facts.extend((!fired.is_empty()).then(|| ("faults", fired.join(", "))));
             let invariants = conclusion.invariants.iter();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Plan;
+use super::{Plan, Rule};
 use crate::model::{
     Caveat, Code, FaultKind, Finding, MAX_CRASHES_IN_A_BODY, Obstacle, Recording, Scenario, Severity, Site, SiteKind,
     TargetOptions,
@@ -116,6 +116,10 @@ pub struct Conclusion {
     pub left_out: u64,
     /// Whether some of those were left out for the budget.
     pub is_sampled: bool,
+    /// If the time ran out: the number of scenarios that is the same budget.
+    pub timed_out_at: Option<u64>,
+    /// The rules by which scenarios were found equivalent to others, and did not run.
+    pub pruned: BTreeSet<Rule>,
     /// How many scenarios hung or died in a way that is allowed, and so were not checked to their end.
     pub cut_short: u64,
     /// The most faults that a scenario had.

@@ -1,26 +1,57 @@
-//! The scenarios that are known and have not run, and which of them the budget allows.
+//! The scenarios that are known and have not run, and the order in which they do.
+//!
+//! That order does not depend on the budget, which only says where to stop. So a search that was stopped by the clock
+//! is repeated by a number of scenarios.
 
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
-use std::hash::{Hash, Hasher};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use siphasher::sip::SipHasher13;
-
+use super::outline::hash;
 use crate::model::{Scenario, Step};
 
-/// The number of faults and of preemptions that a scenario has beyond the root's. Smaller stages run first.
-pub(super) type Stage = (u32, u32);
+/// How many scenarios of a stage run before another stage may have its turn.
+const BATCH: usize = 256;
+/// How many scenarios a stage with no preemption gets before those with one more fault begin.
+const HEAD_START: u64 = 2_048;
 
-/// The stage that is searched completely, whatever the budget.
-pub(super) const SINGLE_FAULTS: Stage = (1, 0);
+/// What a scenario has beyond the root's steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Stage {
+    pub faults: u32,
+    pub preemptions: u32,
+    /// Whether it is a single fault in a message that behaves like many others.
+    is_untypical: bool,
+}
 
-/// A scenario, as another one and a step. Twelve bytes, so that large searches stay small.
+impl Stage {
+    pub const ROOT: Self = Self { faults: 0, preemptions: 0, is_untypical: false };
+    /// The stage that is searched completely, whatever the budget.
+    pub const SINGLE_FAULTS: Self = Self { faults: 1, ..Self::ROOT };
+}
+
+/// What is known of a step before it has been tried.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Lead {
+    /// Which of its parent's offers it comes from.
+    pub position: u32,
+    /// How far it is from what is interesting.
+    pub distance: u8,
+    /// What pruning knows it by, or 0.
+    pub mark: u64,
+    /// Whether it is a switch in a schedule that an earlier one stands in for.
+    pub is_covered: bool,
+}
+
+/// A scenario, as another one and a step.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Node {
-    /// A seeded hash of its steps. A sample is the nodes with the lowest.
-    pub rank: u32,
+    /// The lowest run first. It is drawn at random, from a range that grows with the distance.
+    rank: u32,
+    /// A seeded hash of its steps.
+    pub hash: u32,
     /// An index into the parents, or [`ROOT`].
-    parent: u32,
+    pub parent: u32,
     step: u32,
+    pub lead: Lead,
 }
 
 const ROOT: u32 = u32::MAX;
@@ -28,7 +59,7 @@ const ROOT: u32 = u32::MAX;
 pub(super) struct Frontier {
     root: Scenario,
     seed: u64,
-    /// No stage needs to keep more nodes than could ever run.
+    /// No stage needs to keep more nodes than could ever be taken.
     capacity: u64,
     steps: Vec<Step>,
     step_indices: HashMap<Step, u32>,
@@ -38,70 +69,87 @@ pub(super) struct Frontier {
 
 #[derive(Default)]
 struct Pool {
-    nodes: BinaryHeap<Node>,
+    nodes: BTreeSet<Node>,
     /// How many are waiting, those that were let go included.
     waiting: u64,
+    taken: u64,
 }
 
 impl Frontier {
-    pub fn new(root: Scenario, seed: u64, capacity: u64) -> Self {
+    /// A frontier for a search that runs at most `budget` scenarios beyond the single faults.
+    pub fn new(root: Scenario, seed: u64, budget: u64) -> Self {
         let (steps, step_indices, parents, pools) = Default::default();
+        // Up to three of four nodes turn out to be pruned when they are taken.
+        let capacity = budget.saturating_add(BATCH as u64).saturating_mul(4);
         Self { root, seed, capacity, steps, step_indices, parents, pools }
     }
 
-    /// Adds the scenarios that follow `parent`, which is in `stage`, by one of `steps`.
-    pub fn extend(&mut self, parent: Option<Node>, stage: Stage, steps: impl Iterator<Item = Step>) {
-        let mut steps = steps.peekable();
-        if steps.peek().is_none() {
-            return;
-        }
-        let parent_index = parent.map_or(ROOT, |parent| {
-            self.parents.push(parent);
-            self.parents.len() as u32 - 1
-        });
-        for step in steps {
-            let stage = if step.kind.is_preemption() { (stage.0, stage.1 + 1) } else { (stage.0 + 1, stage.1) };
-            let mut hasher = SipHasher13::new_with_keys(self.seed, parent.map_or(0, |parent| parent.rank.into()));
-            step.hash(&mut hasher);
+    /// Adds the scenarios that follow `parent` by one of these steps.
+    pub fn extend(&mut self, parent: Option<(Stage, &Node)>, leads: Vec<(Step, Lead)>) {
+        let (stage, parent) = (parent.map_or(Stage::ROOT, |(stage, _)| stage), parent.map(|(_, node)| *node));
+        self.parents.extend(parent.filter(|_| !leads.is_empty()));
+        let parent_index = parent.map_or(ROOT, |_| self.parents.len().saturating_sub(1) as u32);
+        for (step, lead) in leads {
+            let is_preemption = step.kind.is_preemption();
+            let stage = Stage {
+                faults: stage.faults + u32::from(!is_preemption),
+                preemptions: stage.preemptions + u32::from(is_preemption),
+                is_untypical: parent.is_none() && !is_preemption && lead.distance > 0,
+            };
+            let distance = lead.distance.saturating_add(parent.map_or(0, |parent| parent.lead.distance));
+            let hash = hash((self.seed, parent.map(|parent| parent.hash), &step)) as u32;
+            let rank = (1 + u32::from(distance).pow(3)) * (hash >> 24);
+            let pool = self.pools.entry(stage).or_default();
+            pool.waiting += 1;
+            if stage != Stage::SINGLE_FAULTS && pool.nodes.len() as u64 >= self.capacity {
+                if pool.nodes.last().is_some_and(|last| (last.rank, last.hash) < (rank, hash)) {
+                    continue;
+                }
+                pool.nodes.pop_last();
+            }
             let step = *self.step_indices.entry(step).or_insert_with_key(|step| {
                 self.steps.push(step.clone());
                 self.steps.len() as u32 - 1
             });
-            let pool = self.pools.entry(stage).or_default();
-            pool.waiting += 1;
-            pool.nodes.push(Node { rank: hasher.finish() as u32, parent: parent_index, step });
-            if stage != SINGLE_FAULTS && pool.nodes.len() as u64 > self.capacity {
-                pool.nodes.pop();
-            }
+            pool.nodes.insert(Node { rank, hash, parent: parent_index, step, lead: Lead { distance, ..lead } });
         }
     }
 
-    /// The first stage after `after` that has something to run, with the number of scenarios waiting in it.
-    pub fn next_stage(&self, after: Option<Stage>) -> Option<(Stage, u64)> {
-        let mut pools = self.pools.iter().filter(|(stage, pool)| Some(**stage) > after && !pool.nodes.is_empty());
-        pools.next().map(|(stage, pool)| (*stage, pool.waiting))
+    /// The stage whose turn it is, among those that `is_open` picks.
+    ///
+    /// A stage that is small is finished before the next begins. The large ones share what is left.
+    pub fn next_stage(&self, is_open: impl Fn(Stage) -> bool) -> Option<Stage> {
+        let waiting = self.pools.iter().filter(|(stage, pool)| !pool.nodes.is_empty() && is_open(**stage));
+        let turn = |(stage, pool): &(&Stage, &Pool)| {
+            u64::from(stage.faults) * HEAD_START + pool.taken * u64::from(stage.preemptions + 1)
+        };
+        waiting.min_by_key(turn).map(|(stage, _)| *stage)
     }
 
-    /// Takes a sample of at most `count` from a stage, in the order in which to run it.
-    pub fn take(&mut self, stage: Stage, count: u64) -> Vec<Node> {
+    /// Takes the next batch of a stage, in the order in which to run it.
+    pub fn take(&mut self, stage: Stage) -> Vec<Node> {
         let pool = self.pools.entry(stage).or_default();
-        let mut sample = std::mem::take(&mut pool.nodes).into_sorted_vec();
-        pool.nodes = sample.split_off(sample.len().min(usize::try_from(count).unwrap_or(usize::MAX))).into();
-        pool.waiting -= sample.len() as u64;
+        let count = if stage == Stage::SINGLE_FAULTS { usize::MAX } else { BATCH };
+        let mut batch: Vec<Node> = std::iter::from_fn(|| pool.nodes.pop_first()).take(count).collect();
+        (pool.waiting, pool.taken) = (pool.waiting - batch.len() as u64, pool.taken + batch.len() as u64);
         // Plain errors come before crashes and races, so that a finding is told by its plainest story.
-        sample.sort_unstable_by_key(|node| (node.parent, self.steps[node.step as usize].kind, node.step));
-        sample
+        batch.sort_unstable_by_key(|it| (it.parent, self.steps[it.step as usize].kind, it.lead.position, it.step));
+        batch
     }
 
     /// How many known scenarios with at most this many faults have not been taken.
     pub fn waiting(&self, faults: u32) -> u64 {
-        self.pools.iter().filter(|(stage, _)| stage.0 <= faults).map(|(_, pool)| pool.waiting).sum()
+        self.pools.iter().filter(|(stage, _)| stage.faults <= faults).map(|(_, pool)| pool.waiting).sum()
     }
 
-    pub fn scenario(&self, node: Node) -> Scenario {
+    pub fn last_step(&self, node: &Node) -> &Step {
+        &self.steps[node.step as usize]
+    }
+
+    pub fn scenario(&self, node: &Node) -> Scenario {
         let mut scenario =
-            if node.parent == ROOT { self.root.clone() } else { self.scenario(self.parents[node.parent as usize]) };
-        scenario.steps.push(self.steps[node.step as usize].clone());
+            if node.parent == ROOT { self.root.clone() } else { self.scenario(&self.parents[node.parent as usize]) };
+        scenario.steps.push(self.last_step(node).clone());
         scenario
     }
 }

@@ -10,21 +10,27 @@ mod conclusion;
 mod evidence;
 mod experiments;
 mod frontier;
+mod novelty;
 mod order;
+mod outline;
+mod places;
+mod pruning;
 mod recheck;
 #[cfg(test)]
 mod tests;
 mod trial;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use conclusion::{Conclusion, Remark, Safety, Standing, Witness};
+pub use pruning::Rule;
 pub use trial::{Experiment, Outcome, Request, Runner};
 
 use self::evidence::Evidence;
-use self::frontier::{Frontier, Node, SINGLE_FAULTS, Stage};
+use self::frontier::{Frontier, Node, Stage};
+use self::pruning::Pruning;
 use crate::model::{FaultKind, FaultSet, Order, Scenario, Site, Static, TargetOptions, Work};
 
 /// How often the turn is taken from a worker that could have gone on, in one concurrent delivery.
@@ -46,6 +52,8 @@ pub struct Plan {
     pub max_faults: u32,
     /// The budget. Single faults are searched even beyond it.
     pub max_scenarios: u64,
+    /// The same in real time.
+    pub max_time: Option<Duration>,
     /// Hand-written scenarios to run as well.
     pub pinned: Vec<Scenario>,
     /// What is known about the order of messages.
@@ -60,8 +68,8 @@ pub struct Plan {
     pub time_limit: Duration,
     /// Which part of the search to run, from 0, and how many parts there are.
     pub shard: (u32, u32),
-    /// Whether to leave out schedules that are equivalent to others.
-    pub reduces_schedules: bool,
+    /// Whether to run even the scenarios that are equivalent to others.
+    pub is_exhaustive: bool,
 }
 
 /// Searches the target with these options, which can call these sites.
@@ -72,9 +80,11 @@ pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, run
         plan,
         evidence: Evidence::new(options, sites, plan, runner),
         frontier,
+        pruning: Pruning::new(options, plan),
+        started: Instant::now(),
         taken: 1,
+        is_spent: false,
         planned: 1,
-        outages: BTreeMap::new(),
     };
     if search.begin().is_some() {
         search.explore();
@@ -103,12 +113,13 @@ struct Search<'a> {
     plan: &'a Plan,
     evidence: Evidence<'a>,
     frontier: Frontier,
-    /// How much of the budget is spent. Every shard counts the scenarios of all.
+    pruning: Pruning,
+    started: Instant,
+    /// How much of the budget is spent, and whether that is all. Every shard counts the scenarios of all.
     taken: u64,
+    is_spent: bool,
     /// How many scenarios this shard has set out to run.
     planned: u64,
-    /// For each site that has had an outage as a single fault: whether that never was more than a refusal.
-    outages: BTreeMap<String, bool>,
 }
 
 impl Search<'_> {
@@ -116,48 +127,33 @@ impl Search<'_> {
     fn begin(&mut self) -> Option<()> {
         self.evidence.prepare()?;
         let root = &self.plan.root;
-        let wanted = self.wanted(root, (0, 0));
+        let wanted = self.wanted(root, Stage::ROOT);
         let is_baseline = root.steps.is_empty();
-        let mut offers = self.evidence.run_baseline(if is_baseline { wanted } else { FaultSet::NONE })?;
+        let mut outcome = self.evidence.run_baseline(if is_baseline { wanted } else { FaultSet::NONE })?;
         if !is_baseline {
-            offers = self.evidence.run_pinned(root, wanted)?;
+            outcome = self.evidence.run_pinned(root, wanted)?;
         }
-        self.frontier.extend(None, (0, 0), offers.iter().flat_map(|offer| offer.steps(wanted)));
+        self.frontier.extend(None, self.pruning.follow(None, root, wanted, &outcome));
         Some(())
     }
 
     fn explore(&mut self) {
         let mut deepest = self.plan.max_faults;
-        let mut last: Option<Stage> = None;
         while !self.evidence.is_abandoned() {
             if let Some(level) = self.evidence.first_fatal_level().filter(|_| !self.plan.keep_going) {
                 deepest = deepest.min(level.saturating_sub(self.plan.root.faults()));
             }
-            // When the last stage leaves some of the budget, the sampled stages get another share.
-            let within_bounds = |after| self.frontier.next_stage(after).filter(|(stage, _)| stage.0 <= deepest);
-            let Some((stage, waiting)) = within_bounds(last).or_else(|| within_bounds(None)) else { break };
-            let budget = self.plan.max_scenarios.saturating_sub(self.taken);
-            let has_later = stage.0 < deepest || within_bounds(Some(stage)).is_some() || self.could_race();
-            let precedes_single_faults = stage < SINGLE_FAULTS && last < Some(stage);
-            let count = if stage == SINGLE_FAULTS || waiting <= budget {
-                waiting
-            } else if budget == 0 && !precedes_single_faults {
-                break;
-            } else if has_later {
-                budget.div_ceil(2)
-            } else {
-                budget
-            };
-            let nodes = self.frontier.take(stage, count);
-            self.taken += nodes.len() as u64;
-            self.run_stage(stage, nodes);
-            last = Some(stage);
+            let is_open = |stage: Stage| stage.faults <= deepest && (!self.is_spent || stage == Stage::SINGLE_FAULTS);
+            let Some(stage) = self.frontier.next_stage(is_open) else { break };
+            let batch = self.frontier.take(stage);
+            self.run_batch(stage, batch);
         }
         let conclusion = &mut self.evidence.conclusion;
         let over_budget = self.frontier.waiting(deepest);
         conclusion.left_out += over_budget;
-        conclusion.is_sampled = over_budget > 0;
+        conclusion.is_sampled |= over_budget > 0;
         conclusion.stopped_early = deepest < self.plan.max_faults;
+        conclusion.pruned = std::mem::take(&mut self.pruning.used);
         for scenario in &self.plan.pinned {
             if !self.evidence.is_abandoned() {
                 self.evidence.run_pinned(scenario, FaultSet::NONE);
@@ -165,45 +161,34 @@ impl Search<'_> {
         }
     }
 
-    /// The site of the outage that `scenario` ends in, if a refusal there is searched too.
-    fn outage_site<'s>(&self, scenario: &'s Scenario) -> Option<&'s String> {
-        let last = scenario.steps.last().filter(|step| step.kind == FaultKind::Outage)?;
-        self.plan.faults.contains(FaultKind::Refusal).then_some(&last.place)
-    }
-
-    /// Whether `scenario` has ended in an outage that was no more than a refusal, whose sequels are searched already.
-    fn note_outage(&mut self, stage: Stage, scenario: &Scenario, outcome: &Outcome) -> bool {
-        let Some(site) = self.outage_site(scenario) else { return false };
-        if stage == SINGLE_FAULTS {
-            *self.outages.entry(site.clone()).or_insert(true) &= outcome.is_outage_idle;
-        }
-        outcome.is_outage_idle
-    }
-
-    /// Whether `scenario` ends in an outage of a site that is not called again after a refusal.
-    fn is_idle_outage(&self, scenario: &Scenario) -> bool {
-        self.outage_site(scenario).is_some_and(|site| self.outages.get(site) == Some(&true))
-    }
-
-    fn could_race(&self) -> bool {
-        self.plan.faults.iter().any(FaultKind::brings_rival)
-    }
-
     /// The kinds of step that may follow a scenario of this stage.
     fn wanted(&self, scenario: &Scenario, stage: Stage) -> FaultSet {
         let has_rival = self.plan.interleaves && scenario.steps.iter().any(|step| step.kind.brings_rival());
         // A race within a worker can come at any call, so it takes the place of a fault, or the search would not end.
-        let spent = stage.0 + scenario.races() - self.plan.root.races();
+        let spent = stage.faults + scenario.races() - self.plan.root.races();
         let faults = if spent < self.plan.max_faults { self.plan.faults.without(PREEMPTIONS) } else { FaultSet::NONE };
         faults
             .with_if(has_rival && scenario.preemptions() < MAX_PREEMPTIONS, FaultKind::Switch)
             .with_if(self.plan.races && spent < self.plan.max_faults.max(1), FaultKind::Race)
     }
 
-    fn run_stage(&mut self, stage: Stage, nodes: Vec<Node>) {
+    /// Whether the budget pays for one more scenario of this stage.
+    fn affords(&mut self, stage: Stage) -> bool {
+        if stage != Stage::SINGLE_FAULTS && !self.is_spent {
+            let is_late = self.plan.max_time.is_some_and(|limit| self.started.elapsed() >= limit);
+            self.evidence.conclusion.timed_out_at = is_late.then_some(self.taken);
+            self.is_spent = is_late || self.taken >= self.plan.max_scenarios;
+        }
+        let affords = stage == Stage::SINGLE_FAULTS || !self.is_spent;
+        self.taken += u64::from(affords);
+        affords
+    }
+
+    fn run_batch(&mut self, stage: Stage, mut batch: Vec<Node>) {
         let (shard, shards) = self.plan.shard;
-        self.planned += nodes.len() as u64;
-        let mut queue = nodes.into_iter();
+        batch.retain(|node| !self.pruning.skips(stage, node, self.frontier.last_step(node)));
+        self.planned += batch.len() as u64;
+        let mut queue = batch.into_iter();
         let mut second_tries = VecDeque::new();
         let mut in_flight = VecDeque::new();
         loop {
@@ -214,12 +199,14 @@ impl Search<'_> {
                 else {
                     break;
                 };
-                let scenario = self.frontier.scenario(node);
+                let scenario = self.frontier.scenario(&node);
                 let wanted = self.wanted(&scenario, stage);
-                // Every shard runs the scenarios that lead to others, so that all know the same ones.
-                if stage > SINGLE_FAULTS && self.is_idle_outage(&scenario) {
-                    (self.planned, self.taken) = (self.planned - 1, self.taken - 1);
-                } else if wanted.is_empty() && node.rank % shards != shard && !self.evidence.needs_every_scenario() {
+                if is_first_try && !self.affords(stage) {
+                    self.planned -= 1;
+                    self.evidence.conclusion.left_out += 1;
+                    self.evidence.conclusion.is_sampled = true;
+                } else if wanted.is_empty() && node.hash % shards != shard && !self.evidence.needs_every_scenario() {
+                    // Every shard runs the scenarios that lead to others, so that all know the same ones.
                     self.planned -= 1;
                 } else if !self.evidence.leaves_out(&scenario) {
                     let request = self.evidence.request(Work::Play(scenario.clone()), wanted);
@@ -228,7 +215,7 @@ impl Search<'_> {
                 }
             }
             let Some((node, scenario, wanted, is_first_try)) = in_flight.pop_front() else { return };
-            let outcome = self.evidence.runner.collect();
+            let mut outcome = self.evidence.runner.collect();
             if self.evidence.leaves_out(&scenario) {
                 continue;
             }
@@ -240,10 +227,10 @@ impl Search<'_> {
                 second_tries.push_back(node);
                 continue;
             }
-            let is_idle_outage = self.note_outage(stage, &scenario, &outcome);
-            let offers = self.evidence.take(&scenario, outcome);
-            let offers = if is_idle_outage { Vec::new() } else { offers };
-            self.frontier.extend(Some(node), stage, offers.iter().flat_map(|offer| offer.steps(wanted)));
+            if self.evidence.take(&scenario, &mut outcome).is_some() {
+                let leads = self.pruning.follow(Some((stage, &node)), &scenario, wanted, &outcome);
+                self.frontier.extend(Some((stage, &node)), leads);
+            }
             self.evidence.runner.show_progress(self.evidence.conclusion.scenarios, self.planned);
         }
     }

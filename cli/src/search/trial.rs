@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::allow::set_allowed_apart;
-use super::order;
+use super::outline::Outline;
+use super::places::Places;
+use super::{novelty, order};
 use crate::check::{self, Baseline};
 use crate::model::{
     Caveat, Checked, FaultKind, FaultSet, Finding, HangCause, Key, Obstacle, Offer, Order, Recording, Reliance, Run,
@@ -110,6 +112,10 @@ pub struct Outcome {
     pub unfired: Vec<usize>,
     /// What else could have happened after the last step.
     pub offers: Vec<Offer>,
+    /// For each of those: how far it is from what is interesting.
+    pub distances: Vec<u8>,
+    /// What pruning needs to know, if this run allows any.
+    pub outline: Option<Outline>,
     /// The sites that were called, by their position in the table of sites.
     pub reached: Vec<usize>,
     /// Each invariant's name, and for each of its clauses whether this run exercised that.
@@ -149,6 +155,9 @@ impl Outcome {
                 None => outcome.findings.push(finding),
             }
         }
+        if !request.wanted.is_empty() {
+            outcome.look_ahead(request, &run, baseline);
+        }
         for Checked { name, clauses, invalid, .. } in run.invariants {
             outcome.invalid.extend(invalid.map(|why| (name.clone(), why)));
             outcome.invariants.push((name, clauses));
@@ -169,6 +178,18 @@ impl Outcome {
         }
         let Run { stop, obstacles, caveats, unfired, offers, reliance, .. } = run;
         Self { stop, obstacles, caveats, unfired, offers, reliance, ..outcome }
+    }
+
+    /// Works out what the search needs in order to choose among the offers of `run`.
+    fn look_ahead(&mut self, request: &Request, run: &Run, baseline: Option<&Baseline>) {
+        let (recording, places) = (&run.recording, Places::of(&run.recording));
+        let added = if let Work::Play(scenario) = &request.work { scenario.steps.get(request.given..) } else { None };
+        let latest = added.and_then(<[_]>::last).and_then(|step| Some((step, places.find(&step.place, step.first)?)));
+        let spots: Vec<_> =
+            run.offers.iter().map(|Offer(place, occurrence, ..)| places.find(place, *occurrence)).collect();
+        let usual = baseline.map_or(recording, |baseline| &baseline.recording);
+        self.distances = novelty::distances(recording, usual, latest.map(|(_, spot)| spot), &spots);
+        self.outline = request.reduces_schedules.then(|| Outline::of(run, latest, &spots)).flatten();
     }
 
     /// Whether the scenario was played, even if it then hung or died.

@@ -33,6 +33,11 @@ use crate::model::{
 /// One life of a worker, from its start to its crash. They are numbered in the order in which they begin.
 pub(crate) type Incarnation = usize;
 
+/// How often a name has been called, and in which of each worker's deliveries that last was.
+type Occurrences = (u32, [Option<Option<usize>>; 2]);
+/// Answers of a read, each with its fingerprint.
+type Answers = Vec<(Answer, u128)>;
+
 /// What the simulation needs to know of its target.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rules {
@@ -119,10 +124,10 @@ pub(crate) struct Simulation {
     ticks: u32,
     /// Counts the calls that have arrived.
     arrivals: CallId,
-    /// How often each name has been called, and in which of each worker's deliveries that last was.
-    occurrences: BTreeMap<String, (u32, [Option<Option<usize>>; 2])>,
+    /// By the name of the site.
+    occurrences: BTreeMap<String, Occurrences>,
     /// The distinct answers so far to each eventually consistent read, by its site's path and its arguments.
-    answers: HashMap<(Arc<Site>, u128), Vec<(Answer, u128)>>,
+    answers: HashMap<(Arc<Site>, u128), Answers>,
     /// Calls that are nested in a body by way of a task or thread, while that body is open.
     handed_over: Vec<usize>,
     longest_key_ttl: Option<Duration>,
@@ -200,7 +205,7 @@ impl Simulation {
         let (obstacles, caveats) = (std::mem::take(&mut self.obstacles), std::mem::take(&mut self.caveats));
         let (unfired, offers) = (self.script.unfired(), self.script.take_offers());
         let (invariants, reliance) = (Vec::new(), Reliance::default());
-        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, sightings, reliance }
+        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, sightings, reliance, sealed: None }
     }
 
     pub fn phase(&self) -> Phase {

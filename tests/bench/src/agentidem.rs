@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::process::{Measured, measure, succeed};
-use crate::workloads::WRITES;
+use crate::workloads::SIZE;
 use crate::{ROLE, row, scratch};
 
 const WORKLOAD: &str = r#"
@@ -18,7 +18,7 @@ def send(id: int) -> int:
     return id
 
 def distinct_writes() -> None:
-    for id in range(int(os.environ["RETRIAL_BENCH_WRITES"])):
+    for id in range(int(os.environ["RETRIAL_BENCH_SIZE"])):
         send(id)
 "#;
 
@@ -34,7 +34,7 @@ pub fn compare() -> Result<()> {
     for (writes, their_runs) in [(1, 5), (300, 3), (1000, 1)] {
         let harness = || -> Result<Command> {
             let mut command = Command::new(std::env::current_exe()?);
-            command.args(["test", "distinct_writes"]).env(ROLE, "harness").env(WRITES, writes.to_string());
+            command.args(["test", "distinct_writes"]).env(ROLE, "harness").env(SIZE, writes.to_string());
             Ok(command)
         };
         let report: Value = serde_json::from_slice(&harness()?.arg("--json").output()?.stdout)?;
@@ -42,7 +42,7 @@ pub fn compare() -> Result<()> {
         let ours = measure(9, &mut harness()?)?;
 
         let mut theirs = Command::new(&program);
-        theirs.args(["test", "workload:distinct_writes"]).env("PYTHONPATH", &folder).env(WRITES, writes.to_string());
+        theirs.args(["test", "workload:distinct_writes"]).env("PYTHONPATH", &folder).env(SIZE, writes.to_string());
         let theirs = measure(their_runs, &mut theirs)?;
         ensure!(String::from_utf8_lossy(&theirs.output).contains("UNSAFE"), "AgentIdem did not find the duplicate");
 

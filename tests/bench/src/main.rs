@@ -4,9 +4,11 @@
 
 mod agentidem;
 mod builds;
+mod first_release;
 mod process;
 mod scenarios;
 mod shims;
+mod sizes;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +21,10 @@ const ROLE: &str = "RETRIAL_BENCH_ROLE";
 
 type Section = (&'static str, fn() -> Result<()>);
 
-const SECTIONS: [Section; 6] = [
+const SECTIONS: [Section; 9] = [
+    ("release", sizes::beside_the_first_release),
+    ("bugs", sizes::bugs_behind_many_calls),
+    ("messages", sizes::many_messages),
     ("agentidem", agentidem::compare),
     ("rate", scenarios::rate),
     ("scale", scenarios::scale),
@@ -54,7 +59,7 @@ fn main() -> Result<ExitCode> {
 }
 
 fn row(work: &str, ours: &str, reference: &str, ratio: &str) {
-    println!("{work:44} {ours:22} {reference:40} {ratio}");
+    println!("{work:44} {ours:36} {reference:56} {ratio}");
 }
 
 fn repository() -> PathBuf {

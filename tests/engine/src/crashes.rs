@@ -85,7 +85,7 @@ fn flush_outbox() -> Result<()> {
 }
 
 /// A crash after the acknowledgement loses the send, unless the worker boots again.
-#[agent_target(boot = flush_outbox, faults = [crash], max_faults = 1)]
+#[agent_target(boot = flush_outbox, allow = [process_memory(OUTBOX)], faults = [crash], max_faults = 1)]
 async fn boot_finishes_what_a_crash_left(_: &()) {
     OUTBOX.lock().unwrap().push("a");
     tokio::spawn(async { flush_outbox() });
@@ -99,7 +99,11 @@ fn send_pending() {
     }
 }
 
-#[agent_target(boot = || look().map(|()| send_pending()), faults = [crash, before_operation_failure])]
+#[agent_target(
+    boot = || look().map(|()| send_pending()),
+    faults = [crash, before_operation_failure],
+    allow = [process_memory(IS_PENDING)],
+)]
 fn restart_that_fails_is_tried_again(_: &()) {
     IS_PENDING.store(true, SeqCst);
     std::thread::spawn(send_pending);

@@ -44,8 +44,8 @@ pub unsafe extern "C" fn fork() -> pid_t {
     if child == 0 {
         // The child has none of the other threads, which may hold the boundary's locks.
         set_intercepting(false);
-    } else if child > 0 && thread.is_some() {
-        aside(|| outside::note_child(child));
+    } else if let Some(thread) = thread.filter(|_| child > 0) {
+        aside(|| outside::note_child(child, thread.process()));
     }
     child
 }
@@ -54,9 +54,9 @@ unsafe fn spawn(id: *mut pid_t, start: impl FnOnce() -> c_int) -> c_int {
     match Thread::intercepted() {
         None => start(),
         Some(thread) if thread.is_dead() => libc::EIO,
-        Some(_) => aside(|| {
+        Some(thread) => aside(|| {
             let error = start();
-            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child));
+            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child, thread.process()));
             error
         }),
     }

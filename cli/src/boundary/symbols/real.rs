@@ -66,6 +66,7 @@ real! {
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
     fn sched_yield() -> c_int;
     fn pthread_create(handle: *mut pthread_t, how: *const pthread_attr_t, start: Start, with: *mut c_void) -> c_int;
+    fn pthread_detach(handle: pthread_t) -> c_int;
     fn pthread_join(handle: pthread_t, result: *mut *mut c_void) -> c_int;
     fn getrandom(bytes: *mut u8, length: usize, flags: c_uint) -> isize;
     fn getentropy(bytes: *mut u8, length: usize) -> c_int;

@@ -8,9 +8,9 @@ use libc::{pthread_attr_t, pthread_t};
 
 use super::processes::fill_randomly;
 use super::real::{self, Start, fail, length_at};
-use crate::boundary::clock;
 use crate::boundary::scheduler::{self, Wait};
-use crate::boundary::thread::{BODY, Origin, STARTED_FROM, Thread, inside, is_dead, is_intercepting};
+use crate::boundary::thread::{BODY, Origin, Process, STARTED_FROM, Thread, inside, is_dead, is_intercepting};
+use crate::boundary::{clock, dormant};
 
 pub unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     let pass_on = || real::syscall(number, a, b, c, d, e, f);
@@ -63,6 +63,9 @@ pub unsafe extern "C" fn sched_yield() -> c_int {
     Thread::intercepted().map(scheduler::yield_now).map_or_else(|| real::sched_yield(), |()| 0)
 }
 
+/// The handle of a dormant thread. The C library's own are addresses, and none is this low.
+const DORMANT: pthread_t = 1;
+
 /// What a new thread is told by the one that starts it.
 struct Heritage {
     thread: &'static Thread,
@@ -77,6 +80,37 @@ pub unsafe extern "C" fn pthread_create(
     start: Start,
     argument: *mut c_void,
 ) -> c_int {
+    let Some(parent) = Thread::intercepted() else { return real::pthread_create(handle, attributes, start, argument) };
+    let process = parent.process();
+    if !dormant::is_deferring() {
+        return create(process, handle, attributes, start, argument);
+    }
+    let argument = argument.expose_provenance();
+    let start_later = move || {
+        let (mut handle, mut attributes) = (0, std::mem::zeroed());
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, scheduler::STACK_BYTES);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        let error = create(process, &mut handle, &attributes, start, std::ptr::with_exposed_provenance_mut(argument));
+        libc::pthread_attr_destroy(&mut attributes);
+        assert_eq!(error, 0, "a runtime's thread could not be started");
+    };
+    dormant::add(process, Box::new(start_later));
+    *handle = DORMANT;
+    0
+}
+
+pub unsafe extern "C" fn pthread_detach(handle: pthread_t) -> c_int {
+    if handle == DORMANT { 0 } else { real::pthread_detach(handle) }
+}
+
+unsafe fn create(
+    process: &'static Process,
+    handle: *mut pthread_t,
+    attributes: *const pthread_attr_t,
+    start: Start,
+    argument: *mut c_void,
+) -> c_int {
     unsafe extern "C-unwind" fn begin(heritage: *mut c_void) -> *mut c_void {
         let Heritage { thread, body, start, argument } = *Box::from_raw(heritage.cast());
         scheduler::begin(thread);
@@ -84,10 +118,9 @@ pub unsafe extern "C" fn pthread_create(
         start(argument)
     }
 
-    let Some(parent) = Thread::intercepted() else { return real::pthread_create(handle, attributes, start, argument) };
-    let thread = scheduler::announce(parent.process(), Origin::Spawned);
-    let heritage =
-        Box::into_raw(Box::new(Heritage { thread, body: BODY.get().or(STARTED_FROM.get()), start, argument }));
+    let thread = scheduler::announce(process, Origin::Spawned);
+    let body = Thread::intercepted().and(BODY.get().or(STARTED_FROM.get()));
+    let heritage = Box::into_raw(Box::new(Heritage { thread, body, start, argument }));
     inside(|| {
         let error = real::pthread_create(handle, attributes, begin, heritage.cast());
         if error == 0 {

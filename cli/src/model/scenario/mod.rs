@@ -85,6 +85,11 @@ pub fn message_place(message: u32) -> String {
     format!("message{message}")
 }
 
+/// The message that a place stands for, if it stands for one.
+pub fn message_of_place(place: &str) -> Option<u32> {
+    place.strip_prefix("message")?.parse().ok()
+}
+
 impl Scenario {
     /// How many faults it has. Who goes first is no fault, and is not counted.
     pub fn faults(&self) -> u32 {

@@ -12,7 +12,7 @@ use crate::error::Exit;
 use crate::files;
 use crate::launch::Launch;
 use crate::model::{Code, FaultKind, Location, Metrics, Recording, Severity};
-use crate::search::{Safety, Standing, Witness};
+use crate::search::{Rule, Safety, Standing, Witness};
 
 const SCHEMA_VERSION: &str = "1";
 
@@ -69,6 +69,8 @@ struct JsonTarget<'a> {
     baseline_succeeded: bool,
     scenarios: u64,
     scenarios_left_out: u64,
+    /// The rules by which scenarios were equivalent to others, and did not run.
+    pruned: &'a BTreeSet<Rule>,
     unsafe_scenarios: u64,
     complete: bool,
     coverage: String,
@@ -186,6 +188,7 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
         baseline_succeeded: conclusion.baseline_succeeded(),
         scenarios: conclusion.scenarios,
         scenarios_left_out: conclusion.left_out,
+        pruned: &conclusion.pruned,
         unsafe_scenarios: conclusion.unsafe_scenarios,
         complete: entry.is_complete(),
         coverage: entry.coverage(),

@@ -57,7 +57,7 @@ fn the_reduced_search_finds_what_the_unreduced_one_finds() {
         let faults = format!("concurrent_delivery,{}", others[seed as usize % others.len()]);
         let options = ["--max-scenarios", "all", "--faults", &faults];
         let reduced = Report::of(&mut search(seed, &options));
-        let unreduced = Report::of(search(seed, &options).env("RETRIAL_UNREDUCED", "1"));
+        let unreduced = Report::of(search(seed, &options).arg("--exhaustive"));
 
         assert_eq!(findings(&reduced), findings(&unreduced), "HANDLER_SEED={seed} with --faults {faults}");
         reduced_scenarios += reduced.targets[0].scenarios;

@@ -1,5 +1,8 @@
 //! Gathers outcomes into a conclusion, and runs the scenarios that vouch for the others.
 
+mod confirmation;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +10,9 @@ use super::allow::is_allowed;
 use super::baseline::{failing_write, unacknowledged};
 use super::conclusion::{Conclusion, Remark, Standing, Witness};
 use super::{Experiment, Outcome, Plan, Request, Runner};
-use crate::check::{Aspect, Difference, differences, fresh_effects};
+use crate::check::fresh_effects;
 use crate::model::{
-    Code, FaultKind, FaultSet, Finding, Hang, HangCause, Offer, Recording, Scenario, Side, Site, SiteKind, Step, Stop,
+    Code, FaultKind, FaultSet, Finding, Hang, HangCause, Recording, Scenario, Side, Site, SiteKind, Step, Stop,
     Subject, TargetOptions, Variant, WallClock, Work,
 };
 
@@ -28,6 +31,8 @@ pub(super) struct Evidence<'a> {
     is_abandoned: bool,
     /// The effects whose identities are new in every run.
     fresh: Vec<String>,
+    /// For a witness's position: a scenario with fewer faults that showed its finding later.
+    plainer: BTreeMap<usize, Scenario>,
     slowest: Duration,
     /// The last fault of each scenario whose hang took a long time to show.
     slow_hangs: Vec<(FaultKind, String)>,
@@ -48,6 +53,7 @@ impl<'a> Evidence<'a> {
             conclusion,
             is_abandoned: false,
             fresh: Vec::new(),
+            plainer: BTreeMap::new(),
             slowest: Duration::ZERO,
             slow_hangs: Vec::new(),
         }
@@ -60,12 +66,8 @@ impl<'a> Evidence<'a> {
 
     /// The fewest faults with which the target is unsafe.
     pub fn first_fatal_level(&self) -> Option<u32> {
-        self.conclusion
-            .witnesses
-            .iter()
-            .filter(|witness| witness.is_fatal())
-            .map(|witness| witness.scenario.faults())
-            .min()
+        let fatal = self.conclusion.witnesses.iter().enumerate().filter(|(_, witness)| witness.is_fatal());
+        fatal.map(|(position, witness)| self.plainer.get(&position).unwrap_or(&witness.scenario).faults()).min()
     }
 
     pub fn request(&self, work: Work, wanted: FaultSet) -> Request {
@@ -82,7 +84,7 @@ impl<'a> Evidence<'a> {
             tries_no_drop,
             wanted,
             given: self.plan.root.steps.len(),
-            reduces_schedules: self.plan.reduces_schedules,
+            reduces_schedules: !self.plan.is_exhaustive,
             seed: self.plan.seed,
             variant: Variant::default(),
             known: Some(known),
@@ -103,11 +105,11 @@ impl<'a> Evidence<'a> {
     }
 
     /// Runs the baseline twice, as the other scenarios can be compared with it only if it repeats.
-    pub fn run_baseline(&mut self, wanted: FaultSet) -> Option<Vec<Offer>> {
+    pub fn run_baseline(&mut self, wanted: FaultSet) -> Option<Outcome> {
         let scenario = Scenario::default();
-        let first = self.run_alone(Work::Play(scenario.clone()), wanted);
+        let mut first = self.run_alone(Work::Play(scenario.clone()), wanted);
         let (recording, output, ran_to_end) = (first.recording.clone(), first.output.clone(), first.has_ended());
-        let offers = self.take(&scenario, first);
+        self.take(&scenario, &mut first)?;
         let recording = recording.filter(|_| !self.is_abandoned)?;
         self.runner.set_baseline(&recording, &[]);
         self.conclusion.baseline = Some(recording.clone());
@@ -132,8 +134,8 @@ impl<'a> Evidence<'a> {
         self.compare_runs(&scenario, &recording, again);
         self.has_baseline_held(&second).then_some(())?;
         second.findings.retain(|finding| self.witness_of(finding).is_none());
-        self.take_findings(&scenario, second);
-        Some(offers)
+        self.take_findings(&scenario, &mut second);
+        Some(first)
     }
 
     /// Runs the baseline with other random numbers and at another time, to learn which identities come of those.
@@ -178,7 +180,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Runs a scenario that somebody wrote, all of whose steps must fire.
-    pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Vec<Offer>> {
+    pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Outcome> {
         let mut outcome = self.run_alone(Work::Play(scenario.clone()), wanted);
         let unfired = std::mem::take(&mut outcome.unfired)
             .first()
@@ -190,7 +192,7 @@ impl<'a> Evidence<'a> {
             self.conclusion.output.clone_from(&outcome.output);
             return None;
         }
-        Some(self.take(scenario, outcome)).filter(|_| !self.is_abandoned)
+        self.take(scenario, &mut outcome).filter(|()| !self.is_abandoned).map(|()| outcome)
     }
 
     /// Whether to pass over a scenario, because one that ended the same way hung and took long about it.
@@ -214,11 +216,9 @@ impl<'a> Evidence<'a> {
             .filter(|_| outcome.stop.is_none())
     }
 
-    /// Takes in one scenario's outcome, and gives what could follow it.
-    pub fn take(&mut self, scenario: &Scenario, mut outcome: Outcome) -> Vec<Offer> {
-        if self.goes_on_after(scenario, &outcome).is_none() {
-            return Vec::new();
-        }
+    /// Takes in one scenario's outcome, and leaves in it what could follow. None if the search cannot go on.
+    pub fn take(&mut self, scenario: &Scenario, outcome: &mut Outcome) -> Option<()> {
+        self.goes_on_after(scenario, outcome)?;
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         outcome.caveats.drain(..).for_each(|caveat| self.conclusion.note_caveat(caveat));
@@ -228,7 +228,7 @@ impl<'a> Evidence<'a> {
         for (invariant, why) in &outcome.invalid {
             self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
         }
-        if let Some(step) = self.misfired(&outcome).map(|step| &scenario.steps[step]) {
+        if let Some(step) = self.misfired(outcome).map(|step| &scenario.steps[step]) {
             let message = format!("`{step}` did not fire, although an earlier run had come to that point");
             if scenario.steps.len() == self.plan.root.steps.len() + 1 && !step.kind.is_preemption() {
                 self.conclusion.doubt(Remark::new(message, RESET_STATE));
@@ -243,12 +243,12 @@ impl<'a> Evidence<'a> {
             self.conclusion.left_out += 1;
             self.conclusion.note(Remark::plain("scenarios whose faults did not all fire were left out"));
             outcome.findings.retain(|finding| !is_relative(finding));
+            outcome.outline = None;
         } else {
-            self.count(scenario, &outcome);
+            self.count(scenario, outcome);
         }
-        let offers = std::mem::take(&mut outcome.offers);
         self.take_findings(scenario, outcome);
-        offers
+        Some(())
     }
 
     fn count(&mut self, scenario: &Scenario, outcome: &Outcome) {
@@ -292,18 +292,18 @@ impl<'a> Evidence<'a> {
         None
     }
 
-    fn take_findings(&mut self, scenario: &Scenario, outcome: Outcome) {
+    fn take_findings(&mut self, scenario: &Scenario, outcome: &mut Outcome) {
         let has_ended = outcome.has_ended();
-        let mut shown = outcome.repeated;
-        shown.iter().for_each(|known| self.conclusion.witnesses[*known].scenarios += 1);
+        let mut shown = std::mem::take(&mut outcome.repeated);
+        shown.iter().for_each(|known| self.repeat(*known, scenario));
         if let Some(recording) = &outcome.recording {
             // In this scenario the request led to no site, but it is known to be the way to one.
             let is_served = |it: &Finding| matches!(&it.subject, Subject::Names(names) if self.conclusion.served.contains(&names[0]));
-            for finding in outcome.findings.into_iter().filter(|finding| !is_served(finding)).collect::<Vec<_>>() {
+            for finding in outcome.findings.drain(..).filter(|finding| !is_served(finding)).collect::<Vec<_>>() {
                 shown.push(self.add_witness(finding, scenario, recording, &outcome.output));
             }
         }
-        for Experiment { finding, recording, output } in outcome.experiments {
+        for Experiment { finding, recording, output } in outcome.experiments.drain(..) {
             // Whether a later scenario repeats the experiment depends on when it started, so those are not counted.
             if self.witness_of(&finding).is_none() {
                 shown.push(self.add_witness(finding, scenario, &recording, &output));
@@ -318,9 +318,18 @@ impl<'a> Evidence<'a> {
         self.conclusion.witnesses.iter().position(|known| known.finding.key() == finding.key())
     }
 
+    /// Notes that `scenario` too shows the finding of the witness at this position.
+    fn repeat(&mut self, position: usize, scenario: &Scenario) {
+        let witness = &mut self.conclusion.witnesses[position];
+        witness.scenarios += 1;
+        if scenario.faults() < self.plainer.get(&position).unwrap_or(&witness.scenario).faults() {
+            self.plainer.insert(position, scenario.clone());
+        }
+    }
+
     fn add_witness(&mut self, finding: Finding, scenario: &Scenario, recording: &Recording, output: &str) -> usize {
         if let Some(known) = self.witness_of(&finding) {
-            self.conclusion.witnesses[known].scenarios += 1;
+            self.repeat(known, scenario);
             return known;
         }
         if let Some(breach) = &finding.breach {
@@ -337,70 +346,6 @@ impl<'a> Evidence<'a> {
             is_strict: self.plan.is_strict,
         });
         self.conclusion.witnesses.len() - 1
-    }
-
-    fn compare_runs(&mut self, scenario: &Scenario, first: &Recording, second: &Recording) {
-        let is_unexpected = |difference: &Difference| match difference.aspect {
-            Aspect::Identity => !self.fresh.contains(&first.operations[difference.position].site.effect),
-            aspect => aspect == Aspect::Call,
-        };
-        let Some(difference) = differences(first, second).into_iter().find(is_unexpected) else { return };
-        let [once, again] = difference.sides;
-        let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"));
-        if self.witness_of(&finding).is_none() {
-            self.add_witness(
-                finding.calls([difference.position].into_iter().filter(|call| *call < first.operations.len())),
-                scenario,
-                first,
-                "",
-            );
-        }
-    }
-
-    /// Runs each finding's scenario again, and applies the rules for a verdict.
-    pub fn conclude(mut self) -> Conclusion {
-        self.runner.set_time_limit(self.plan.time_limit);
-        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
-            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
-            self.has_baseline_held(&again);
-        }
-        for position in 0..self.conclusion.witnesses.len() {
-            let Witness { finding, scenario, is_confirmed, .. } = &self.conclusion.witnesses[position];
-            if is_confirmed.is_some() || finding.code == Code::Nondeterministic {
-                continue;
-            }
-            // A scenario that has used up the whole time limit once need not do so again.
-            let is_slow = finding.hang == Some(HangCause::TimeLimit) && !self.slow_hangs.is_empty();
-            self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
-            let scenario = scenario.clone();
-            let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
-            let has_run = again.has_run();
-            let Some(recording) = again.recording.filter(|_| has_run) else {
-                continue;
-            };
-            let first = self.conclusion.witnesses[position].recording.clone();
-            let is_concerned =
-                |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
-            for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
-                let plain = again.findings.iter().map(|finding| (finding, &recording, &again.output));
-                let mut runs = plain.chain(again.experiments.iter().map(|it| (&it.finding, &it.recording, &it.output)));
-                let same = runs.find(|(finding, ..)| finding.key() == witness.finding.key());
-                witness.is_confirmed = Some(same.is_some());
-                // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
-                if let Some((finding, recording, output)) = same {
-                    (witness.finding, witness.recording, witness.output) =
-                        (finding.clone(), recording.clone(), output.clone());
-                }
-            }
-            // A run that was cut off by a limit ends at no particular call.
-            let is_experiment =
-                matches!(self.conclusion.witnesses[position].finding.code, Code::ProcessMemory | Code::CleanupOnCrash);
-            if again.stop.is_none() && !is_experiment {
-                self.compare_runs(&scenario, &first, &recording);
-            }
-        }
-        self.conclusion.close(self.options, self.plan);
-        self.conclusion
     }
 }
 
