@@ -134,7 +134,7 @@ pub struct Returned {
     /// What `applied = ..` says, or else that it is no `Err`.
     pub applied: bool,
     /// What `rejected = ..` says.
-    pub rejected: Vec<Value>,
+    pub rejected: Option<Vec<Value>>,
     /// Whether the result is `None`.
     pub is_none: bool,
     /// What `class = ..` says.

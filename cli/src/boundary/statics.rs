@@ -28,6 +28,7 @@ struct Watched {
     memory: Memory,
     /// Its bytes at the latest look. For a worker's own static: those that a new worker gets.
     bytes: Vec<u8>,
+    has_changed_in_setup: bool,
     has_changed_outside: bool,
     has_changed_inside: bool,
 }
@@ -38,7 +39,9 @@ pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
         table.iter().enumerate().filter(|(position, _)| own.is_none_or(|own| own.positions.contains(position)));
     let watch = |(position, found): (usize, &Static)| {
         let memory = Memory::of(found);
-        Watched { position, bytes: memory.read(), memory, has_changed_outside: false, has_changed_inside: false }
+        let (bytes, (has_changed_in_setup, has_changed_outside, has_changed_inside)) =
+            (memory.read(), Default::default());
+        Watched { position, bytes, memory, has_changed_in_setup, has_changed_outside, has_changed_inside }
     };
     lock(&STATICS).all = chosen.map(watch).collect();
 }
@@ -47,7 +50,9 @@ pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
 pub(crate) fn begin_deliveries(own: Option<&OwnStatics>) {
     let all = &mut lock(&STATICS).all;
     if own.is_none_or(|own| own.keeps_setup) {
-        all.iter_mut().for_each(|watched| watched.bytes = watched.memory.read());
+        for watched in all.iter_mut().filter(|watched| !watched.memory.holds(&watched.bytes)) {
+            (watched.bytes, watched.has_changed_in_setup) = (watched.memory.read(), true);
+        }
     }
     if own.is_some() { &IS_SEPARATING } else { &IS_WATCHING }.store(!all.is_empty(), Relaxed);
 }
@@ -62,23 +67,37 @@ pub(crate) fn look(was_inside: bool) {
     }
 }
 
-/// Stops watching, and gives the positions of the statics that are a process's memory. One that a site changes is a
-/// fake of the outside world.
-pub(crate) fn finish() -> Vec<usize> {
+/// The positions of the statics that have changed.
+#[derive(Default)]
+pub(crate) struct Changed {
+    /// Only outside all sites, so they are a process's memory. One that only sites change is a fake of the world.
+    pub outside: Vec<usize>,
+    /// Both outside and inside, or in `setup`, which may have put what changes later behind a pointer.
+    pub doubtful: Vec<usize>,
+}
+
+/// Stops watching.
+pub(crate) fn finish() -> Changed {
     look(false);
-    let is_watching = IS_WATCHING.swap(false, Relaxed);
-    let is_memory = |watched: &&Watched| is_watching && watched.has_changed_outside && !watched.has_changed_inside;
-    inside(|| lock(&STATICS).all.iter().filter(is_memory).map(|watched| watched.position).collect())
+    if !IS_WATCHING.swap(false, Relaxed) {
+        return Changed::default();
+    }
+    let those = |is_meant: fn(&&Watched) -> bool| {
+        inside(|| lock(&STATICS).all.iter().filter(is_meant).map(|watched| watched.position).collect())
+    };
+    Changed {
+        outside: those(|it| it.has_changed_outside && !it.has_changed_inside),
+        doubtful: those(|it| if it.has_changed_inside { it.has_changed_outside } else { it.has_changed_in_setup }),
+    }
 }
 
 /// Puts the copies of `process` in place, as one of its threads is about to run.
 pub(super) fn switch_to(process: &Process) {
     let Some(next) = process.incarnation.filter(|_| IS_SEPARATING.load(Relaxed)) else { return };
     let Statics { all, owner, stored } = &mut *lock(&STATICS);
-    if *owner == Some(next) {
-        return;
-    }
-    stored.extend(owner.replace(next).map(|before| (before, all.iter().map(|it| it.memory.read()).collect())));
+    // The first worker is the process in which `setup` has run.
+    let Some(before) = owner.replace(next).filter(|before| *before != next) else { return };
+    stored.push((before, all.iter().map(|watched| watched.memory.read()).collect()));
     let own = stored.iter().position(|(incarnation, _)| *incarnation == next).map(|found| stored.swap_remove(found).1);
     for (index, watched) in all.iter().enumerate() {
         watched.memory.write(own.as_ref().map_or(&watched.bytes, |own| &own[index]));

@@ -300,7 +300,7 @@ impl Baseline {
             .detail("count", &present)
             .against_baseline(expected)
             .help(help::for_loss(ledger, attempts.last().copied(), was_undone));
-        let is_counted = site.may_repeat && baseline[first_due].identity.is_none() && expected > 1;
+        let is_counted = site.may_repeat && baseline[first_due].identities().is_empty() && expected > 1;
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))
     }

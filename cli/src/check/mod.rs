@@ -16,6 +16,7 @@ mod tests;
 pub use baseline::{Baseline, fresh_effects};
 pub use compare::{Aspect, Difference, differences};
 pub use endings::aborted;
+pub use payloads::without_fresh_payloads;
 pub use saved::{SavedCheck, check_saved};
 
 /// The books of one run. The baseline's own are kept without a `baseline`.

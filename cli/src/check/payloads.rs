@@ -1,6 +1,6 @@
 //! What a write says, which must not change from one attempt to the next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::brief;
 use super::contrast::contrast;
@@ -19,6 +19,21 @@ fn by_identity(call: &Operation) -> Slot<'_> {
 
 fn writes(recording: &Recording) -> impl Iterator<Item = (usize, &Operation)> {
     recording.operations.iter().enumerate().filter(|(_, call)| call.site.kind == SiteKind::Write)
+}
+
+/// The `baseline` less the payloads that `other`, with other random numbers and times, does not share. None if it
+/// shares all. Those can be compared only between the attempts of one run.
+pub fn without_fresh_payloads(baseline: &Recording, other: &Recording) -> Option<Recording> {
+    let payloads = |recording, effect: &str| {
+        let calls = writes(recording).filter(|(_, call)| call.site.effect == effect);
+        calls.filter_map(|(_, call)| call.payload.as_deref().map(Value::fingerprint)).collect::<BTreeSet<_>>()
+    };
+    let declared = writes(baseline).filter(|(_, call)| call.payload.is_some());
+    let mut fresh: BTreeSet<&str> = declared.map(|(_, call)| call.site.effect.as_str()).collect();
+    fresh.retain(|effect| payloads(baseline, effect) != payloads(other, effect));
+    let mut comparable = (!fresh.is_empty()).then(|| baseline.clone())?;
+    comparable.operations.iter_mut().filter(|call| fresh.contains(&*call.site.effect)).for_each(|it| it.payload = None);
+    Some(comparable)
 }
 
 /// For each site, the first call whose contents differ from another attempt's, or from the baseline's.

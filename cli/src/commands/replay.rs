@@ -29,6 +29,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     };
     let fresh = run(saved.seed)?;
     order_arguments(&mut saved, &fresh);
+    renew_digests(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let mut note = String::new();
     if found.iter().any(is_about_value) {
@@ -56,6 +57,17 @@ fn order_arguments(saved: &mut Recording, fresh: &Recording) {
         if saved.args.iter().all(|(name, _)| position(name).is_some()) {
             saved.args.sort_by_key(|(name, _)| position(name));
         }
+    }
+}
+
+/// Takes from `fresh` the large values of which the first release kept a digest that can no longer be compared.
+fn renew_digests(saved: &mut Recording, fresh: &Recording) {
+    for (saved, fresh) in saved.operations.iter_mut().zip(&fresh.operations) {
+        let arguments = saved.args.iter_mut().zip(&fresh.args).map(|((_, saved), (_, fresh))| (saved, fresh));
+        let values = arguments.chain(saved.result.as_mut().zip(fresh.result.as_ref()));
+        values
+            .filter(|(saved, fresh)| saved.is_older_digest_of(fresh))
+            .for_each(|(saved, fresh)| saved.clone_from(fresh));
     }
 }
 

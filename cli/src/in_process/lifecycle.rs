@@ -9,7 +9,8 @@ use super::conductor::{Conductor, Goal};
 use super::engine::{Engine, HostId, lock};
 use super::host::{self, Job, Local, Stage};
 use super::unwind;
-use crate::boundary::{self, clock, outside, scheduler, statics};
+use crate::boundary::statics::{self, Changed};
+use crate::boundary::{self, clock, outside, scheduler};
 use crate::model::{
     Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Sealed, Stop, Value,
 };
@@ -44,7 +45,7 @@ impl Lifecycle {
         };
         let mut stop = if delivers { self.deliver(&stage).err() } else { None };
         let changed = statics::finish();
-        let is_sealed = changed.is_empty() && !boundary::has_reached_outside() && !lock().tasks.has_strands;
+        let is_sealed = changed.outside.is_empty() && !boundary::has_reached_outside() && !lock().tasks.has_strands;
         let reliance = reliance_on_one_process(changed);
         stop = stop.or_else(|| delivers.then(|| self.settle(&stage).err()).flatten());
         if let Some(Stop::Hang(hang)) = &mut stop {
@@ -274,11 +275,18 @@ fn blame(name: &str, stop: Stop) -> Stop {
 }
 
 /// What the deliveries have relied on that workers in processes of their own would not have.
-fn reliance_on_one_process(changed: Vec<usize>) -> Reliance {
+fn reliance_on_one_process(changed: Changed) -> Reliance {
     let (incarnations, has_crashed) = lock().simulation.incarnations();
     let on_drop = has_crashed && boundary::is_owned() && !boundary::may_have_database();
-    let on_statics = if incarnations > 1 { changed } else { Vec::new() };
-    Reliance { on_drop, on_statics, on_severed: outside::has_used_severed(), ..Reliance::default() }
+    let Changed { outside: on_statics, doubtful: on_doubtful_statics } =
+        if incarnations > 1 { changed } else { Changed::default() };
+    Reliance {
+        on_drop,
+        on_statics,
+        on_doubtful_statics,
+        on_severed: outside::has_used_severed(),
+        ..Reliance::default()
+    }
 }
 
 fn end_recording() -> Recording {

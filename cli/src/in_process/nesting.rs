@@ -107,7 +107,8 @@ pub(super) fn within(call: CallId, touches_world: bool, body: &mut dyn FnMut(), 
     }
 
     let was_in_site = IS_IN_SITE.replace(IS_IN_SITE.get() || touches_world);
-    statics::look(was_in_site);
+    // What a body changes on its way to another site is the work of a wrapper, and not of a fake.
+    statics::look(was_in_site && !touches_world);
     let (before, _leave) = (alive_tasks(), Leave(BODY.replace(Some(call)), was_in_site));
     body();
     if let Some((before, count @ 1..)) = before.and_then(|before| Some((before, alive_tasks()?.checked_sub(before)?))) {

@@ -53,7 +53,7 @@ pub struct Static {
 pub struct OwnStatics {
     /// Their positions in the table of statics.
     pub positions: Vec<usize>,
-    /// Whether a worker starts with them as `setup` left them, rather than as they were before it.
+    /// Whether a further worker starts with them as `setup` left them, rather than as they were before it.
     pub keeps_setup: bool,
 }
 
@@ -82,6 +82,8 @@ pub struct Reliance {
     pub on_severed: bool,
     /// The positions of the statics that changed outside all sites, if more than one incarnation shared them.
     pub on_statics: Vec<usize>,
+    /// The same for those that may as well be fakes or settings: `setup` filled them, or sites changed them too.
+    pub on_doubtful_statics: Vec<usize>,
 }
 
 /// Something that was sent over a connection.
@@ -228,6 +230,8 @@ pub enum Obstacle {
 pub enum Caveat {
     /// The read with this name is eventually consistent, and may never get to be stale.
     EventuallyConsistent(String),
+    /// The batch with this name declares `rejected`, and has or has not rejected an entry.
+    MayReject(String, bool),
     /// The `choose` with this name was called before anything is faulted.
     ChoiceInSetup(String),
     /// This thread of a worker was still at work when the scenario ended.

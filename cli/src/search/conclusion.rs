@@ -142,6 +142,8 @@ pub struct Conclusion {
     pub served: BTreeSet<String>,
     /// The names of the eventually consistent reads that were called.
     pub eventually_consistent: BTreeSet<String>,
+    /// For each batch that declares `rejected`: whether it ever named an entry.
+    pub has_rejected: BTreeMap<String, bool>,
 }
 
 impl Conclusion {
@@ -221,6 +223,7 @@ impl Conclusion {
                 self.note(Remark::plain(format!("`{path}` calls another write, which is counted in its place")))
             }
             Caveat::EventuallyConsistent(site) => drop(self.eventually_consistent.insert(site)),
+            Caveat::MayReject(site, has_rejected) => *self.has_rejected.entry(site).or_default() |= has_rejected,
             Caveat::ChoiceInSetup(name) => self.note(Remark::new(
                 format!("`choose({name:?}, ..)` was called by `setup`, so its other answers were not tried"),
                 "call it where the fake answers",
@@ -338,6 +341,12 @@ impl Conclusion {
                 );
                 self.note(Remark::new(message, "if an argument is a fake that changes, pass it as `self`"));
             }
+        }
+        for (site, _) in std::mem::take(&mut self.has_rejected).into_iter().filter(|(_, has_rejected)| !has_rejected) {
+            self.note(Remark::new(
+                format!("`{site}` never rejected an entry, so what follows a partial failure was not searched"),
+                "only the fake can build such a reply: have it ask `retrial::choose` whether to accept each entry",
+            ));
         }
         if self.cut_short > 0 {
             let (count, noun) = (self.cut_short, if self.cut_short == 1 { "scenario" } else { "scenarios" });

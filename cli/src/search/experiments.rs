@@ -5,15 +5,11 @@
 
 use super::allow::is_allowed;
 use super::{Experiment, Outcome, Request};
-use crate::model::{Code, Ending, Finding, OwnStatics, Static, Subject, TargetOptions, Variant};
-
-/// What came of one experiment.
-enum Trial {
-    Fine,
-    /// It died, hung or panicked, as code may whose statics are taken from under it.
-    Inconclusive,
-    Wrong(Box<Experiment>),
-}
+use crate::check::{Aspect, differences};
+use crate::model::{
+    Code, Ending, FaultSet, Finding, HangCause, OwnStatics, Recording, Reliance, Static, Subject, TargetOptions,
+    Variant,
+};
 
 struct Laboratory<'a, R> {
     options: &'a TargetOptions,
@@ -40,9 +36,14 @@ pub fn experiment(
         let finding = process_memory(statics, &[*position]);
         !is_allowed(options, &finding) && !laboratory.is_known(&finding)
     };
-    let memory: Vec<usize> = outcome.reliance.on_statics.iter().copied().filter(is_open).collect();
-    let mut found = laboratory.lose(&memory, &outcome.reliance.on_statics);
-    if found.is_empty() && outcome.reliance.on_drop && request.tries_no_drop {
+    let Reliance { on_statics, on_doubtful_statics, on_drop, .. } = &outcome.reliance;
+    let [memory, doubtful] =
+        [on_statics, on_doubtful_statics].map(|all| all.iter().copied().filter(is_open).collect::<Vec<_>>());
+    let mut found = laboratory.lose(&memory, on_statics, Laboratory::try_memory);
+    if found.is_empty() && request.is_first_of_its_kind {
+        found = laboratory.lose(&doubtful, on_doubtful_statics, Laboratory::try_doubtful);
+    }
+    if found.is_empty() && *on_drop && request.is_first_of_its_kind {
         found.extend(laboratory.drop_nothing(memory));
     }
     found
@@ -53,48 +54,52 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
         self.request.known.iter().flatten().any(|known| *known == finding.key())
     }
 
-    fn try_variant(&mut self, variant: Variant) -> Trial {
-        let request = Request { variant, known: None, wanted: Default::default(), ..self.request.clone() };
-        let outcome = (self.run)(&request);
-        let (has_ended, is_wrong) =
-            (outcome.has_ended(), |it: &Finding| it.is_error() && !is_allowed(self.options, it));
-        let Some(recording) = outcome.recording.filter(|_| has_ended) else { return Trial::Inconclusive };
-        let has_panicked = recording.deliveries.iter().any(|it| matches!(it.ending(), Some(Ending::Panicked(_))));
-        match outcome.findings.into_iter().find(is_wrong) {
-            Some(finding) if finding.code == Code::DuplicateWrite || !has_panicked => {
-                Trial::Wrong(Box::new(Experiment { finding, recording, output: outcome.output }))
-            }
-            _ if has_panicked => Trial::Inconclusive,
-            _ => Trial::Fine,
-        }
+    fn run_variant(&mut self, variant: Variant) -> Outcome {
+        (self.run)(&Request { variant, known: None, wanted: FaultSet::NONE, ..self.request.clone() })
     }
 
-    /// Gives each worker these statics for its own, as they were before `setup`, or failing that after it.
-    fn try_own(&mut self, positions: &[usize]) -> Trial {
-        let mut attempt = |keeps_setup| {
-            let own_statics = Some(OwnStatics { positions: positions.to_vec(), keeps_setup });
-            self.try_variant(Variant { own_statics, ..Variant::default() })
-        };
-        match attempt(false) {
-            Trial::Inconclusive => attempt(true),
-            trial => trial,
-        }
+    /// The first error of a run in this variant that `counts`.
+    fn try_variant(&mut self, variant: Variant, counts: impl Fn(&Finding, &Recording) -> bool) -> Option<Experiment> {
+        let outcome = self.run_variant(variant);
+        let (recording, output) = (outcome.recording.filter(|_| !outcome.has_died)?, outcome.output);
+        let is_wrong = |it: &Finding| it.is_error() && !is_allowed(self.options, it) && counts(it, &recording);
+        let finding = outcome.findings.into_iter().find(is_wrong)?;
+        Some(Experiment { finding, recording, output })
+    }
+
+    /// Gives each worker these statics for its own, as `setup` left them.
+    fn try_memory(&mut self, positions: &[usize]) -> Option<Experiment> {
+        self.try_variant(own(positions, true), is_no_side_effect)
+    }
+
+    /// Gives each further worker these statics as they were before `setup`.
+    ///
+    /// It may miss its settings then, so only a duplicate counts. And it may get a new fake, so the duplicate must begin
+    /// with the worker's doing something else, and not with a site's giving another answer.
+    fn try_doubtful(&mut self, positions: &[usize]) -> Option<Experiment> {
+        let wrong = self.try_variant(own(positions, false), |finding, _| finding.code == Code::DuplicateWrite)?;
+        let usual = self.run_variant(Variant::default()).recording?;
+        let first = differences(&usual, &wrong.recording).into_iter().find(|it| it.aspect != Aspect::Arguments)?;
+        (!matches!(first.aspect, Aspect::Outcome | Aspect::Result)).then_some(wrong)
     }
 
     /// The conditions on the statics at `positions`, which are among all that have `changed`.
-    fn lose(&mut self, positions: &[usize], changed: &[usize]) -> Vec<Experiment> {
-        let is_known_together = positions.len() > 1 && self.is_known(&process_memory(self.statics, changed));
-        let together = if positions.is_empty() || is_known_together { Trial::Fine } else { self.try_own(positions) };
-        let mut found = Vec::new();
-        for position in positions.iter().filter(|_| positions.len() > 1 && !matches!(together, Trial::Fine)) {
-            if let Trial::Wrong(wrong) = self.try_own(&[*position]) {
-                found.push(wrong.into_condition(process_memory(self.statics, &[*position])));
-            }
+    fn lose(
+        &mut self,
+        positions: &[usize],
+        changed: &[usize],
+        attempt: fn(&mut Self, &[usize]) -> Option<Experiment>,
+    ) -> Vec<Experiment> {
+        let statics = self.statics;
+        if positions.is_empty() || (positions.len() > 1 && self.is_known(&process_memory(statics, changed))) {
+            return Vec::new();
         }
-        if let (Trial::Wrong(wrong), true) = (together, found.is_empty()) {
-            found.push(wrong.into_condition(process_memory(self.statics, positions)));
-        }
-        found
+        let Some(together) = attempt(self, positions) else { return Vec::new() };
+        let alone = |position: &usize| {
+            attempt(self, &[*position]).map(|wrong| wrong.into_condition(process_memory(statics, &[*position])))
+        };
+        let found: Vec<_> = positions.iter().filter(|_| positions.len() > 1).filter_map(alone).collect();
+        if found.is_empty() { vec![together.into_condition(process_memory(statics, positions))] } else { found }
     }
 
     /// A real kill takes the statics too, so a guard that only tidies one of those does no harm by not running.
@@ -107,12 +112,25 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
         if self.is_known(&condition) {
             return None;
         }
-        let own_statics = (!positions.is_empty()).then_some(OwnStatics { positions, keeps_setup: false });
-        match self.try_variant(Variant { own_statics, drops_nothing: true, ..Variant::default() }) {
-            Trial::Wrong(wrong) => Some(wrong.into_condition(condition)),
-            Trial::Fine | Trial::Inconclusive => None,
-        }
+        let has_statics = !positions.is_empty();
+        let variant = if has_statics { own(&positions, true) } else { Variant::default() };
+        // A `Mutex` that stays locked stands for a lock that its server frees, so a deadlock shows nothing.
+        let counts = |finding: &Finding, recording: &Recording| {
+            if has_statics { is_no_side_effect(finding, recording) } else { finding.hang != Some(HangCause::Deadlock) }
+        };
+        self.try_variant(Variant { drops_nothing: true, ..variant }, counts)
+            .map(|wrong| wrong.into_condition(condition))
     }
+}
+
+fn own(positions: &[usize], keeps_setup: bool) -> Variant {
+    Variant { own_statics: Some(OwnStatics { positions: positions.to_vec(), keeps_setup }), ..Variant::default() }
+}
+
+/// Code whose statics are taken from under it may hang or panic, and what comes of that says nothing about production.
+fn is_no_side_effect(finding: &Finding, recording: &Recording) -> bool {
+    let has_panicked = recording.deliveries.iter().any(|it| matches!(it.ending(), Some(Ending::Panicked(_))));
+    finding.code == Code::DuplicateWrite || (finding.code != Code::Hang && !has_panicked)
 }
 
 /// The condition that the statics at these positions are no process's own.

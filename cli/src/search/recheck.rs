@@ -4,7 +4,7 @@
 //! if it also comes without that shortcut.
 
 use super::{Outcome, Request};
-use crate::model::{Caveat, Code, Ending, Finding, OwnStatics, Variant, WallClock};
+use crate::model::{Caveat, Code, Ending, FaultKind, Finding, OwnStatics, Variant, WallClock};
 
 /// Whether a shortcut could have caused it. What is seen on a socket is there in any case.
 fn is_doubtful(finding: &Finding) -> bool {
@@ -63,8 +63,10 @@ fn gentler_crashes(outcome: &Outcome, request: &Request, is_memory: impl Fn(usiz
     // Any unwind poisons a `LazyLock` that was being filled, which a new process would fill anew.
     let has_panicked = deliveries().any(|delivery| matches!(delivery.ending(), Some(Ending::Panicked(_))));
     let positions: Vec<usize> = reliance.on_statics.iter().copied().filter(|it| is_memory(*it)).collect();
-    if reliance.on_unwinding && has_panicked && !positions.is_empty() {
-        variants.push(Variant { own_statics: Some(OwnStatics { positions, keeps_setup: false }), ..usual() });
+    // A request to stop is often a flag in a static, which the next process would find clear.
+    let has_stopped = outcome.recording.iter().flat_map(|it| &it.operations).any(|it| it.suffered(FaultKind::Shutdown));
+    if ((reliance.on_unwinding && has_panicked) || has_stopped) && !positions.is_empty() {
+        variants.push(Variant { own_statics: Some(OwnStatics { positions, keeps_setup: true }), ..usual() });
     }
     // A connection in a static stays closed for ever, where a new process would open its own.
     if reliance.on_severed && outcome.recording.as_ref().is_some_and(|it| it.unacknowledged().next().is_some()) {

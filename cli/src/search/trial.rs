@@ -56,8 +56,8 @@ pub struct Request {
     pub variant: Variant,
     /// What is known about the order of messages.
     pub order: Order,
-    /// Whether a crash is worth trying with no `Drop` too.
-    pub tries_no_drop: bool,
+    /// Whether it is worth the experiments that need not be made for every scenario.
+    pub is_first_of_its_kind: bool,
     /// The findings that have been seen before. The trace is sent only if it shows another.
     /// With `None` it is sent in any case.
     pub known: Option<Vec<Key>>,
@@ -75,7 +75,7 @@ impl Request {
             seed,
             variant,
             order,
-            tries_no_drop: false,
+            is_first_of_its_kind: false,
             known: None,
         }
     }

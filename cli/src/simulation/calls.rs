@@ -196,7 +196,11 @@ impl Simulation {
             (operation.result, operation.error, operation.class) = (returned.result, returned.error, returned.class);
             (operation.verdict, operation.usage) = (returned.verdict.map(Box::new), returned.usage.map(Box::new));
             operation.is_none = returned.is_none;
-            operation.batch.iter_mut().for_each(|batch| batch.rejected.clone_from(&returned.rejected));
+            if let Some((batch, rejected)) = operation.batch.as_mut().zip(returned.rejected) {
+                let has_rejected = !rejected.is_empty();
+                batch.rejected = rejected;
+                simulation.qualify(Caveat::MayReject(call.arrival.site.name.clone(), has_rejected));
+            }
             simulation.error(call, true)
         })
     }

@@ -93,7 +93,7 @@ impl<R> Options<'_, R> {
         if let Some((rejected, hidden)) =
             self.rejected.take().filter(|_| returned.applied).map(|rejected| rejected(out))
         {
-            returned.rejected = rejected.into_iter().filter_map(|identity| present(identity, hidden)).collect();
+            returned.rejected = Some(rejected.into_iter().filter_map(|identity| present(identity, hidden)).collect());
         }
         returned.verdict = self.verdict.take().map(|verdict| verdict(out));
         returned.usage = self.usage.take().and_then(|usage| usage(out));

@@ -10,7 +10,7 @@ use super::allow::is_allowed;
 use super::baseline::{failing_write, unacknowledged};
 use super::conclusion::{Conclusion, Remark, Standing, Witness};
 use super::{Experiment, Outcome, Plan, Request, Runner};
-use crate::check::fresh_effects;
+use crate::check::{fresh_effects, without_fresh_payloads};
 use crate::model::{
     Code, FaultKind, FaultSet, Finding, Hang, HangCause, Recording, Scenario, Side, Site, SiteKind, Step, Stop,
     Subject, TargetOptions, Variant, WallClock, Work,
@@ -31,6 +31,7 @@ pub(super) struct Evidence<'a> {
     is_abandoned: bool,
     /// The effects whose identities are new in every run.
     fresh: Vec<String>,
+    has_fresh_payloads: bool,
     /// For a witness's position: a scenario with fewer faults that showed its finding later.
     plainer: BTreeMap<usize, Scenario>,
     slowest: Duration,
@@ -53,6 +54,7 @@ impl<'a> Evidence<'a> {
             conclusion,
             is_abandoned: false,
             fresh: Vec::new(),
+            has_fresh_payloads: false,
             plainer: BTreeMap::new(),
             slowest: Duration::ZERO,
             slow_hangs: Vec::new(),
@@ -76,12 +78,12 @@ impl<'a> Evidence<'a> {
         let is_new = |step: &Step| {
             !self.conclusion.baseline.iter().flat_map(|it| &it.operations).any(|call| call.site.name == step.place)
         };
-        let tries_no_drop = matches!(&work, Work::Play(scenario) if scenario.faults() <= self.plan.root.faults() + 1
+        let is_first_of_its_kind = matches!(&work, Work::Play(scenario) if scenario.faults() <= self.plan.root.faults() + 1
             || scenario.steps.iter().any(|step| step.kind == FaultKind::Crash && is_new(step)));
         Request {
             work,
             order: self.plan.order,
-            tries_no_drop,
+            is_first_of_its_kind,
             wanted,
             given: self.plan.root.steps.len(),
             reduces_schedules: !self.plan.is_exhaustive,
@@ -92,7 +94,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn run_alone(&mut self, work: Work, wanted: FaultSet) -> Outcome {
-        self.runner.submit(Request { known: None, tries_no_drop: true, ..self.request(work, wanted) });
+        self.runner.submit(Request { known: None, is_first_of_its_kind: true, ..self.request(work, wanted) });
         self.runner.collect()
     }
 
@@ -129,7 +131,9 @@ impl<'a> Evidence<'a> {
         self.goes_on_after(&scenario, &second)?;
         self.find_fresh(&recording)?;
         // Until now, what is new in every run looked like a difference.
-        second.findings.retain(|finding| finding.code != Code::IdentityChanged);
+        let is_fresh_payload =
+            |it: &Finding| self.has_fresh_payloads && it.code == Code::PayloadChanged && is_relative(it);
+        second.findings.retain(|finding| finding.code != Code::IdentityChanged && !is_fresh_payload(finding));
         let again = second.recording.as_ref()?;
         self.compare_runs(&scenario, &recording, again);
         self.has_baseline_held(&second).then_some(())?;
@@ -140,7 +144,8 @@ impl<'a> Evidence<'a> {
 
     /// Runs the baseline with other random numbers and at another time, to learn which identities come of those.
     fn find_fresh(&mut self, baseline: &Recording) -> Option<()> {
-        let has_identities = baseline.operations.iter().any(|call| !call.identities().is_empty());
+        let has_identities =
+            baseline.operations.iter().any(|call| !call.identities().is_empty() || call.payload.is_some());
         if !has_identities && baseline.state.is_none() {
             return Some(());
         }
@@ -155,8 +160,10 @@ impl<'a> Evidence<'a> {
             return None;
         }
         self.fresh = fresh_effects(baseline, other);
-        if !self.fresh.is_empty() {
-            self.runner.set_baseline(baseline, &self.fresh);
+        let comparable = without_fresh_payloads(baseline, other);
+        self.has_fresh_payloads = comparable.is_some();
+        if !self.fresh.is_empty() || self.has_fresh_payloads {
+            self.runner.set_baseline(comparable.as_ref().unwrap_or(baseline), &self.fresh);
         }
         Some(())
     }

@@ -7,11 +7,16 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use super::bytes::Digesting;
 use super::{Shape, Value, signed};
 
 /// A value larger than this many bytes is kept as its start and a fingerprint.
 const MAX_BYTES: usize = 1 << 20;
-/// So is one nested deeper than this, which leaves room under the trace reader's own limit.
+/// As items of a list, more bytes than this would be beyond that.
+pub(super) const MAX_LISTED_BYTES: usize = MAX_BYTES / 4;
+/// What the text that is kept of such bytes begins with.
+const BYTES: &str = "bytes ";
+/// A value is also truncated if it is nested deeper than this, which leaves room under the trace reader's own limit.
 const MAX_DEPTH: usize = 64;
 const START_CHARS: usize = 256;
 
@@ -22,7 +27,7 @@ const START: &str = "$start";
 impl Value {
     /// The value through `Serialize`. None if that fails, as for a map with struct keys.
     pub(crate) fn serialized(value: &(impl Serialize + ?Sized)) -> Option<Self> {
-        let shape = match serde_json::to_value(value) {
+        let shape = match serde_json::to_value(Digesting(value)) {
             // The commonest values need no check against the limits.
             Ok(Json::Null) => return Some(Self(Shape::Null)),
             Ok(Json::Number(number)) => return Some(Self(number_shape(&number))),
@@ -41,6 +46,28 @@ impl Value {
     /// A value known only by its type.
     pub(crate) fn opaque(type_name: &str) -> Self {
         Self(Shape::Opaque(type_name.to_owned()))
+    }
+
+    /// Stands for a long run of bytes.
+    pub(super) fn digest_of(bytes: &[u8]) -> Self {
+        let start = format!("{BYTES}({}) {:?}", bytes.len(), &bytes[..bytes.len().min(8)]);
+        Self(Shape::Digest(Box::new((SipHasher13::new().hash(bytes).as_u128(), start.replace(']', ", ")))))
+    }
+
+    /// Whether this is how the first release kept `other`: it digested the whole of a value with a long run of bytes in
+    /// it, and in another way, so the two cannot be compared.
+    #[doc(hidden)]
+    pub fn is_older_digest_of(&self, other: &Self) -> bool {
+        matches!(self.0, Shape::Digest(_)) && !self.has_digested_bytes() && other.has_digested_bytes()
+    }
+
+    fn has_digested_bytes(&self) -> bool {
+        match &self.0 {
+            Shape::Digest(digest) => digest.1.starts_with(BYTES),
+            Shape::List(items) => items.iter().any(Self::has_digested_bytes),
+            Shape::Map(fields) => fields.values().any(Self::has_digested_bytes),
+            _ => false,
+        }
     }
 
     /// Keeps the fingerprint and forgets the content.
@@ -206,6 +233,38 @@ mod tests {
         assert!(serde_json::to_string(&long("a")).unwrap().len() < 1000);
         assert_eq!(reread(&long("a")).fingerprint(), long("a").fingerprint());
         assert_ne!(reread(&long("a")).fingerprint(), reread(&long("b")).fingerprint());
+    }
+
+    #[test]
+    fn long_bytes_are_digested_wherever_they_are() {
+        let bytes = |last: u8| [vec![7; MAX_LISTED_BYTES], vec![last]].concat();
+        let upload = |last| Value::of(&std::collections::BTreeMap::from([("body", ("name", Some(bytes(last))))]));
+        assert_eq!(upload(1)["body"][0], "name");
+        assert!(upload(1)["body"][1].to_string().starts_with("bytes (262145) [7, 7"));
+        assert_eq!(reread(&upload(1))["body"][1], Value::of(&std::collections::VecDeque::from(bytes(1))));
+        assert_ne!(upload(1), upload(2));
+        assert_eq!(Value::of(&bytes(1)[1..]).as_list().map(<[_]>::len), Some(MAX_LISTED_BYTES));
+    }
+
+    #[test]
+    fn a_long_list_of_anything_else_keeps_its_fingerprint() {
+        #[derive(Clone, Serialize)]
+        #[serde(untagged)]
+        enum Item {
+            Byte(u8),
+            Word(u32),
+        }
+        let items = [vec![Item::Byte(7); MAX_LISTED_BYTES], vec![Item::Word(300), Item::Byte(1)]].concat();
+        let plain = Value::from_json(serde_json::to_value(&items).unwrap());
+        assert_eq!(Value::of(&items).fingerprint(), plain.fingerprint());
+    }
+
+    #[test]
+    fn the_first_releases_digest_of_bytes_is_known_for_one() {
+        let bytes = vec![7_u8; MAX_LISTED_BYTES + 1];
+        let (older, now) = (Value::from_json(serde_json::to_value(&bytes).unwrap()).within_limits(), Value::of(&bytes));
+        assert!(older.is_older_digest_of(&now));
+        assert!(!now.is_older_digest_of(&now) && !older.is_older_digest_of(&older));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Recorded values: the shapes of JSON, without a JSON library in the production build.
 
 #[cfg(feature = "harness")]
+mod bytes;
+#[cfg(feature = "harness")]
 mod capture;
 
 use std::collections::BTreeMap;

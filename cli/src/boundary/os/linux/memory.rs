@@ -53,10 +53,13 @@ fn own_name(path: &str, crates: &[&str]) -> Option<String> {
     // `lazy_static!` keeps its value inside the `Deref` of a type that has the static's name.
     let lazy = path.strip_suffix(">::deref::__stability::LAZY").and_then(|header| header.split(" as ").next());
     let path = lazy.unwrap_or(path).trim_start_matches('<');
-    let (first, last) = (path.split("::").next()?, path.rsplit("::").next()?);
+    let last = path.rsplit("::").next()?;
+    // In a trait's method the path is `<Type as Trait>::..`, and either of the two may be the user's.
+    let is_own = path.split(" as ").any(|part| part.split("::").next().is_some_and(|first| crates.contains(&first)));
     // The logging macros link their call sites into lists that other statics point into.
     let is_bookkeeping = last.starts_with("__") || last.contains("CALLSITE");
-    (crates.contains(&first) && !is_bookkeeping).then(|| path.replace("::{{closure}}", ""))
+    let opening = if path.contains(" as ") { "<" } else { "" };
+    (is_own && !is_bookkeeping).then(|| format!("{opening}{}", path.replace("::{{closure}}", "")))
 }
 
 /// The bytes of one static.
@@ -100,6 +103,7 @@ mod tests {
             ("shop::orders::SEEN", Some("shop::orders::SEEN")),
             ("shop::run::{{closure}}::LOCK", Some("shop::run::LOCK")),
             ("<shop::SEEN as core::ops::deref::Deref>::deref::__stability::LAZY", Some("shop::SEEN")),
+            ("<str as shop::Filter>::is_new::SEEN", Some("<str as shop::Filter>::is_new::SEEN")),
             ("shop::run::__CALLSITE", None),
             ("shop::_::__NODE", None),
             ("shopping::SEEN", None),
