@@ -3,6 +3,9 @@
 //! The cases are simplified, model-written versions of mechanisms found in public bug reports.
 
 mod fakes;
+mod field;
+mod neighbours;
+mod ordinary;
 mod pairs;
 mod shapes;
 mod traps;

@@ -1,6 +1,9 @@
 //! The outside world that the cases run against.
 
+mod sender;
 mod service;
+mod shared;
+mod shop;
 mod store;
 
 use std::fmt;
@@ -8,7 +11,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use retrial::{Fault, read};
 
+pub use sender::Sender;
 pub use service::Service;
+pub use shared::Shared;
+pub use shop::{Shop, key_for};
 pub use store::{Lease, Store};
 
 #[derive(Default)]

@@ -1,0 +1,11 @@
+//! Each kind of mistake in many spellings, beside correct code that looks much the same.
+
+mod batches;
+mod graceful_stops;
+mod guards;
+mod harmless_statics;
+mod http_calls;
+mod payloads;
+mod static_memory;
+mod std_clock;
+mod webhooks;
