@@ -16,6 +16,7 @@ pub struct Report {
 pub struct Summary {
     pub target: String,
     pub verdict: String,
+    pub conditions: Vec<String>,
     pub scenarios: u64,
     pub faults_fired: BTreeMap<String, u64>,
 }
@@ -60,6 +61,14 @@ impl Report {
     pub fn findings(&self) -> impl Iterator<Item = (&Shown, &Finding)> {
         self.results.iter().flat_map(|shown| shown.findings.iter().map(move |finding| (shown, finding)))
     }
+
+    pub fn shown_of(&self, summary: &Summary) -> impl Iterator<Item = &Shown> {
+        self.results.iter().filter(|shown| shown.target == summary.target)
+    }
+
+    pub fn findings_of(&self, summary: &Summary) -> impl Iterator<Item = &Finding> {
+        self.shown_of(summary).flat_map(|shown| &shown.findings)
+    }
 }
 
 pub fn json(command: &mut Command) -> Value {
@@ -85,4 +94,9 @@ pub fn corpus(arguments: &[&str]) -> Command {
 /// How many times to do something: `default`, unless the environment asks for more.
 pub fn count_from(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |count| count.parse().expect(variable))
+}
+
+/// Whether the environment asks for the searches that take long.
+pub fn is_full() -> bool {
+    count_from("CORPUS_FULL", 0) > 0
 }

@@ -1,47 +1,56 @@
 //! Every target of the corpus gets the right verdict, and every finding can be reproduced.
 
-use crate::expected::{self, Bug};
-use crate::harness::{Finding, Report, Shown, Summary, corpus, launch};
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::expected::{self, Want};
+use crate::harness::{Finding, Report, Shown, Summary, corpus, is_full, json, launch};
 
 type Checked = Result<(), String>;
 
-/// One test, so that the search runs once even under a runner that gives each test a process.
-#[test]
-fn the_whole_corpus_with_default_settings() {
-    let report = Report::of(&mut corpus(&["test", "--json"]));
-    let expected = expected::targets();
-    let mut searched: Vec<_> = report.targets.iter().map(|summary| &summary.target).collect();
-    searched.sort();
-    assert_eq!(searched, expected.keys().collect::<Vec<_>>());
+/// The budget of a target that has no error, whose search would otherwise take most of the time.
+const QUICK: [&str; 2] = ["--max-scenarios", "100"];
 
-    let mut wrong = Vec::new();
-    for summary in &report.targets {
-        let (shown, findings): (Vec<_>, Vec<_>) = report
-            .findings()
-            .filter(|(shown, finding)| shown.target == summary.target && !is_real_race(shown, finding))
-            .unzip();
-        let mut checks = vec![match expected[&summary.target] {
-            Some(bug) => is_unsafe(summary, &findings, bug),
-            None => is_safe(summary, &findings),
-        }];
-        checks.extend(findings.iter().copied().map(rerun_reproduces));
-        checks.extend(shown.into_iter().map(replay_matches));
-        wrong.extend(checks.into_iter().filter_map(Result::err).map(|why| format!("{}: {why}", summary.target)));
-    }
-    assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+macro_rules! for_each_folder {
+    ($check:ident) => {
+        for_each_folder!($check: field, neighbours, ordinary, pairs, shapes, traps);
+    };
+    ($check:ident: $($folder:ident),*) => {
+        $(
+            #[test]
+            fn $folder() {
+                super::$check(stringify!($folder));
+            }
+        )*
+    };
+}
+
+mod the_whole_corpus {
+    for_each_folder!(check_by_default);
+}
+
+mod with_strict {
+    for_each_folder!(check_with_strict);
+}
+
+#[test]
+fn every_target_has_an_answer() {
+    let listing = json(&mut corpus(&["list", "--json"]));
+    let listed: BTreeSet<_> =
+        listing["targets"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
+    assert_eq!(listed, expected::targets().keys().map(String::as_str).collect());
 }
 
 /// With all faults on, a shorter or earlier scenario can hide that a kind of fault does not work.
 #[test]
 fn each_bug_is_found_by_the_faults_that_it_needs_alone() {
-    let mut wrong = Vec::new();
-    for (target, bug) in expected::targets() {
-        let Some(bug) = bug.filter(|bug| !bug.needs.is_empty()) else { continue };
-        let report = Report::of(&mut corpus(&["test", "--json", &target, "--faults", &bug.needs.join(",")]));
-        let findings: Vec<_> = report.findings().map(|(_, finding)| finding).collect();
-        wrong.extend(is_unsafe(&report.targets[0], &findings, bug).err().map(|why| format!("{target}: {why}")));
+    let mut by_faults = BTreeMap::<_, Vec<_>>::new();
+    for (target, want) in expected::targets() {
+        if let Want::Unsafe(_, needs @ [_, ..]) = want {
+            by_faults.entry(needs).or_default().push((target, want));
+        }
     }
-    assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+    let search = |(needs, rows): (&&[&str], &Vec<_>)| check_all(rows, &["--faults", &needs.join(",")], has_verdict);
+    assert_none(by_faults.iter().flat_map(search));
 }
 
 #[test]
@@ -53,26 +62,93 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
     assert_eq!(fired, [("before_operation_failure", 2), ("duplicate_delivery", 1), ("lost_acknowledgement", 1)]);
 }
 
-/// In this pair a real sleep races a thread's call, so two runs can truly differ, and the warning may come or not.
-fn is_real_race(shown: &Shown, finding: &Finding) -> bool {
-    finding.code == "nondeterministic" && shown.target.contains("::beside_the_pool::")
+fn rows_of(folder: &str) -> impl Iterator<Item = (String, Want)> {
+    expected::targets().into_iter().filter(move |(target, _)| target.split("::").nth(1) == Some(folder))
 }
 
-fn is_unsafe(summary: &Summary, findings: &[&Finding], bug: Bug) -> Checked {
-    let errors: Vec<_> = findings.iter().filter(|finding| finding.severity == "error").collect();
-    let is_the_bug = |finding: &&&Finding| finding.code == bug.code && finding.details.faults == bug.needs.len();
-    if summary.verdict == "unsafe" && !errors.is_empty() && errors.iter().all(is_the_bug) {
-        return Ok(());
-    }
-    Err(format!("expected {bug:?}, got {} with {findings:?}", summary.verdict))
+fn check_by_default(folder: &str) {
+    let (whole, bounded): (Vec<_>, Vec<_>) =
+        rows_of(folder).partition(|(_, want)| is_full() || matches!(want, Want::Unsafe(..)));
+    let mut replayed = BTreeSet::new();
+    let mut check = |report: &Report, summary: &Summary, want: Want| {
+        has_verdict(report, summary, want)?;
+        report.findings_of(summary).try_for_each(rerun_reproduces)?;
+        let is_new_kind = replayed.insert(format!("{want:?}"));
+        report.shown_of(summary).filter(|_| is_new_kind || is_full()).try_for_each(replay_matches)
+    };
+    assert_none(check_all(&whole, &[], &mut check).into_iter().chain(check_all(&bounded, &QUICK, check)));
 }
 
-fn is_safe(summary: &Summary, findings: &[&Finding]) -> Checked {
-    // A warning is a false alarm too, except that a handler which unwraps does panic.
-    if summary.verdict == "safe" && findings.iter().all(|finding| finding.code == "panic") {
-        return Ok(());
+fn check_with_strict(folder: &str) {
+    // A strict search runs the scenarios that the default one has, so the single faults stand for all on a safe target.
+    let (whole, bounded): (Vec<_>, Vec<_>) = rows_of(folder)
+        .filter(|(_, want)| is_full() || !matches!(want, Want::Unsafe(_, [_, _, ..])))
+        .partition(|(_, want)| is_full() || !matches!(want, Want::Safe | Want::OutOfSight));
+    let wrong = check_all(&whole, &["--strict"], has_strict_verdict).into_iter();
+    assert_none(wrong.chain(check_all(&bounded, &["--strict", "--max-faults", "1"], has_strict_verdict)));
+}
+
+/// Searches these targets in one run, and gives what `check` has against each.
+fn check_all(
+    rows: &[(String, Want)],
+    options: &[&str],
+    mut check: impl FnMut(&Report, &Summary, Want) -> Checked,
+) -> Vec<String> {
+    if rows.is_empty() {
+        return Vec::new();
     }
-    Err(format!("expected safe, got {} with {findings:?}", summary.verdict))
+    let report = Report::of(corpus(&["test", "--json"]).args(options).args(rows.iter().map(|(target, _)| target)));
+    let objection = |(target, want): &(String, Want)| {
+        let summary = report.targets.iter().find(|summary| summary.target == *target).expect(target);
+        check(&report, summary, *want).err().map(|why| format!("{target} {}: {why}", options.join(" ")))
+    };
+    rows.iter().filter_map(objection).collect()
+}
+
+fn assert_none(wrong: impl Iterator<Item = String>) {
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+}
+
+fn has_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
+    let findings: Vec<_> = report.findings_of(summary).collect();
+    let is_safe_if = |codes: &[&str]| {
+        // A warning is a false alarm too, except that a handler which unwraps does panic.
+        let is_due = |finding: &&Finding| finding.code == "panic" || codes.contains(&finding.code.as_str());
+        let conditions: BTreeSet<_> = summary.conditions.iter().map(String::as_str).collect();
+        summary.verdict == "safe" && conditions == codes.iter().copied().collect() && findings.iter().all(is_due)
+    };
+    let is_right = match want {
+        Want::Unsafe(code, needs) => {
+            let is_the_bug = |error: &Finding| error.code == code && error.details.faults == needs.len();
+            is_unsafe(report, summary, is_the_bug)
+        }
+        Want::SafeIf(codes) => is_safe_if(codes),
+        Want::Safe | Want::OutOfSight => is_safe_if(&[]),
+        Want::NoVerdict => summary.verdict == "no_verdict",
+    };
+    if is_right { Ok(()) } else { Err(mismatch(report, summary, want)) }
+}
+
+fn has_strict_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
+    let is_right = match want {
+        // A condition may end the search before the error comes.
+        Want::Unsafe(..) => is_unsafe(report, summary, |_| true),
+        Want::SafeIf(codes) => is_unsafe(report, summary, |error| codes.contains(&error.code.as_str())),
+        Want::Safe | Want::OutOfSight | Want::NoVerdict => return has_verdict(report, summary, want),
+    };
+    if is_right { Ok(()) } else { Err(mismatch(report, summary, want)) }
+}
+
+fn is_unsafe(report: &Report, summary: &Summary, is_due: impl Fn(&Finding) -> bool) -> bool {
+    let errors: Vec<_> = report.findings_of(summary).filter(|finding| finding.severity == "error").collect();
+    summary.verdict == "unsafe" && !errors.is_empty() && errors.into_iter().all(is_due)
+}
+
+fn mismatch(report: &Report, summary: &Summary, want: Want) -> String {
+    let describe = |it: &Finding| format!("{} {} after {} faults", it.severity, it.label(), it.details.faults);
+    let findings: Vec<_> = report.findings_of(summary).map(describe).collect();
+    format!("expected {want:?}, got {} with {findings:?}", summary.verdict)
 }
 
 fn rerun_reproduces(finding: &Finding) -> Checked {
