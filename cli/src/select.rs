@@ -97,7 +97,8 @@ pub(crate) fn check_sites(scenario: &Scenario) -> Result<()> {
         || back_end::current().sites().iter().filter(|site| site.kind.touches_world()).map(|site| site.name.as_str());
     let mut at_sites =
         scenario.steps.iter().filter(|step| !step.kind.is_about_message() && step.kind != FaultKind::Choose);
-    match at_sites.find(|step| names().all(|name| name != step.place)) {
+    // A name with a space is that of a proxy's site, such as `POST /mail`, which is known only once it is called.
+    match at_sites.find(|step| !step.place.contains(' ') && names().all(|name| name != step.place)) {
         Some(step) => Err(Error::new(
             format!("`{step}` names no read or write: there is no site `{}`", step.place),
             near(&step.place, names()),

@@ -18,7 +18,8 @@ const ONLY_COUNTED: &str =
 /// What the baseline did, which every other scenario should do too.
 #[derive(Debug)]
 pub struct Baseline {
-    pub(super) recording: Recording,
+    /// What happened in it.
+    pub recording: Recording,
     /// The effects whose identities are new in every run, and so say nothing about which effect is which.
     fresh: Vec<String>,
     /// Paths of the write sites that only wrap other writes.
@@ -299,7 +300,7 @@ impl Baseline {
             .detail("count", &present)
             .against_baseline(expected)
             .help(help::for_loss(ledger, attempts.last().copied(), was_undone));
-        let is_counted = site.may_repeat && baseline[first_due].identity.is_none() && expected > 1;
+        let is_counted = site.may_repeat && baseline[first_due].identities().is_empty() && expected > 1;
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))
     }

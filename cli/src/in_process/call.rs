@@ -42,11 +42,13 @@ impl Backend for InProcess {
     }
 
     fn now(&self) -> SystemTime {
+        clock::note_use();
         self.started_at + clock::elapsed() - Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()))
     }
 
     fn sleep(&self, length: Duration) {
         let thread = current_thread();
+        clock::note_use();
         scheduler::sleep_until(thread, clock::elapsed() + length.min(Duration::from_secs(u32::MAX.into())));
         engine::leave_engine(thread);
         if thread.process().incarnation.is_some_and(|incarnation| lock().simulation.is_dead(incarnation)) {
@@ -128,6 +130,23 @@ pub(super) fn sent(sent: Sent) {
     lock().simulation.sent(sent);
 }
 
+/// Announces a request that a proxy has got. None if it is not recorded, or an annotated site stands for it.
+#[cfg(all(feature = "wire", unix))]
+pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>> {
+    if lock().simulation.relay_request() {
+        return None;
+    }
+    let site = arrival.site.clone();
+    Call::arrive(site, |_, blank| Arrival { incarnation: blank.incarnation, strand: blank.strand, ..arrival })
+        .map(|call| Box::new(call) as _)
+}
+
+/// Lets a proxy tell the simulation what the verdict must say.
+#[cfg(all(feature = "wire", unix))]
+pub(crate) fn with_simulation(tell: impl FnOnce(&mut Simulation)) {
+    tell(&mut lock().simulation);
+}
+
 /// A call in progress.
 struct Call {
     id: CallId,
@@ -148,6 +167,7 @@ impl Call {
             set_dying(false);
             engine.simulation.qualify(Caveat::Survivor(watch::describe(thread)));
         }
+        engine.rouse_runtimes(false);
         let Engine { simulation, tasks, .. } = &mut *engine;
         let (strand, nesting) = tasks.place(thread, simulation.now());
         let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });

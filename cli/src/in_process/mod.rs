@@ -22,6 +22,8 @@ use std::time::{Duration, SystemTime};
 use retrial::__engine::backend;
 use retrial::__engine::registry::{Hooks, Registry};
 
+#[cfg(all(feature = "wire", unix))]
+pub(crate) use self::call::{arrive_on_wire, with_simulation};
 use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;

@@ -53,7 +53,7 @@ pub struct Static {
 pub struct OwnStatics {
     /// Their positions in the table of statics.
     pub positions: Vec<usize>,
-    /// Whether a worker starts with them as `setup` left them, rather than as they were before it.
+    /// Whether a further worker starts with them as `setup` left them, rather than as they were before it.
     pub keeps_setup: bool,
 }
 
@@ -82,6 +82,8 @@ pub struct Reliance {
     pub on_severed: bool,
     /// The positions of the statics that changed outside all sites, if more than one incarnation shared them.
     pub on_statics: Vec<usize>,
+    /// The same for those that may as well be fakes or settings: `setup` filled them, or sites changed them too.
+    pub on_doubtful_statics: Vec<usize>,
 }
 
 /// Something that was sent over a connection.
@@ -135,6 +137,18 @@ pub struct Run {
     pub sightings: Vec<Sighting>,
     /// What it took for granted.
     pub reliance: Reliance,
+    /// Set if the back end has seen it touch nothing but its sites, so that the search may prune behind it.
+    pub sealed: Option<Sealed>,
+}
+
+/// What there is to a run beside its calls, if it has changed no file or static, opened no socket, and made every call
+/// from the function that the harness called.
+#[derive(Clone, Copy, Debug)]
+pub struct Sealed {
+    /// Whether a worker keeps something from one delivery to the next.
+    pub has_memory: bool,
+    /// Whether it has read a clock, set a timer or started a thread.
+    pub may_depend_on_time: bool,
 }
 
 /// Why a run ended early.
@@ -216,6 +230,8 @@ pub enum Obstacle {
 pub enum Caveat {
     /// The read with this name is eventually consistent, and may never get to be stale.
     EventuallyConsistent(String),
+    /// The batch with this name declares `rejected`, and has or has not rejected an entry.
+    MayReject(String, bool),
     /// The `choose` with this name was called before anything is faulted.
     ChoiceInSetup(String),
     /// This thread of a worker was still at work when the scenario ended.

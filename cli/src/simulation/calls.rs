@@ -196,7 +196,11 @@ impl Simulation {
             (operation.result, operation.error, operation.class) = (returned.result, returned.error, returned.class);
             (operation.verdict, operation.usage) = (returned.verdict.map(Box::new), returned.usage.map(Box::new));
             operation.is_none = returned.is_none;
-            operation.batch.iter_mut().for_each(|batch| batch.rejected.clone_from(&returned.rejected));
+            if let Some((batch, rejected)) = operation.batch.as_mut().zip(returned.rejected) {
+                let has_rejected = !rejected.is_empty();
+                batch.rejected = rejected;
+                simulation.qualify(Caveat::MayReject(call.arrival.site.name.clone(), has_rejected));
+            }
             simulation.error(call, true)
         })
     }
@@ -331,7 +335,8 @@ impl Simulation {
         self.record(call);
         if call.arrival.site.kind.touches_world() {
             self.turns.count_call(call.arrival.site.kind, call.arrival.strand);
-            self.traffic.note_call(self.recording.operations.len() - 1, call.incarnation.is_some());
+            let (index, is_by_proxy) = (self.recording.operations.len() - 1, call.arrival.site.location.is_none());
+            self.traffic.note_call(index, call.incarnation.is_some(), is_by_proxy);
         }
         call.progress = Progress::Answer;
         if let Some(pick) = call.pick {

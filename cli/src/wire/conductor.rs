@@ -8,8 +8,8 @@ use rustix::process::Pid;
 use tokio::sync::mpsc;
 
 use super::listener::Task;
-use super::threads::Members;
 use super::stage::{Presence, Stage};
+use super::threads::Members;
 use super::worker::Worker;
 use super::world::{Servers, World};
 use crate::isolation::is_interrupted;
@@ -210,7 +210,7 @@ impl<'a> Conductor<'a> {
                 let longest = self.world.program().config.redeliver_after();
                 if !state.simulation.is_stalled() && state.simulation.busy_workers() == 0 {
                     let now = state.simulation.now() + left.saturating_sub(longest);
- state.simulation.set_now(now);
+                    state.simulation.set_now(now);
                 }
                 return Some(left.min(SLOW_POLL));
             }

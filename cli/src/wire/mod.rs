@@ -1,4 +1,6 @@
 //! Real processes, and sites on the wire: the back end of the `retrial` command, and its parts for annotated targets.
+//!
+//! An annotated target can start a [`Database`] and a [`Fake`] in `setup`, and a [`Proxy`] and a [`Service`] in `boot`.
 
 mod address;
 mod command;
@@ -11,6 +13,7 @@ mod lanes;
 mod listener;
 mod mcp;
 mod messages;
+mod parts;
 mod ports;
 mod postgres;
 mod process;
@@ -22,3 +25,4 @@ mod worker;
 mod world;
 
 pub use self::command::main;
+pub use self::parts::{Database, Fake, Proxy, Request, Service};

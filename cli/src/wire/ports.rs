@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(1);
 pub(super) fn free() -> io::Result<u16> {
     static GIVEN: AtomicU32 = AtomicU32::new(0);
     // Two runs at once start far apart.
-    let start = std::process::id().wrapping_mul(2_654_435_761);
+    let start = (rustix::process::getpid().as_raw_nonzero().get() as u32).wrapping_mul(2_654_435_761);
     let next =
         || (PORTS.start + start.wrapping_add(GIVEN.fetch_add(1, Ordering::Relaxed)) % (PORTS.end - PORTS.start)) as u16;
     let is_free = |port: &u16| {

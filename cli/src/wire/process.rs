@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use tokio::sync::watch;
 
 use super::secrets::scrub;
@@ -102,6 +102,15 @@ impl Drop for Group {
     }
 }
 
+/// Kills and reaps a child that has no group of its own. Unlike [`Child::kill`], it works in a crashed worker too.
+pub(super) fn kill_child(child: &mut Child) {
+    if matches!(child.try_wait(), Ok(None)) {
+        let id = Pid::from_child(child);
+        let _ = kill_process(id, Signal::KILL);
+        let _ = waitid(WaitId::Pid(id), WaitIdOptions::EXITED);
+    }
+}
+
 /// A [`Group`] whose output is kept.
 pub(super) struct Process {
     pub group: Group,
@@ -153,4 +162,3 @@ impl Process {
         Err(last.map_or(how.clone(), |line| format!("{how}: {}", crate::console::clipped(line, 300))))
     }
 }
-

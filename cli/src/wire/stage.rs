@@ -69,13 +69,26 @@ impl Stage {
     pub fn new(simulation: Simulation, can_shut_down: bool) -> Arc<Self> {
         let (workers, commands, held, connected, background, may_retry_later, exchanges) = Default::default();
         let (read_at, horizon) = (Instant::now(), Duration::MAX);
-        let state = State { simulation, workers, commands, held, connected, read_at, horizon, background, may_retry_later, can_shut_down, exchanges };
+        let state = State {
+            simulation,
+            workers,
+            commands,
+            held,
+            connected,
+            read_at,
+            horizon,
+            background,
+            may_retry_later,
+            can_shut_down,
+            exchanges,
+        };
         Arc::new(Self { state: Mutex::new(state), changed: Notify::new() })
     }
 
     pub fn lock(&self) -> Guard<'_> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let (before, passed) = (state.simulation.now(), std::mem::replace(&mut state.read_at, Instant::now()).elapsed());
+        let (before, passed) =
+            (state.simulation.now(), std::mem::replace(&mut state.read_at, Instant::now()).elapsed());
         let now = (before + passed).min(state.horizon).max(before);
         state.simulation.set_now(now);
         Guard { state, stage: self }

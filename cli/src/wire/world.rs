@@ -55,7 +55,8 @@ impl Fixtures {
         let build = async || {
             let schema =
                 expand(&wire.schema)?.map(|path| postgres::read_schema(&self.program.source.folder.join(path)));
-            servers[name].build(expand(&wire.template)?.as_deref(), &schema.transpose()?.unwrap_or_default()).await
+            let schema = schema.transpose()?.unwrap_or_default();
+            servers[name].fill(servers[name].create(expand(&wire.template)?.as_deref()).await?, &schema).await
         };
         let template = self.templates[name].get_or_try_init(build).await?;
         Ok(Database { functions: template.functions.clone(), ..servers[name].create(Some(template.name())).await? })

@@ -110,7 +110,7 @@ impl Program {
 }
 
 /// Checks a rule of a wire whose rules pick their calls by `key`.
-fn check_rule(rule: &Rule, key: &str) -> std::result::Result<(), String> {
+pub(super) fn check_rule(rule: &Rule, key: &str) -> std::result::Result<(), String> {
     let has_fields =
         [&rule.identity, &rule.identities, &rule.rejected, &rule.key, &rule.payload].iter().any(|it| it.is_some());
     let uses = [

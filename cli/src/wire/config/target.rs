@@ -95,6 +95,27 @@ pub struct McpWire {
     pub sites: Vec<Spanned<Rule>>,
 }
 
+/// The keys of a wire that is started from Rust.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct WireOptions {
+    pub allow_remote: bool,
+    pub sites: Vec<Rule>,
+}
+
+impl WireOptions {
+    /// Reads those of a wire whose rules pick their calls by `key`.
+    pub fn read(text: &str, key: &str) -> std::io::Result<Self> {
+        let options: Self = toml::from_str(text).map_err(std::io::Error::other)?;
+        options
+            .sites
+            .iter()
+            .try_for_each(|rule| super::checks::check_rule(rule, key))
+            .map_err(std::io::Error::other)?;
+        Ok(options)
+    }
+}
+
 /// What a worker is handed. A job's message is only a `body`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value as Json};
 use tokio::net::{TcpStream, UnixStream};
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use self::link::Socket;
 pub(super) use self::proxy::Proxy;
@@ -55,6 +55,12 @@ fn explain(error: tokio_postgres::Error) -> String {
     error.as_db_error().map(|it| it.message().to_owned()).or(cause).unwrap_or_else(|| error.to_string())
 }
 
+fn new_name(prefix: &str) -> String {
+    // In a scenario random numbers and the process's id repeat, so the clocks and the job tell such runs apart.
+    let unique = (std::process::id(), retrial::job_index(), std::time::SystemTime::now(), std::time::Instant::now());
+    format!("{prefix}_{:016x}", RandomState::new().hash_one(unique))
+}
+
 fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -86,7 +92,7 @@ pub(super) struct Server {
     client: Client,
 }
 
-/// A database that retrial has made. Only [`Server::create`] gives one, so no other can be dropped.
+/// A database that retrial has made. Only a [`Server`] gives one, so no other can be dropped.
 #[derive(Clone)]
 pub(super) struct Database {
     pub address: Address,
@@ -101,10 +107,32 @@ impl Server {
 
     /// Makes a copy of the database called `template`, or else an empty one.
     pub async fn create(&self, template: Option<&str>) -> Result<Database, String> {
-        // Seeded random numbers repeat, and the process's id and the time tell such runs apart.
-        let unique =
-            RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now(), std::time::Instant::now()));
-        let name = format!("retrial_{unique:016x}");
+        self.create_as(&new_name("retrial"), template).await
+    }
+
+    /// Makes an empty database that bears this connection's name, and drops those whose connections have gone.
+    pub async fn create_held(&self) -> Result<Database, String> {
+        let name = new_name("retrial_held");
+        let abandoned = format!(
+            "SET application_name = {name}; SELECT datname FROM pg_database WHERE datname ~ '^retrial_held_[0-9a-f]{{16}}$'"
+        );
+        // The connections are listed last, so that they are there for every database in the first list.
+        let held = "SELECT application_name FROM pg_stat_activity";
+        let (abandoned, held) = (self.texts(&abandoned).await?, self.texts(held).await?);
+        for name in abandoned.iter().filter(|name| !held.contains(name)) {
+            let _ = self.client.batch_execute(&format!("DROP DATABASE IF EXISTS {name}")).await;
+        }
+        self.create_as(&name, None).await
+    }
+
+    /// The first column of what `sql` gives.
+    async fn texts(&self, sql: &str) -> Result<Vec<String>, String> {
+        let text =
+            |message| if let SimpleQueryMessage::Row(row) = message { row.get(0).map(str::to_owned) } else { None };
+        Ok(self.client.simple_query(sql).await.map_err(explain)?.into_iter().filter_map(text).collect())
+    }
+
+    async fn create_as(&self, name: &str, template: Option<&str>) -> Result<Database, String> {
         let create = format!("CREATE DATABASE {name} TEMPLATE {}", quoted(template.unwrap_or("template0")));
         self.client
             .batch_execute(&create)
@@ -116,9 +144,8 @@ impl Server {
         })
     }
 
-    /// Makes a database as [`Self::create`] does, runs `schema` in it, and looks up its functions.
-    pub async fn build(&self, template: Option<&str>, schema: &[(String, String)]) -> Result<Database, String> {
-        let database = self.create(template).await?;
+    /// Runs `schema` in `database`, and looks up its functions. If that fails, the database is dropped.
+    pub async fn fill(&self, database: Database, schema: &[(String, String)]) -> Result<Database, String> {
         let fill = async {
             let client = log_in(&database.address).await?;
             for (name, sql) in schema {
