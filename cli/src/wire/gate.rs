@@ -202,7 +202,7 @@ impl Call {
             result: (error.is_none() && !rule.skips("return")).then_some(result),
             error,
             applied,
-            rejected: rejected.into_iter().flat_map(entries).map(|entry| Value::of(&entry)).collect(),
+            rejected: rejected.map(|all| entries(all).map(|entry| Value::of(&entry)).collect()),
             ..Returned::default()
         })
     }
