@@ -137,8 +137,14 @@ pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>>
         return None;
     }
     let site = arrival.site.clone();
-    Call::arrive(site, |_, blank| Arrival { incarnation: blank.incarnation, strand: blank.strand, ..arrival })
-        .map(|call| Box::new(call) as _)
+    // Another process that owes a reply may be the caller, and then waiting for it would be in vain.
+    let is_from_outside = !outside::standing().owed.is_empty() && !lock().simulation.is_contended();
+    let mut call = Call::arrive(site, |_, blank| {
+        let strand = if is_from_outside { Strand::Main } else { blank.strand };
+        Arrival { incarnation: blank.incarnation, strand, ..arrival }
+    })?;
+    call.is_from_outside = is_from_outside;
+    Some(Box::new(call))
 }
 
 /// Lets a proxy tell the simulation what the verdict must say.
@@ -153,6 +159,8 @@ struct Call {
     kind: SiteKind,
     /// Whether it may go on at once if all else is at rest. Other strands' calls wait for the conductor.
     may_skip_line: bool,
+    /// Whether another process makes it, through a proxy, while the only worker waits.
+    is_from_outside: bool,
     /// Whether it has asked for its turn.
     has_asked: bool,
     is_closed: bool,
@@ -173,7 +181,7 @@ impl Call {
         let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });
         let may_skip_line = strand == Strand::Main && !arrival.possible.is_empty();
         let id = simulation.arrive(arrival)?;
-        Some(Self { id, kind, may_skip_line, has_asked: false, is_closed: false })
+        Some(Self { id, kind, may_skip_line, is_from_outside: false, has_asked: false, is_closed: false })
     }
 
     /// Lets the other threads come as far as they can, so that the order of calls does not depend on which is faster.
@@ -194,7 +202,7 @@ impl Call {
     }
 
     fn try_enter(&mut self, waker: &Waker) -> Poll<Result<Entry, Crashed>> {
-        let is_at_rest = !std::mem::replace(&mut self.has_asked, true) && self.is_at_rest();
+        let is_at_rest = !std::mem::replace(&mut self.has_asked, true) && (self.is_from_outside || self.is_at_rest());
         self.poll(waker, |simulation| simulation.enter(self.id, is_at_rest))
     }
 

@@ -11,6 +11,8 @@ pub(super) struct Traffic {
     /// The first call that one of those servers made in answer.
     first_served: Option<usize>,
     has_worker_called: bool,
+    /// The peers that are processes which the scenario has started to serve it.
+    services: Vec<Destination>,
     sightings: Vec<Sighting>,
 }
 
@@ -24,7 +26,7 @@ impl Traffic {
     /// Notes that the read or write with this index begins, by a worker or else by the world.
     pub fn note_call(&mut self, index: usize, is_by_worker: bool, is_by_proxy: bool) {
         self.has_worker_called |= is_by_worker;
-        if !is_by_worker && !self.to_world.is_empty() {
+        if (!is_by_worker || is_by_proxy) && !self.to_world.is_empty() {
             self.first_served = self.first_served.or((!is_by_proxy).then_some(index));
             self.to_world.iter_mut().rfind(|(_, has_reached)| !has_reached).into_iter().for_each(|(_, it)| *it = true);
         }
@@ -37,6 +39,7 @@ impl Simulation {
         if self.phase != Phase::Deliveries || to == Destination::Worker {
             return;
         }
+        let to = if self.traffic.services.contains(&to) { Destination::World } else { to };
         let bodies = || self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
         // The socket may be written by another task than the body's, so each open body is good for one request.
         let unspent = bodies().rfind(|call| !call.has_sent_request || call.arrival.site.kind == SiteKind::Read);
@@ -52,6 +55,12 @@ impl Simulation {
             (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
             (route, ..) => self.traffic.to_world.push((route, false)),
         }
+    }
+
+    /// The event that the scenario has started a server process, which this names as a peer.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn serve(&mut self, peer: String) {
+        self.traffic.services.push(Destination::Elsewhere(peer));
     }
 
     /// Whether an annotated site's body stands for the request that a proxy has got, which it may then send once more.

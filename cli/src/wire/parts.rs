@@ -268,6 +268,9 @@ impl Service {
                 None => thread::sleep(Duration::from_millis(2)),
             }
         }
+        if backend::active() {
+            in_process::with_simulation(|simulation| simulation.serve(Address::local(port).authority()));
+        }
         Ok(service)
     }
 
