@@ -19,7 +19,7 @@ thread_local! {
     static IS_DEFERRING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `work`, and leaves the threads that it starts dormant. Nobody may ever join those.
+/// Runs `work`, and leaves the threads that it starts dormant. Joining one of those does not wait for it.
 pub(crate) fn deferring<T>(work: impl FnOnce() -> T) -> T {
     IS_DEFERRING.set(true);
     let outcome = work();

@@ -62,6 +62,10 @@ impl Process {
         self.is_killed.store(true, SeqCst);
     }
 
+    pub(super) fn is_killed(&self) -> bool {
+        self.is_killed.load(Relaxed)
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         self.incarnation == other.incarnation
     }
@@ -148,7 +152,7 @@ impl Thread {
 
     /// Whether its process has been killed.
     pub fn is_dead(&self) -> bool {
-        self.process().is_killed.load(Relaxed)
+        self.process().is_killed()
     }
 
     /// Whether it is never to run again.

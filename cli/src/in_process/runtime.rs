@@ -16,7 +16,7 @@ const WORKER_THREADS: usize = 2;
 
 /// Builds a runtime like that of `#[tokio::main]`. Call it on the host's own thread.
 ///
-/// Its worker threads are dormant, so it must end with `shutdown_background`, which joins none.
+/// Its worker threads are dormant, so it must end with `shutdown_background`, which waits for none.
 pub(super) fn build(host: &'static Thread, is_clock_real: bool) -> io::Result<Runtime> {
     if !boundary::is_owned() {
         return build_without_boundary(host, is_clock_real);

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use super::places::Spot;
-use crate::model::{Actor, Body, Ending, FaultKind, Operation, Recording, Run, SiteKind, Step, Value};
+use crate::model::{
+    Actor, Body, Delivery, Ending, FaultKind, Moment, Operation, Recording, Run, SiteKind, Step, Value,
+};
 
 /// A run whose workers depend on nothing but their messages and the answers to their calls.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub struct Outline {
     pub is_contended: bool,
     /// Whether nothing in it could tell how much time has passed.
     pub is_timeless: bool,
+    /// Whether no other worker has failed, or has done anything while the call of the last step was under way.
+    pub is_undisturbed: bool,
     /// What each delivery saw, whatever the schedule, and the order of the writes to each identity.
     pub views: u64,
     /// If the last step cut a delivery short: all that happened, less how and where exactly it was cut.
@@ -60,11 +64,19 @@ impl Outline {
         let is_contended = recording.deliveries.iter().any(|delivery| delivery.actor == Actor::B);
         let is_cut = step.is_some_and(|step| matches!(step.kind, FaultKind::Crash | FaultKind::Cancellation));
         let cut = index.filter(|index| is_cut && !is_contended && is_last_of_delivery(*index));
+        let is_undisturbed = |index: usize| {
+            let call = &operations[index];
+            let is_during = |moment: Moment| call.arrived < moment && call.answered.is_none_or(|end| moment < end);
+            let mut others = recording.deliveries.iter().filter(|delivery| delivery.actor != call.actor);
+            let is_quiet = |it: &Delivery| matches!(it.ended, Some((end, Ending::Acknowledged)) if !is_during(it.began) && !is_during(end));
+            others.all(is_quiet) && !operations.iter().any(|other| other.actor != call.actor && is_during(other.began))
+        };
         let state = recording.state.as_ref().map(Value::fingerprint);
         Some(Self {
             offers: offers.iter().map(|spot| spot.and_then(index_of)).collect(),
             latest: index.map(|index| (index, is_last_of_delivery(index))),
             is_contended,
+            is_undisturbed: index.is_some_and(is_undisturbed),
             is_timeless: !sealed.may_depend_on_time && operations.iter().all(|call| call.site.key_ttl.is_none()),
             views: hash((views(recording, &seen), order_of_writes(recording, &calls), state)),
             course: cut.map(|cut| hash((course(recording, &calls, cut, sealed.has_memory), state))),

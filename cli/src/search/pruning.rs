@@ -16,7 +16,7 @@ use crate::model::{FaultKind, FaultSet, Scenario, Step, TargetOptions};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rule {
-    /// A stall changes nothing in a run that has one worker and never looks at the time.
+    /// A stall changes nothing in a run that never looks at the time, unless another worker goes on meanwhile.
     IdleStall,
     /// An outage of a site that is not called again is a refusal.
     IdleOutage,
@@ -181,7 +181,7 @@ impl Pruning {
         }
         let outline = outcome.outline.as_ref();
         let is_idle_stall =
-            last.kind == FaultKind::Latency && outline.is_some_and(|it| it.is_timeless && !it.is_contended);
+            last.kind == FaultKind::Latency && outline.is_some_and(|it| it.is_timeless && it.is_undisturbed);
         let is_same_cut = outline.and_then(|outline| outline.course).is_some_and(|course| !self.courses.insert(course));
         self.prunes(Rule::IdleOutage, is_outage && outcome.is_outage_idle)
             || self.prunes(Rule::IdleStall, is_idle_stall)

@@ -83,6 +83,8 @@ pub unsafe extern "C" fn pthread_create(
     let Some(parent) = Thread::intercepted() else { return real::pthread_create(handle, attributes, start, argument) };
     let process = parent.process();
     if !dormant::is_deferring() {
+        // A pool's threads take their work from one queue, so they must start in the order in which they were asked for.
+        dormant::rouse(|owner| !owner.is_killed());
         return create(process, handle, attributes, start, argument);
     }
     let argument = argument.expose_provenance();
@@ -134,6 +136,9 @@ unsafe fn create(
 }
 
 pub unsafe extern "C" fn pthread_join(handle: pthread_t, result: *mut *mut c_void) -> c_int {
+    if handle == DORMANT {
+        return 0;
+    }
     let Some(thread) = Thread::intercepted() else { return real::pthread_join(handle, result) };
     let is_joined = |other: &&Thread| other.handle.load(Relaxed) == handle as usize;
     let is_self = is_joined(&thread);
