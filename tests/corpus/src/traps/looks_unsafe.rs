@@ -23,6 +23,12 @@ fn charge(world: &World, order: &str) -> Result {
 }
 
 /// The seat is reserved twice, but released in between.
+#[agent_target(setup = World::default, skip_faults = [concurrent_delivery])]
+fn reserve_release_reserve_alone(world: &World) -> Result {
+    reserve_release_reserve(world)
+}
+
+/// Here the alarm is right: a second worker that gives up releases the seat that the first goes on to charge for.
 #[agent_target(setup = World::default)]
 fn reserve_release_reserve(world: &World) -> Result {
     for _ in 0..3 {

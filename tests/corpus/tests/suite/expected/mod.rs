@@ -51,7 +51,7 @@ const FOLDERS: [(&str, &[Row], &[Row]); 6] = [
     ("neighbours", neighbours::PAIRS, neighbours::OTHERS),
     ("ordinary", ordinary::PAIRS, ordinary::OTHERS),
     ("pairs", pairs::PAIRS, &[]),
-    ("shapes", shapes::PAIRS, &[]),
+    ("shapes", shapes::PAIRS, shapes::OTHERS),
     ("traps", &[], traps::OTHERS),
 ];
 

@@ -3,11 +3,8 @@
 use super::*;
 
 pub const PAIRS: &[Row] = &[
-    ("locks::condition", Unsafe(DUPLICATE, &[CONCURRENT])),
     ("locks::conflict_acknowledges", Unsafe(LOST, &[CONCURRENT, CRASH])),
     ("locks::lock_order", Unsafe(HANG, &[CONCURRENT])),
-    ("locks::per_worker_mutex", Unsafe(DUPLICATE, &[CONCURRENT])),
-    ("locks::write_then_verify", Unsafe(DUPLICATE, &[CONCURRENT])),
     ("logic::boot_repeats", Unsafe(DUPLICATE, &[CRASH])),
     ("logic::key_without_identity", Unsafe(KEY_REUSED, &[])),
     ("logic::model_repeats_call", Unsafe(DUPLICATE, &["choose"])),
@@ -32,4 +29,14 @@ pub const PAIRS: &[Row] = &[
     ("timers::own_timeout", Unsafe(DUPLICATE, &[LATENCY])),
     ("timers::polls_for_lease", Unsafe(DUPLICATE, &[CONCURRENT])),
     ("timers::slow_body", Unsafe(DUPLICATE, &["choose"])),
+];
+
+/// These fixes rest on a static, which a second replica would not share.
+pub const OTHERS: &[Row] = &[
+    ("locks::condition::buggy", Unsafe(DUPLICATE, &[CONCURRENT])),
+    ("locks::condition::fixed", SafeIf(&[MEMORY])),
+    ("locks::per_worker_mutex::buggy", Unsafe(DUPLICATE, &[CONCURRENT])),
+    ("locks::per_worker_mutex::fixed", SafeIf(&[MEMORY])),
+    ("locks::write_then_verify::buggy", Unsafe(DUPLICATE, &[CONCURRENT])),
+    ("locks::write_then_verify::fixed", SafeIf(&[MEMORY])),
 ];
