@@ -18,7 +18,7 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
-use retrial::{Trace, agent_target};
+use retrial::{Trace, Value, agent_target};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -94,7 +94,7 @@ fn ledger_agrees(service: &Service, trace: &Trace) -> Result<()> {
     let books = service.books();
     let charge = if PROGRAM.declares_payload { "charge_declared" } else { "charge" };
     for (site, counts) in [(charge, books.charges), ("insert", books.inserts), ("notify", books.notices)] {
-        let booked = [0, 1, 2, 3].map(|item| trace.effects(site).with_identity(&item).len() as u8);
+        let booked = [0, 1, 2, 3].map(|item| trace.effects(site).with_identity(&Value::of(&item)).len() as u8);
         ensure!(booked == counts, "{site}: the ledger has {booked:?}, and the books have {counts:?}");
     }
     Ok(())
