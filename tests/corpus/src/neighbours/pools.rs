@@ -107,7 +107,7 @@ mod shared_set {
     }
 }
 
-/// A task that `boot` starts writes a buffer out every second. The bug acknowledges what is only in the buffer.
+/// A task that `boot` starts writes a buffer out twice a minute. The bug acknowledges what is only in the buffer.
 mod flusher {
     use tokio::sync::oneshot;
 
@@ -119,7 +119,7 @@ mod flusher {
         let (shop, buffer) = (shop.clone(), Buffer::default());
         let waiting = buffer.clone();
         tokio::spawn(async move {
-            let mut ticks = tokio::time::interval(Duration::from_secs(1));
+            let mut ticks = tokio::time::interval(Duration::from_secs(30));
             loop {
                 ticks.tick().await;
                 let is_empty = waiting.lock().unwrap().is_empty();
@@ -161,6 +161,13 @@ mod rayon_job {
     #[agent_target(setup = Shop::default)]
     fn fixed(shop: &Shop) -> Result<()> {
         rayon::join(|| charge(shop), || ()).0
+    }
+
+    #[agent_target(setup = Shop::default)]
+    fn safe_awaited(shop: &Shop) -> Result<()> {
+        let (shop, (done, outcome)) = (shop.clone(), mpsc::channel());
+        rayon::spawn(move || _ = done.send(charge(&shop)));
+        outcome.recv()?
     }
 }
 

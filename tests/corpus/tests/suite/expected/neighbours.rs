@@ -79,6 +79,7 @@ pub const OTHERS: &[Row] = &[
     ("payloads::same_meaning::safe_skipped_deadline", Safe),
     ("payloads::voucher::safe_stored_time", Safe),
     ("pools::buggy_set_in_an_actor", SafeIf(&[MEMORY])),
+    ("pools::rayon_job::safe_awaited", Safe),
     ("static_memory::atomic_flag", SafeIf(&[MEMORY])),
     ("static_memory::beside_a_counter::buggy", SafeIf(&[MEMORY])),
     ("static_memory::buffered_until_full", SafeIf(&[MEMORY])),
