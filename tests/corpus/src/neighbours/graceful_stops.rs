@@ -114,3 +114,50 @@ mod drains {
         shop.charge_async("o1", 100, &key_for("o1")).await
     }
 }
+
+/// A thread that `boot` starts does the work. Asked to stop, the bug's drops the job, which the handler takes for done.
+mod stopping_thread {
+    use std::sync::{Arc, mpsc};
+
+    use super::*;
+
+    struct Worker {
+        jobs: mpsc::Sender<mpsc::Sender<Result<()>>>,
+        is_stopping: Arc<AtomicBool>,
+    }
+
+    fn start(shop: &Shop) -> Worker {
+        let ((jobs, queue), is_stopping) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let (worker, shop) = (Worker { jobs, is_stopping: is_stopping.clone() }, shop.clone());
+        std::thread::spawn(move || {
+            for done in queue {
+                let first = shop.put("r1", "stored");
+                if is_stopping.load(SeqCst) {
+                    return;
+                }
+                _ = done.send(first.and_then(|()| shop.put("r2", "stored")));
+            }
+        });
+        worker
+    }
+
+    fn stop(worker: &Worker) {
+        worker.is_stopping.store(true, SeqCst);
+    }
+
+    fn submit(worker: &Worker) -> Option<Result<()>> {
+        let (done, outcome) = mpsc::channel();
+        worker.jobs.send(done).ok()?;
+        outcome.recv().ok()
+    }
+
+    #[agent_target(setup = Shop::default, boot = start, shutdown = stop)]
+    fn buggy(_: &Shop, worker: &Worker) -> Result<()> {
+        submit(worker).unwrap_or(Ok(()))
+    }
+
+    #[agent_target(setup = Shop::default, boot = start, shutdown = stop)]
+    fn fixed(_: &Shop, worker: &Worker) -> Result<()> {
+        submit(worker).unwrap_or_else(|| bail!("stopping"))
+    }
+}

@@ -165,3 +165,56 @@ mod journal {
         charge(&disk.shop)
     }
 }
+
+/// A guard gives a lease back from a task that it spawns, as `Drop` cannot await. Only the fix's lease also expires.
+mod spawned_release {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct World {
+        shop: Shop,
+        taken: Arc<Shared<Option<Instant>>>,
+    }
+
+    async fn work(world: &World, expiry: Duration) -> Result<()> {
+        ensure!(world.taken.get().is_none_or(|taken| taken.elapsed() > expiry), "locked");
+        world.taken.with(|taken| *taken = Some(Instant::now()));
+        let _held = scopeguard::guard(world.taken.clone(), |taken| {
+            tokio::spawn(async move { taken.with(|taken| *taken = None) });
+        });
+        world.shop.charge_async("o1", 100, &key_for("o1")).await
+    }
+
+    #[agent_target(setup = World::default)]
+    async fn buggy(world: &World) -> Result<()> {
+        work(world, Duration::MAX).await
+    }
+
+    #[agent_target(setup = World::default)]
+    async fn fixed(world: &World) -> Result<()> {
+        work(world, Duration::from_secs(60)).await
+    }
+}
+
+/// The mark that stops a second mail is written when the guard goes, which a kill skips.
+#[agent_target(setup = Shop::default, faults = [crash, lost_acknowledgement])]
+fn buggy_marks_on_drop(shop: &Shop) -> Result<()> {
+    if shop.books().keys.contains("ann") {
+        return Ok(());
+    }
+    scopeguard::defer! { shop.books().keys.insert("ann".to_owned()); }
+    shop.notify("ann")
+}
+
+/// The lock is taken only after a failure, so it takes that and a crash to strand it.
+#[agent_target(setup = Shop::default, faults = [before_operation_failure, crash])]
+fn buggy_locks_to_retry(shop: &Shop) -> Result<()> {
+    ensure!(!shop.books().keys.contains("lock"), "locked");
+    charge(shop).or_else(|_| {
+        shop.books().keys.insert("lock".to_owned());
+        scopeguard::defer! { shop.books().keys.remove("lock"); }
+        charge(shop)
+    })
+}

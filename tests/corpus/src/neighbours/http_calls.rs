@@ -179,3 +179,41 @@ async fn broken_server(api: &Api) -> Result<()> {
     );
     Ok(())
 }
+
+/// More spellings of a request that no site stands for.
+mod unseen_elsewhere {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[agent_target(setup = api)]
+    async fn buggy_only_after_a_failure(api: &Api) -> Result<()> {
+        let outcome = api.charge("o1").await.and_then(Response::error_for_status);
+        if outcome.is_err() {
+            api.post("/refunds").await?;
+        }
+        Ok(outcome.map(drop)?)
+    }
+
+    #[agent_target(setup = api)]
+    async fn buggy_in_a_task(api: &Api) -> Result<()> {
+        api.charge("o1").await?.error_for_status()?;
+        tokio::spawn(client()?.patch(&api.url).send());
+        Ok(())
+    }
+
+    /// A blocking client, which sends its first line in pieces.
+    #[agent_target(setup = api)]
+    async fn buggy_by_hand(api: &Api) -> Result<()> {
+        api.charge("o1").await?.error_for_status()?;
+        let address = api.url.replace("http://", "");
+        let send = move || {
+            let mut stream = std::net::TcpStream::connect(&address)?;
+            let method = String::from("POST");
+            write!(stream, "{method} /mails HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n\r\n")?;
+            stream.read_to_end(&mut Vec::new())
+        };
+        tokio::task::spawn_blocking(send).await??;
+        Ok(())
+    }
+}

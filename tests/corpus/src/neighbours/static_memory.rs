@@ -215,3 +215,33 @@ mod beside_a_counter {
         if is_new { send(shop, "ann") } else { Ok(()) }
     }
 }
+
+/// The set forgets after an hour, as a cache with a time to live does.
+#[agent_target(setup = Shop::default)]
+fn with_an_expiry(shop: &Shop) -> Result<()> {
+    static SEEN: Mutex<Option<std::time::Instant>> = Mutex::new(None);
+    let last = SEEN.lock().unwrap().replace(std::time::Instant::now());
+    mail_if(last.is_none_or(|last| last.elapsed().as_secs() > 3600), shop)
+}
+
+/// A lock for each key, in a table that only grows.
+#[agent_target(setup = Shop::default)]
+async fn lock_for_each_key(shop: &Shop) -> Result<()> {
+    static LOCKS: Mutex<BTreeMap<&str, Arc<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let lock = LOCKS.lock().unwrap().entry("ann").or_default().clone();
+    let _held = lock.lock().await;
+    mail_if(!shop.was_notified("ann")?, shop)
+}
+
+/// `boot` hands out the static, so the memory only looks like the worker's own.
+mod behind_boot {
+    use super::*;
+
+    static SEEN: LazyLock<Arc<Mutex<HashSet<&str>>>> = LazyLock::new(Arc::default);
+
+    #[agent_target(setup = Shop::default, boot = |_| SEEN.clone())]
+    fn buggy(shop: &Shop, seen: &Arc<Mutex<HashSet<&'static str>>>) -> Result<()> {
+        let is_new = seen.lock().unwrap().insert("ann");
+        mail_if(is_new, shop)
+    }
+}

@@ -205,3 +205,53 @@ fn buggy_decrement(shop: &Shop) -> Result<()> {
         anyhow::Ok(())
     })
 }
+
+/// A deletion may overtake the creation. The fix leaves a tombstone.
+mod tombstone {
+    use super::*;
+
+    #[write(may_repeat, may_skip)]
+    fn remove(shop: &Shop) -> Result<()> {
+        shop.books().rows.remove("ann");
+        Ok(())
+    }
+
+    fn is_active(shop: &Shop) -> bool {
+        shop.books().rows.get("ann").is_some_and(|status| status == "active")
+    }
+
+    #[agent_target(setup = Shop::default, messages = ["created", "deleted"], state = is_active, skip_faults = [duplicate_delivery])]
+    fn buggy(shop: &Shop, event: &str) -> Result<()> {
+        if event == "created" { shop.get_or_insert("ann", "active").map(drop) } else { remove(shop) }
+    }
+
+    #[agent_target(setup = Shop::default, messages = ["created", "deleted"], state = is_active)]
+    fn fixed(shop: &Shop, event: &str) -> Result<()> {
+        if event == "created" { shop.get_or_insert("ann", "active").map(drop) } else { shop.put("ann", "deleted") }
+    }
+}
+
+/// The highest offset so far stands for all below it, so a message that is overtaken is taken for a repeat.
+mod stored_offset {
+    use super::*;
+
+    fn handle(shop: &Shop, offset: &str) -> Result<()> {
+        if shop.get("offset")?.is_none_or(|last| last.as_str() < offset) {
+            shop.charge(offset, 100, &key_for(offset))?;
+            retrial::site!(write, name = "commit", may_repeat, may_skip, {
+                anyhow::Ok(shop.books().rows.insert("offset".to_owned(), offset.to_owned()))
+            })?;
+        }
+        Ok(())
+    }
+
+    #[agent_target(setup = Shop::default, messages = ["1", "2"])]
+    fn buggy(shop: &Shop, offset: &str) -> Result<()> {
+        handle(shop, offset)
+    }
+
+    #[agent_target(setup = Shop::default, messages = ["1", "2"], order = "fifo")]
+    fn fixed(shop: &Shop, offset: &str) -> Result<()> {
+        handle(shop, offset)
+    }
+}

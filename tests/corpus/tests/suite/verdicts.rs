@@ -69,12 +69,15 @@ fn rows_of(folder: &str) -> impl Iterator<Item = (String, Want)> {
 fn check_by_default(folder: &str) {
     let (whole, bounded): (Vec<_>, Vec<_>) =
         rows_of(folder).partition(|(_, want)| is_full() || matches!(want, Want::Unsafe(..)));
-    let mut replayed = BTreeSet::new();
+    // Each launch is dear, so one target stands for those with the same answer.
+    let mut reproduced = BTreeSet::new();
     let mut check = |report: &Report, summary: &Summary, want: Want| {
         has_verdict(report, summary, want)?;
-        report.findings_of(summary).try_for_each(rerun_reproduces)?;
-        let is_new_kind = replayed.insert(format!("{want:?}"));
-        report.shown_of(summary).filter(|_| is_new_kind || is_full()).try_for_each(replay_matches)
+        if reproduced.insert(format!("{want:?}")) || is_full() {
+            report.findings_of(summary).try_for_each(rerun_reproduces)?;
+            report.shown_of(summary).try_for_each(replay_matches)?;
+        }
+        Ok(())
     };
     assert_none(check_all(&whole, &[], &mut check).into_iter().chain(check_all(&bounded, &QUICK, check)));
 }
