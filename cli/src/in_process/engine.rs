@@ -55,7 +55,7 @@ pub(super) struct Engine {
     /// The wakers of the calls that are pending.
     pub pending: BTreeMap<CallId, Waker>,
     /// Says what a crash does.
-    variant: Variant,
+    pub variant: Variant,
     /// The commands that need the target's functions, and so are left to the conductor.
     pub left_over: Vec<Command>,
     /// Wakers are the user's code, so they are called only once the engine is unlocked.

@@ -7,9 +7,9 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 
-use super::engine::current_thread;
+use super::engine::{current_thread, lock};
 use crate::boundary::scheduler;
-use crate::boundary::thread::{Thread, is_dying, set_dying};
+use crate::boundary::thread::{Origin, Thread, is_dying, set_dying};
 use crate::model::Ending;
 
 /// A dead thread that keeps calling sites is in a retry loop that will never end.
@@ -38,7 +38,8 @@ pub(super) fn die() {
     {
         freeze();
     }
-    if !is_dying() && !is_panicking() {
+    let is_helper = current_thread().origin == Origin::Spawned && !current_thread().is_in_runtime();
+    if !is_dying() && !is_panicking() && !(is_helper && lock().variant.spares_helpers) {
         set_dying(true);
         panic::resume_unwind(Box::new(Crash));
     }

@@ -32,6 +32,8 @@ pub struct Variant {
     pub crash_is_panic: bool,
     /// Whether a crash stops the worker's threads where they are. Their locks stay taken then.
     pub drops_nothing: bool,
+    /// Whether the threads that a crashed worker has started get errors at its sites, rather than being unwound.
+    pub spares_helpers: bool,
     /// Whether a connection that something still holds after a crash stays open.
     pub spares_connections: bool,
     /// The statics of which each worker has a copy of its own, and loses it in a crash.

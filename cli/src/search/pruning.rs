@@ -30,10 +30,10 @@ impl Rule {
     /// What it leaves out, for the verdict.
     pub fn subject(self) -> &'static str {
         match self {
-            Self::IdleStall => "stalls where nothing reads a clock",
-            Self::IdleOutage => "outages that hit one call",
-            Self::SameCut => "crashes and cancellations that leave the same calls",
-            Self::SameSchedule => "schedules that give the same answers",
+            Self::IdleStall => "stalls that nothing times",
+            Self::IdleOutage => "outages of one call",
+            Self::SameCut => "equivalent crashes",
+            Self::SameSchedule => "equivalent schedules",
         }
     }
 
@@ -64,8 +64,6 @@ pub(super) struct Pruning {
     /// The rules that are on, and those that have left something out.
     enabled: BTreeSet<Rule>,
     pub used: BTreeSet<Rule>,
-    /// For each site that has had an outage as a single fault: whether that never hit a second call.
-    outages: HashMap<String, bool>,
     /// For each question of the first run: its answer, until another has been seen.
     answers: HashMap<u64, Option<u64>>,
     /// For each point: whether the worker never made a call after it.
@@ -103,7 +101,7 @@ impl Pruning {
         if stage.faults < 2 {
             return false;
         }
-        let is_idle_outage = step.kind == FaultKind::Outage && self.outages.get(&step.place) == Some(&true);
+        let is_idle_outage = step.kind == FaultKind::Outage && self.is_final.get(&node.lead.mark) == Some(&true);
         let course = self.cuts.get(&node.lead.mark).filter(|_| !step.kind.is_preemption());
         let is_same_cut = course.is_some_and(|course| !self.given_cuts.insert((node.parent, *course)));
         self.prunes(Rule::IdleOutage, is_idle_outage) || self.prunes(Rule::SameCut, is_same_cut)
@@ -122,7 +120,7 @@ impl Pruning {
         let last = node.and(scenario.steps.last());
         let (stage, outline) = (node.map_or(Stage::ROOT, |(stage, _)| stage), outcome.outline.as_ref());
         outline.inspect(|outline| self.learn(stage, last, outline));
-        if wanted.is_empty() || last.is_some_and(|last| self.is_dead_end(stage, last, outcome)) {
+        if wanted.is_empty() || last.is_some_and(|last| self.is_dead_end(last, outcome)) {
             return Vec::new();
         }
         let is_covered = node.zip(last).is_some_and(|((_, node), last)| self.is_covered(node, last, outcome));
@@ -148,9 +146,10 @@ impl Pruning {
                     && !self.prunes(Rule::SameSchedule, is_covered && is_repeat)
                 {
                     let is_switch = step.kind == FaultKind::Switch;
+                    let is_cut = matches!(step.kind, FaultKind::Crash | FaultKind::Cancellation);
                     // Beside a second worker, it matters where exactly the first is cut short.
                     let (mark, is_covered) =
-                        (if is_switch || has_one_worker { mark } else { 0 }, is_covered && is_switch);
+                        (if has_one_worker || !is_cut { mark } else { 0 }, is_covered && is_switch);
                     leads.push((step, Lead { position, distance: *distance, mark, is_covered }));
                 }
             }
@@ -174,11 +173,8 @@ impl Pruning {
     }
 
     /// Whether all that could follow this run, which ends in the step `last`, also follows another.
-    fn is_dead_end(&mut self, stage: Stage, last: &Step, outcome: &Outcome) -> bool {
+    fn is_dead_end(&mut self, last: &Step, outcome: &Outcome) -> bool {
         let is_outage = last.kind == FaultKind::Outage;
-        if is_outage && (stage.faults, stage.preemptions) == (1, 0) {
-            *self.outages.entry(last.place.clone()).or_insert(true) &= outcome.is_outage_idle;
-        }
         let outline = outcome.outline.as_ref();
         let is_idle_stall =
             last.kind == FaultKind::Latency && outline.is_some_and(|it| it.is_timeless && it.is_undisturbed);

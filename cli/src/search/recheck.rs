@@ -4,7 +4,7 @@
 //! if it also comes without that shortcut.
 
 use super::{Outcome, Request};
-use crate::model::{Caveat, Code, Ending, FaultKind, Finding, OwnStatics, Variant, WallClock};
+use crate::model::{Caveat, Code, Ending, FaultKind, Finding, OwnStatics, Variant, WallClock, Work};
 
 /// Whether a shortcut could have caused it. What is seen on a socket is there in any case.
 fn is_doubtful(finding: &Finding) -> bool {
@@ -21,6 +21,14 @@ pub(super) fn run_and_recheck(
 ) -> Outcome {
     let mut run = |variant| run(&Request { variant, ..request.clone() });
     let mut first = run(request.variant.clone());
+
+    // rayon, for one, aborts when a job unwinds.
+    let has_crash =
+        matches!(&request.work, Work::Play(it) if it.steps.iter().any(|step| step.kind == FaultKind::Crash));
+    if first.has_died && has_crash {
+        let spared = run(Variant { spares_helpers: true, ..request.variant.clone() });
+        return if spared.has_died { first } else { spared };
+    }
 
     let variants =
         if first.findings.iter().any(is_doubtful) { gentler_crashes(&first, request, is_memory) } else { Vec::new() };
@@ -68,8 +76,12 @@ fn gentler_crashes(outcome: &Outcome, request: &Request, is_memory: impl Fn(usiz
     if ((reliance.on_unwinding && has_panicked) || has_stopped) && !positions.is_empty() {
         variants.push(Variant { own_statics: Some(OwnStatics { positions, keeps_setup: true }), ..usual() });
     }
-    // A connection in a static stays closed for ever, where a new process would open its own.
-    if reliance.on_severed && outcome.recording.as_ref().is_some_and(|it| it.unacknowledged().next().is_some()) {
+    let is_blocked = outcome.recording.as_ref().is_some_and(|it| it.unacknowledged().next().is_some());
+    // A thread behind a static stays dead, and a connection closed, where a new process would have its own.
+    if reliance.on_unwinding && is_blocked && !reliance.on_statics.is_empty() {
+        variants.push(Variant { spares_helpers: true, ..usual() });
+    }
+    if reliance.on_severed && is_blocked {
         variants.push(Variant { spares_connections: true, ..usual() });
     }
     variants

@@ -64,7 +64,7 @@ impl Arrival {
 pub(crate) enum Nesting {
     /// The body makes it.
     Direct(CallId),
-    /// A task or thread that the body started makes it. It is part of the body only if it ends first.
+    /// A task or thread that the body started makes it. It is part of a write's body only if it ends first.
     HandedOver(CallId),
 }
 
@@ -299,7 +299,8 @@ impl Simulation {
 
     fn record(&mut self, call: &mut Call) {
         let index = self.recording.operations.len();
-        let body_of = |id| self.open_bodies().find(|open| open.id == id && open.actor == call.actor)?.index;
+        let is_own_write = |open: &&Call| open.actor == call.actor && open.arrival.site.kind == SiteKind::Write;
+        let body_of = |id| self.open_bodies().filter(is_own_write).find(|open| open.id == id)?.index;
         let parent = match call.arrival.nesting {
             Some(Nesting::Direct(parent)) => self.calls.get(&parent).and_then(|parent| parent.index),
             Some(Nesting::HandedOver(parent)) => body_of(parent).inspect(|_| self.handed_over.push(index)),

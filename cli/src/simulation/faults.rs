@@ -113,7 +113,10 @@ impl Simulation {
                 && now < outage.until
         })?;
         outage.calls_left = outage.calls_left.checked_sub(1)?;
-        Some(outage.pick)
+        let pick = outage.pick;
+        // Background work is not cut off before the outage has ended.
+        self.linger();
+        Some(pick)
     }
 
     pub(super) fn pick_fault_after(&mut self, call: &mut Call) {

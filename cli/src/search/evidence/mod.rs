@@ -149,7 +149,8 @@ impl<'a> Evidence<'a> {
         if !has_identities && baseline.state.is_none() {
             return Some(());
         }
-        let variant = Variant { wall_clock: WallClock::Behind(Duration::from_secs(1)), ..Variant::default() };
+        let before_baseline = Duration::from_secs(2 + (self.slowest * 3).as_secs());
+        let variant = Variant { wall_clock: WallClock::Behind(before_baseline), ..Variant::default() };
         let request = self.request(Work::Play(Scenario::default()), FaultSet::NONE);
         self.runner.submit(Request { seed: self.plan.seed ^ 1, variant, known: None, ..request });
         let other = self.runner.collect();
