@@ -16,6 +16,7 @@
 //! For private code, call [`assert_safe`] in a plain `#[test]`.
 
 mod arguments;
+mod back_end;
 #[cfg(feature = "behave")]
 pub mod behave;
 mod boundary;
@@ -34,6 +35,8 @@ mod search;
 mod select;
 mod simulation;
 mod testing;
+#[cfg(all(feature = "wire", unix))]
+pub mod wire;
 
 use std::process::ExitCode;
 

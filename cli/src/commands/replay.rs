@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, differences};
 use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
-use crate::isolation::Pool;
-use crate::model::{Ending, Operation, Recording, Scenario};
-use crate::{files, select};
+use crate::model::{Ending, Operation, Recording, Scenario, WallClock};
+use crate::{back_end, files, select};
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let mut saved = files::load_trace(file)?;
@@ -18,24 +18,24 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let unreadable =
         |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
     let scenario: Scenario = saved.scenario.parse().map_err(unreadable)?;
-    let mut pool = Pool::start(1)?;
-    let mut run = |seed| {
-        let outcome = run_once(&mut pool, target, &scenario, seed, limit);
+    let mut pool = back_end::current().start(&[target], 1)?;
+    let mut run = |chance| {
+        let outcome = run_once(&mut *pool, target, &scenario, chance, limit);
         let cause = failure(&outcome, &scenario).unwrap_or_default();
         let has_run = outcome.has_run();
         let not_run =
             || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
         outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
-    let fresh = run(saved.seed)?;
+    let fresh = run((saved.seed, WallClock::Ahead))?;
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let mut note = String::new();
     if found.iter().any(is_about_value) {
         let before = found.len();
-        // Another seed shows which values are random, or come from the wall clock.
-        let again = run(saved.seed ^ 1)?;
+        // Another seed and another minute show which values are random, or come from the wall clock.
+        let again = run((saved.seed ^ 1, WallClock::Behind(Duration::from_secs(61))))?;
         forgive_volatile(&mut found, [&saved, &fresh, &again]);
         if found.len() < before {
             note = format!("  not compared: {} that no two runs share\n", counted(before - found.len(), "value"));

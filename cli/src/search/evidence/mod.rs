@@ -227,6 +227,7 @@ impl<'a> Evidence<'a> {
     /// Takes in one scenario's outcome, and leaves in it what could follow. None if the search cannot go on.
     pub fn take(&mut self, scenario: &Scenario, outcome: &mut Outcome) -> Option<()> {
         self.goes_on_after(scenario, outcome)?;
+        self.runner.sites().into_iter().for_each(|sites| self.conclusion.sites = sites);
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         outcome.caveats.drain(..).for_each(|caveat| self.conclusion.note_caveat(caveat));
