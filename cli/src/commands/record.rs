@@ -9,14 +9,15 @@ use crate::back_end::{self, Runners};
 use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
-use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
+use crate::model::{Code, Ending, Scenario, Stop, Target, Variant, WallClock, Work};
 use crate::search::{Outcome, Request};
 use crate::{files, select};
 
 pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {
     let target = select::target(pattern)?;
     select::check_sites(scenario)?;
-    let outcome = run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, seed, limit);
+    let outcome =
+        run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, (seed, WallClock::Ahead), limit);
     let blank = blank_recording(target, scenario);
     let recording = outcome.recording.as_ref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;
@@ -34,13 +35,14 @@ pub(super) fn run_once(
     pool: &mut dyn Runners,
     target: &'static Target,
     scenario: &Scenario,
-    seed: u64,
+    (seed, wall_clock): (u64, WallClock),
     limit: Limit,
 ) -> Outcome {
     let mut runner = pool.runner(target, 1, ProgressBar::hidden());
     runner.set_time_limit(limit.get());
     let mut run = |work| {
-        runner.submit(Request::alone(work, seed, target.options.order));
+        let variant = Variant { wall_clock, ..Variant::default() };
+        runner.submit(Request { variant, ..Request::alone(work, seed, target.options.order) });
         runner.collect()
     };
     let failed_to_prepare =

@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
@@ -19,6 +19,9 @@ use crate::simulation::{Incarnation, Phase};
 
 /// How many rounds the proxies get to hear what a job sent just before it ended.
 const LAST_ROUNDS: usize = 4;
+/// A service that listens gets its message once it has been calm this often in a row, or after this long.
+const CALM_LOOKS: usize = 2;
+const LONGEST_START: Duration = Duration::from_millis(500);
 
 /// The fields are dropped in this order, so the processes die before they could see their connections end.
 pub(super) struct Worker {
@@ -181,7 +184,20 @@ impl Worker {
             how = process.finish() => return Err(Failure::Program(format!("before it was up, {}", has_ended(how)))),
         };
         self.stage.lock().touch(self.incarnation).port = Some(port);
+        self.await_calm(&process).await;
         Ok(service)
+    }
+
+    /// Lets a service finish what it does on starting, so that this does not race the first message.
+    async fn await_calm(&self, process: &Process) {
+        let (started, mut calm_looks) = (Instant::now(), 0);
+        while calm_looks < CALM_LOOKS && started.elapsed() < LONGEST_START {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            let state = self.stage.lock();
+            let worker = &state.workers[&self.incarnation];
+            let is_calm = worker.exchanges.is_empty() && !worker.members.is_running(&[process.group.id()]);
+            calm_looks = if is_calm { calm_looks + 1 } else { 0 };
+        }
     }
 }
 

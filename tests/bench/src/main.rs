@@ -9,6 +9,8 @@ mod process;
 mod scenarios;
 mod shims;
 mod sizes;
+#[cfg(feature = "wire")]
+mod wire;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -21,7 +23,7 @@ const ROLE: &str = "RETRIAL_BENCH_ROLE";
 
 type Section = (&'static str, fn() -> Result<()>);
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: &[Section] = &[
     ("release", sizes::beside_the_first_release),
     ("bugs", sizes::bugs_behind_many_calls),
     ("messages", sizes::many_messages),
@@ -31,11 +33,17 @@ const SECTIONS: [Section; 9] = [
     ("shim", shims::outside_a_scenario),
     ("code", builds::same_code),
     ("compile", builds::compile_time),
+    #[cfg(feature = "wire")]
+    ("wire", wire::compare),
 ];
 
 fn main() -> Result<ExitCode> {
     match std::env::var(ROLE).as_deref() {
         Ok("harness") => return Ok(retrial_cli::main()),
+        #[cfg(feature = "wire")]
+        Ok("retrial") => return Ok(retrial_cli::wire::main()),
+        #[cfg(feature = "wire")]
+        Ok("client") => wire::client()?,
         Ok("fork") => process::fork_and_wait(scenarios::BARE_FORKS, || {}),
         Ok("fork-thread") => {
             let start_thread = || drop(std::thread::spawn(|| {}).join());
@@ -47,7 +55,7 @@ fn main() -> Result<ExitCode> {
         _ => {
             ensure!(!cfg!(debug_assertions), "the figures are for a release build: add `--release`");
             let wanted: Vec<String> = std::env::args().skip(1).collect();
-            let names = SECTIONS.map(|(name, _)| name);
+            let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();
             ensure!(wanted.iter().all(|name| names.contains(&name.as_str())), "the sections are {}", names.join(", "));
             for (_, run) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
             {

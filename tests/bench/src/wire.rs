@@ -50,7 +50,12 @@ pub fn compare() -> Result<()> {
         (0..runs).try_for_each(|_| bare(&script(1)))?;
         Ok([ours, started.elapsed()].map(|time| time.as_secs_f64() * 1e3 / f64::from(runs)))
     })?;
-    row("a scenario of a Python job", &format!("{ours:.1} ms"), &format!("the job alone {theirs:.1} ms"), &ratio(ours, theirs));
+    row(
+        "a scenario of a Python job",
+        &format!("{ours:.1} ms"),
+        &format!("the job alone {theirs:.1} ms"),
+        &ratio(ours, theirs),
+    );
 
     let own = ["env".to_owned(), format!("{ROLE}=client"), env::current_exe()?.display().to_string()].to_vec();
     for (client, program) in [("Python", script(REQUESTS)), ("a bare socket", own)] {
@@ -87,7 +92,8 @@ fn read_message(reader: &mut BufReader<&TcpStream>) -> io::Result<bool> {
 }
 
 fn serve(mut stream: &TcpStream) -> io::Result<()> {
-    let (mut reader, reply) = (BufReader::new(stream), format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{BODY}", BODY.len()));
+    let (mut reader, reply) =
+        (BufReader::new(stream), format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{BODY}", BODY.len()));
     while read_message(&mut reader)? {
         SERVED.fetch_add(1, Ordering::SeqCst);
         stream.write_all(reply.as_bytes())?;
