@@ -193,7 +193,7 @@ impl Call {
         let applied = match &rule.applied {
             Some(Applied::Statuses(statuses)) => reply.status.is_some_and(|status| statuses.contains(&status)),
             Some(Applied::Field(field)) => reply.is_applied && field.select(&facts).is_some_and(|it| it != false),
-            None => reply.is_applied,
+            None => reply.is_applied || (!self.is_write && reply.error.is_none()),
         };
         let rejected = rule.rejected.as_ref().and_then(|field| field.select(&facts));
         let error = reply.error.filter(|_| !(self.is_write && applied));

@@ -64,8 +64,9 @@ impl Session {
         let mut texts = frame.payload().split(|byte| *byte == 0);
         match frame.kind() {
             b'K' => self.backend = frame.payload().first_chunk().copied().map(i32::from_be_bytes),
-            // A statement is complete, was empty, or has given as many rows as were asked for.
-            b'C' | b'I' | b's' => self.complete(String::from_utf8_lossy(texts.next().unwrap_or_default()).into_owned()),
+            // A statement has given as many rows as were asked for, is complete, or was empty.
+            b's' => self.complete("some rows".to_owned()),
+            b'C' | b'I' => self.complete(String::from_utf8_lossy(texts.next().unwrap_or_default()).into_owned()),
             b'E' => {
                 let message = texts.find_map(|field| field.strip_prefix(b"M")).unwrap_or_default();
                 self.results.error = Some(String::from_utf8_lossy(message).into_owned());

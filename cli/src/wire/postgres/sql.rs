@@ -72,8 +72,10 @@ fn classify(tokens: &[String], functions: &[String]) -> Statement {
         }
     }
     let is_own = |table: &String| table != "(" && !table.starts_with("pg_") && !table.starts_with("information_schema");
-    let read =
-        (0..tokens.len()).filter(|position| word(*position) == "from").map(|position| table(position + 1)).find(is_own);
+    let read = (0..tokens.len())
+        .filter(|position| ["from", "copy"].contains(&word(*position)))
+        .map(|position| table(position + 1))
+        .find(is_own);
     let role = match (verb, word(1)) {
         ("commit" | "rollback", "prepared") | ("call" | "do" | "execute", _) => Role::Write,
         ("begin" | "start", _) => Role::Begin,

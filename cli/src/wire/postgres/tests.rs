@@ -31,6 +31,7 @@ fn only_what_commits_changed_rows_is_a_write() {
         ("with x as (delete from a returning *) select 1 where false", &["SELECT 0"], "I", Some("write WITH a"), true),
         ("select credit(1)", &["SELECT 1"], "I", Some("write SELECT credit"), true),
         ("copy a from stdin", &["COPY 2"], "I", Some("write COPY a"), true),
+        ("copy a to stdout", &["COPY 2"], "I", Some("read COPY a"), false),
         ("copy (select * from a) to stdout", &["COPY 2"], "I", Some("read COPY a"), false),
         ("begin; insert into b values (1)", &["BEGIN", "INSERT 0 1"], "T", None, false),
         ("delete from c; rollback to s", &["DELETE 0", "ROLLBACK"], "T", None, false),
