@@ -43,17 +43,7 @@ pub(super) struct Plain {
 
 impl Plain {
     pub fn witness(&self, finding: Finding) -> Witness {
-        let (scenario, recording, output) = (self.scenario.clone(), self.recording.clone(), self.output.clone());
-        Witness {
-            finding,
-            scenario,
-            recording,
-            output,
-            scenarios: 1,
-            is_confirmed: None,
-            is_allowed: false,
-            is_strict: false,
-        }
+        Witness::new(finding, self.scenario.clone(), self.recording.clone(), self.output.clone())
     }
 }
 
