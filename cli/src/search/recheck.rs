@@ -36,8 +36,15 @@ pub(super) fn run_and_recheck(
         Vec::new()
     };
     for variant in variants {
-        let other = run(variant);
-        let is_no_worse = other.repeated == first.repeated || (other.repeated.is_empty() && !first.unfired.is_empty());
+        let (is_experiment, other) = (variant.own_statics.is_some(), run(variant));
+        // The scenario that this one adds to was judged in that variant, and its last step comes only there.
+        if other.has_ended() && other.unfired.len() < first.unfired.len() {
+            if !is_experiment {
+                return other;
+            }
+            first.unfired.clone_from(&other.unfired);
+        }
+        let is_no_worse = other.repeated == first.repeated || other.repeated.is_empty();
         if other.has_ended() && !other.findings.iter().any(is_doubtful) && is_no_worse {
             return other;
         }
