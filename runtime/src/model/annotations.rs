@@ -87,7 +87,7 @@ impl Verdict {
 
     /// The action may go ahead with `value` in place of the original.
     #[must_use]
-    pub fn transform(value: &(impl serde_core::Serialize + ?Sized)) -> Self {
+    pub fn transform(value: &(impl serde::Serialize + ?Sized)) -> Self {
         Self { value: Some(Value::of(value)), ..Self::new(Decision::Transform) }
     }
 

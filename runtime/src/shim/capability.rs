@@ -10,7 +10,7 @@ use std::any::type_name;
 use std::fmt::{Debug, Display};
 use std::io;
 
-use serde_core::Serialize;
+use serde::Serialize;
 
 use crate::contracts::Contract;
 use crate::model::{Fault, Value};

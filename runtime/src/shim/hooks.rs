@@ -165,7 +165,7 @@ impl<T: 'static> Type<T> {
 impl<R, T, E> Shape<R, T, E> {
     pub fn keep_state(self) -> fn(T) -> Result<Value, String>
     where
-        T: serde_core::Serialize,
+        T: serde::Serialize,
     {
         |state| {
             Some(Value::of(&state))

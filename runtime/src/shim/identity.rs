@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use serde_core::Serialize;
+use serde::Serialize;
 
 use super::capability::{MaybeDebug, MaybeDisplay, text};
 use crate::model::Value;

@@ -2,7 +2,7 @@
 
 mod order;
 
-use serde_core::Serialize;
+use serde::Serialize;
 
 use super::records::{self, beside, comparable, comparable_inputs, cut_short, fields_in, level, message};
 use super::{Contract, Judged, Judgement};

@@ -100,7 +100,7 @@ impl Retry {
         self,
         records: impl Into<String>,
         field: impl Into<String>,
-        states: impl IntoIterator<Item = impl serde_core::Serialize>,
+        states: impl IntoIterator<Item = impl serde::Serialize>,
     ) -> Self {
         let states = states.into_iter().map(|state| Value::of(&state)).collect();
         Self { finished: Some(Finished { records: records.into(), field: field.into(), states }), ..self }

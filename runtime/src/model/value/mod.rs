@@ -49,7 +49,7 @@ impl Value {
     ///
     /// Without the `harness` feature nothing is ever recorded, and this is null.
     #[must_use]
-    pub fn of(value: &(impl serde_core::Serialize + ?Sized)) -> Self {
+    pub fn of(value: &(impl serde::Serialize + ?Sized)) -> Self {
         #[cfg(feature = "harness")]
         return Self::serialized(value).unwrap_or_else(|| Self::opaque(std::any::type_name_of_val(value)));
         #[cfg(not(feature = "harness"))]
