@@ -1,4 +1,4 @@
-//! Reading traces, and writing files so that a failure leaves the old one.
+//! Reading text and traces, and writing files so that a failure leaves the old one.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -13,6 +13,14 @@ const MAX_TRACE_BYTES: u64 = 256 << 20;
 /// Links can form a circle.
 const MAX_LINKS: usize = 40;
 const RECORD_AGAIN: &str = "save a trace with `record TARGET --out FILE`";
+
+/// Text in UTF-8, or in the encoding that its byte-order mark names. A last character that is cut off is left out.
+pub(crate) fn decode_text(bytes: &[u8]) -> Option<String> {
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(bytes.len())?);
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, false);
+    (result == encoding_rs::DecoderResult::InputEmpty).then(|| text.trim_start_matches('\u{feff}').to_owned())
+}
 
 pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
     let refuse = |cause: String, remedy: &str| Error::new(format!("`{}` {cause}", path.display()), remedy);
@@ -32,9 +40,9 @@ pub(crate) fn load_trace(path: &Path) -> Result<Recording> {
         }
         Ok(_) => {}
     }
-    read_trace(&bytes).map_err(|unreadable| match unreadable {
+    let text = decode_text(&bytes).ok_or_else(|| refuse("is not text in UTF-8 or UTF-16".into(), RECORD_AGAIN))?;
+    read_trace(&text).map_err(|unreadable| match unreadable {
         Unreadable::Empty => refuse("is empty".into(), RECORD_AGAIN),
-        Unreadable::NotText => refuse("is not text in UTF-8 or UTF-16".into(), RECORD_AGAIN),
         Unreadable::Truncated(line) => {
             refuse(format!("is truncated: its JSON ends early, on line {line}"), "copy or record it again")
         }

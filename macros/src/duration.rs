@@ -1,20 +1,9 @@
-//! Durations such as `"24h"` and `"1m 30s"`, read here so that a production build needs no crate for it.
+//! Durations such as `"24h"` and `"1m 30s"`, in the grammar that the flags and scenario text have too.
 
 use std::time::Duration;
 
 use proc_macro2::TokenStream;
 use syn::{Error, LitStr, Result};
-
-const UNITS: &[(&[&str], Duration)] = &[
-    (&["ns"], Duration::from_nanos(1)),
-    (&["us", "µs"], Duration::from_micros(1)),
-    (&["ms"], Duration::from_millis(1)),
-    (&["s", "sec", "secs", "second", "seconds"], Duration::from_secs(1)),
-    (&["m", "min", "mins", "minute", "minutes"], Duration::from_secs(60)),
-    (&["h", "hr", "hrs", "hour", "hours"], Duration::from_secs(3600)),
-    (&["d", "day", "days"], Duration::from_secs(86_400)),
-    (&["w", "week", "weeks"], Duration::from_secs(7 * 86_400)),
-];
 
 /// A scenario adds several of these to its clock, which must not overflow.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
@@ -33,22 +22,22 @@ pub fn expand(duration: Duration, private: &TokenStream) -> TokenStream {
 }
 
 fn read(text: &str) -> Option<Duration> {
-    let mut rest = text.trim();
-    let mut total = None::<Duration>;
-    while !rest.is_empty() {
-        let number: f64 = take(&mut rest, |c| c.is_ascii_digit() || c == '.').parse().ok()?;
-        let name = take(&mut rest, char::is_alphabetic);
-        let (_, unit) = UNITS.iter().find(|(names, _)| names.contains(&name))?;
-        let part = Duration::try_from_secs_f64(unit.as_secs_f64() * number).unwrap_or(Duration::MAX);
-        total = Some(total.unwrap_or_default().saturating_add(part));
+    match humantime::parse_duration(text) {
+        Err(_) if text.contains('.') => read_loose_fractions(text),
+        Err(humantime::DurationError::NumberOverflow) => Some(Duration::MAX),
+        duration => duration.ok(),
     }
-    total
 }
 
-fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
-    let (taken, left) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
-    *rest = left.trim_start();
-    taken
+/// Programs for the first release may say `".5s"` or `"0.001h"`, which humantime refuses, and must keep compiling.
+fn read_loose_fractions(text: &str) -> Option<Duration> {
+    let characters: Vec<char> = text.trim().chars().collect();
+    let mut parts = characters.chunk_by(|a, b| !a.is_alphabetic() || b.is_alphabetic()).map(String::from_iter);
+    parts.try_fold(Duration::ZERO, |total, part| {
+        let (number, unit) = part.split_at(part.find(char::is_alphabetic)?);
+        let unit = humantime::parse_duration(&format!("1{unit}")).ok()?;
+        total.checked_add(Duration::try_from_secs_f64(unit.as_secs_f64() * number.trim().parse::<f64>().ok()?).ok()?)
+    })
 }
 
 #[cfg(test)]
@@ -57,7 +46,7 @@ mod tests {
 
     #[test]
     fn malformed_durations_are_refused() {
-        for text in ["", " ", "24", "h", "-1s", "1.2.3s", "1 fortnight", "1h30", "1M", "1s,", "١s"] {
+        for text in ["", " ", "24", "h", "-1s", "1.2.3s", "1 fortnight", "1h30", "-1.5s", "1s,", "١s"] {
             assert_eq!(read(text), None, "{text:?}");
         }
     }
@@ -65,6 +54,15 @@ mod tests {
     #[test]
     fn parts_add_up() {
         for (text, millis) in [("0s", 0), ("250ms", 250), ("1m 30s", 90_000), ("1h30m", 5_400_000), ("1.5 secs", 1500)]
+        {
+            assert_eq!(read(text), Some(Duration::from_millis(millis)), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn what_the_first_release_read_keeps_its_length() {
+        for (text, millis) in
+            [(".5s", 500), ("1.m", 60_000), ("1m 0.001h", 63_600), ("2000µs", 2), (" 1 hrs ", 3_600_000)]
         {
             assert_eq!(read(text), Some(Duration::from_millis(millis)), "{text:?}");
         }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use retrial::__engine::model::decode_text;
 use retrial::{Decision, Value, Verdict};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -53,9 +52,9 @@ impl Fixture {
         let refuse = |cause: String| format!("the fixture `{}` {cause}", path.display());
         let bytes =
             fs::read(&path).map_err(|error| refuse(format!("cannot be read: {error}; check its permissions")))?;
-        let text = decode_text(&bytes).ok_or_else(|| refuse("is not text; save it as UTF-8".to_owned()))?;
-        let content = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| refuse(format!("is not valid: {error}; {SHAPE}")))?;
+        let text =
+            crate::files::decode_text(&bytes).ok_or_else(|| refuse("is not text; save it as UTF-8".to_owned()))?;
+        let content = serde_json::from_str(&text).map_err(|error| refuse(format!("is not valid: {error}; {SHAPE}")))?;
         let name = path.strip_prefix(folder).unwrap_or(&path).display().to_string();
         Ok(Self { name, path, content })
     }

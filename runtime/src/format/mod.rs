@@ -33,8 +33,6 @@ impl<'de> Deserialize<'de> for Recording {
 pub enum Unreadable {
     /// It holds nothing.
     Empty,
-    /// It is not text.
-    NotText,
     /// It ends in the middle, on this line.
     Truncated(usize),
     /// It is nested more deeply than any trace.
@@ -49,22 +47,26 @@ pub enum Unreadable {
     NotATrace(String),
 }
 
-/// Reads a trace as people save it: with a byte-order mark, in UTF-16, or with unknown fields.
-pub fn read_trace(bytes: &[u8]) -> Result<Recording, Unreadable> {
+/// Reads a trace. Fields that it does not know are ignored.
+pub fn read_trace(text: &str) -> Result<Recording, Unreadable> {
     #[derive(Deserialize)]
     struct Header {
         format_version: Option<u64>,
         schema_version: Option<IgnoredAny>,
     }
 
-    let text = decode(bytes).ok_or(Unreadable::NotText)?;
-    let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Err(Unreadable::Empty);
     }
     let explain = |error: serde_json::Error| match error.classify() {
         Category::Eof => Unreadable::Truncated(error.line()),
         Category::Data => Unreadable::NotATrace(error.to_string()),
+        // A number that is cut off after its point or its sign counts as invalid, until it gets a digit.
+        _ if error.to_string().starts_with("invalid number")
+            && serde_json::from_str::<IgnoredAny>(&format!("{text}0")).is_err_and(|it| it.is_eof()) =>
+        {
+            Unreadable::Truncated(error.line())
+        }
         _ if error.to_string().starts_with("recursion limit") => Unreadable::TooDeep,
         _ => Unreadable::NotJson(error.to_string()),
     };
@@ -79,20 +81,4 @@ pub fn read_trace(bytes: &[u8]) -> Result<Recording, Unreadable> {
         }
         _ => serde_json::from_str(&wide::quote_wide_integers(text)).map_err(explain),
     }
-}
-
-/// Text in UTF-8, or in UTF-16 with a byte-order mark, which is kept.
-pub fn decode(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return match str::from_utf8(bytes) {
-                // A file that is cut off inside a character is truncated, which the parser will say.
-                Err(error) if error.error_len().is_none() => Some(String::from_utf8_lossy(bytes)),
-                text => text.ok().map(Into::into),
-            };
-        }
-    };
-    String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok().map(Into::into)
 }

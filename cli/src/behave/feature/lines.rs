@@ -30,8 +30,7 @@ pub(super) struct Lines {
 
 impl Lines {
     pub fn read(file: &str, text: &str) -> Result<Self> {
-        let text: String =
-            text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").nfc().collect();
+        let text: String = text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect();
         let mut lines = Self { file: file.to_owned(), ..Self::default() };
         let mut rest = text.lines();
         while let Some(written) = rest.next() {

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use super::tags::Tag;
 use super::{Written, mistake};
 use crate::error::{Error, Result};
-use crate::model::{Location, decode_text};
+use crate::files::decode_text;
+use crate::model::Location;
 
 const MAX_BYTES: u64 = 1 << 20;
 const GIVE_A_PATH: &str = "give a `.feature` file, or a folder that holds some";
@@ -81,7 +82,7 @@ impl Source {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::new(format!("`{file}` is larger than 1 MiB"), "split it into several features"));
         }
-        decode_text(&bytes).filter(|text| !text.contains('\0')).map(Into::into).ok_or_else(|| {
+        decode_text(&bytes).filter(|text| !text.contains('\0')).ok_or_else(|| {
             let is_text = |line: &&[u8]| str::from_utf8(line).is_ok_and(|line| !line.contains('\0'));
             let line = bytes.split(|byte| *byte == b'\n').take_while(is_text).count() as u32 + 1;
             mistake(&Location { file: file.to_owned(), line }, "this is not text in UTF-8", "save the file as UTF-8")
