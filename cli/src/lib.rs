@@ -24,6 +24,8 @@ mod check;
 mod commands;
 mod console;
 mod error;
+#[cfg(test)]
+mod fake;
 mod files;
 mod in_process;
 mod isolation;

@@ -265,3 +265,6 @@ fn twin_of(identity: &Value) -> Option<u128> {
 fn is_write(call: &Operation) -> bool {
     call.site.kind == SiteKind::Write
 }
+
+#[cfg(test)]
+mod tests;
