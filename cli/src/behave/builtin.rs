@@ -9,17 +9,31 @@ use serde::{Deserialize, Serialize};
 
 use super::listed;
 use crate::error::{Error, Result};
-use crate::model::{Code, Detail, FaultKind, Scenario, Side, Site, SiteKind, message_place};
+use crate::model::{BAD_STATUSES, Code, Detail, FaultKind, Scenario, Side, Site, SiteKind, message_place};
 use crate::select;
 
 /// What a built-in pattern stands for. Its arguments are in the step.
 #[derive(Clone, Copy)]
 pub(super) enum Builtin {
     Target,
-    Fault { kind: FaultKind, after: bool, calls: Calls },
+    Fault {
+        kind: FaultKind,
+        side: Side,
+        calls: Calls,
+    },
+    /// A fault of a message's first delivery.
+    MessageFault {
+        kind: FaultKind,
+        is_numbered: bool,
+    },
     Faults,
-    Delivered { is_numbered: bool, times: Times },
-    DeliveredConcurrently { is_numbered: bool },
+    Delivered {
+        is_numbered: bool,
+        times: Times,
+    },
+    DeliveredConcurrently {
+        is_numbered: bool,
+    },
     Search,
     Count(Counted, Times),
     Safe,
@@ -57,21 +71,31 @@ pub(super) enum Meaning {
     Reports(Code),
 }
 
-const FAULTS: [(&str, FaultKind, bool); 14] = [
-    ("{string} is refused", FaultKind::Refusal, false),
-    ("{string} is refused with a {word} error", FaultKind::Refusal, false),
-    ("{string} times out", FaultKind::Timeout, false),
-    ("{string} loses its acknowledg(e)ment", FaultKind::LostAcknowledgement, false),
-    ("{string} lands late", FaultKind::LateWrite, false),
-    ("{string} is stale", FaultKind::StaleRead, false),
-    ("{string} stalls", FaultKind::Latency, false),
-    ("{string} stalls for {word}", FaultKind::Latency, false),
-    ("{string} stalls for {int} {word}", FaultKind::Latency, false),
-    ("{string} chooses {string}", FaultKind::Choose, false),
-    ("the worker crashes before {string}", FaultKind::Crash, false),
-    ("the worker crashes after {string}", FaultKind::Crash, true),
-    ("the delivery is cancelled before {string}", FaultKind::Cancellation, false),
-    ("the delivery is cancelled after {string}", FaultKind::Cancellation, true),
+const FAULTS: [(&str, FaultKind, Side); 19] = [
+    ("{string} is refused", FaultKind::Refusal, Side::Before),
+    ("{string} is refused with a {word} error", FaultKind::Refusal, Side::Before),
+    ("{string} times out", FaultKind::Timeout, Side::Before),
+    ("{string} loses its acknowledg(e)ment", FaultKind::LostAcknowledgement, Side::Before),
+    ("{string} lands late", FaultKind::LateWrite, Side::Before),
+    ("{string} is stale", FaultKind::StaleRead, Side::Before),
+    ("{string} stalls", FaultKind::Latency, Side::Before),
+    ("{string} stalls for {word}", FaultKind::Latency, Side::Before),
+    ("{string} stalls for {int} {word}", FaultKind::Latency, Side::Before),
+    ("{string} chooses {string}", FaultKind::Choose, Side::Before),
+    ("the worker crashes before {string}", FaultKind::Crash, Side::Before),
+    ("the worker crashes after {string}", FaultKind::Crash, Side::After),
+    ("the delivery is cancelled before {string}", FaultKind::Cancellation, Side::Before),
+    ("the delivery is cancelled after {string}", FaultKind::Cancellation, Side::After),
+    ("the worker crashes during {string}", FaultKind::Crash, Side::During(1)),
+    ("the worker is shut down at {string}", FaultKind::Shutdown, Side::Before),
+    ("{string} has an outage", FaultKind::Outage, Side::Before),
+    ("{string} answers with status {int}", FaultKind::BadStatus, Side::Before),
+    ("{string} is overtaken", FaultKind::Race, Side::Before),
+];
+const MESSAGE_FAULTS: [(&str, FaultKind); 3] = [
+    (" comes after the later ones", FaultKind::Reorder),
+    (" overlaps the later ones", FaultKind::Overlap),
+    (" meets a skewed clock", FaultKind::ClockSkew),
 ];
 const CALLS: [(&str, Calls); 4] = [
     ("", Calls::First),
@@ -86,13 +110,13 @@ pub(super) fn all() -> Vec<(String, Builtin)> {
     let mut all = Vec::new();
     let mut add = |start: &str, end: &str, builtin| all.push((format!("{start}{end}"), builtin));
     add("the target {string}", "", Builtin::Target);
-    for (fault, kind, after) in FAULTS {
+    for (fault, kind, side) in FAULTS {
         for (words, calls) in CALLS {
-            add(fault, words, Builtin::Fault { kind, after, calls });
+            add(fault, words, Builtin::Fault { kind, side, calls });
         }
         if let Some(verb) = fault.strip_prefix("{string} ") {
             let start = if verb.starts_with("is ") { "{string} is always " } else { "{string} always " };
-            add(start, verb.trim_start_matches("is "), Builtin::Fault { kind, after, calls: Calls::Always });
+            add(start, verb.trim_start_matches("is "), Builtin::Fault { kind, side, calls: Calls::Always });
         }
     }
     add("the faults {string}", "", Builtin::Faults);
@@ -101,6 +125,11 @@ pub(super) fn all() -> Vec<(String, Builtin)> {
             add(start, words, Builtin::Delivered { is_numbered, times });
         }
         add(start, " concurrently", Builtin::DeliveredConcurrently { is_numbered });
+    }
+    for (start, is_numbered) in [("the message", false), ("message {int}", true)] {
+        for (words, kind) in MESSAGE_FAULTS {
+            add(start, words, Builtin::MessageFault { kind, is_numbered });
+        }
     }
     add("every fault is tried", "", Builtin::Search);
     for (start, counted) in [("{string} takes effect", Counted::Effects), ("{string} is called", Counted::Calls)] {
@@ -114,12 +143,23 @@ pub(super) fn all() -> Vec<(String, Builtin)> {
 }
 
 impl Builtin {
+    /// Whether it came after the first release. A suite may have a step of its own in the same words, which then wins.
+    pub fn yields_to_own_step(self) -> bool {
+        use FaultKind::{BadStatus, Outage, Race, Shutdown};
+        matches!(
+            self,
+            Self::MessageFault { .. }
+                | Self::Fault { kind: BadStatus | Outage | Race | Shutdown, .. }
+                | Self::Fault { side: Side::During(_), .. }
+        )
+    }
+
     pub fn read(self, args: &[String]) -> Result<Meaning> {
         let last = |least| number(&args[args.len() - 1], least);
         let message = |is_numbered| if is_numbered { number(&args[0], 1) } else { Ok(1) };
         Ok(match self {
             Self::Target => Meaning::Target(select::target(&args[0])?),
-            Self::Fault { kind, after, calls } => {
+            Self::Fault { kind, side, calls } => {
                 let (first, last, args) = match calls {
                     Calls::First => (1, 1, args),
                     Calls::Nth => (last(1)?, last(1)?, &args[..args.len() - 1]),
@@ -128,14 +168,10 @@ impl Builtin {
                 };
                 let place = if kind == FaultKind::Choose { args[0].clone() } else { faulted_site(&args[0])? };
                 let detail = detail(kind, &args[1..].join(" "))?;
-                Meaning::Pins(vec![crate::model::Step {
-                    kind,
-                    place,
-                    first,
-                    last,
-                    side: if after { Side::After } else { Side::Before },
-                    detail,
-                }])
+                Meaning::Pins(vec![crate::model::Step { kind, place, first, last, side, detail }])
+            }
+            Self::MessageFault { kind, is_numbered } => {
+                Meaning::Pins(vec![crate::model::Step::new(kind, message_place(message(is_numbered)?), 1)])
             }
             Self::Faults => {
                 let misread = |cause| Error::new(cause, "write them as for `--scenario`");
@@ -230,6 +266,13 @@ fn detail(kind: FaultKind, text: &str) -> Result<Detail> {
         _ if text.is_empty() => Ok(Detail::None),
         FaultKind::Latency => {
             humantime::parse_duration(text).ok().filter(is_usable).map(Detail::Delay).ok_or_else(no_delay)
+        }
+        FaultKind::BadStatus => {
+            let status = text.parse().ok().filter(|status| BAD_STATUSES.contains(status));
+            let remedy = "use 429 or 503, which have no effect, or 502 or 504, which come after it";
+            status
+                .map(Detail::Status)
+                .ok_or_else(|| Error::new(format!("`{text}` is no status of `bad_status`"), remedy))
         }
         _ => ErrorClass::from_name(text).map(Detail::Class).ok_or_else(no_class),
     }

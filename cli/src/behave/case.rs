@@ -204,9 +204,14 @@ impl Parts {
             let remedy = "say it in one step, such as `the message is delivered 2 times`";
             return Err(Error::new(format!("an earlier step delivers message {message} already"), remedy));
         }
-        if let Some(later) = self.deliveries.iter().find(|known| same.is_empty() && known.message > message) {
+        let is_in_order = same.is_empty() && !self.pins.iter().any(|(pin, _)| pin.kind.changes_order());
+        if let Some(later) = self.deliveries.iter().find(|known| is_in_order && known.message > message) {
             let cause = format!("message {message} cannot come after message {}", later.message);
-            return Err(Error::new(cause, "messages come in the order of the target's `messages`"));
+            let remedy = format!(
+                "messages come in the order of the target's `messages`, unless an earlier step says \
+                 `message {message} comes after the later ones`"
+            );
+            return Err(Error::new(cause, remedy));
         }
         self.deliveries.push(new);
         Ok(())
@@ -239,6 +244,13 @@ impl Parts {
 fn definition_of(step: &Written) -> Result<(usize, Vec<String>)> {
     let suite = Suite::get();
     let mut found = suite.matching(&step.text);
+    let builtin = |position: usize| match suite.definitions[position].action {
+        Action::Builtin(builtin) => Some(builtin),
+        _ => None,
+    };
+    if found.iter().any(|(position, _)| builtin(*position).is_none()) {
+        found.retain(|(position, _)| !builtin(*position).is_some_and(Builtin::yields_to_own_step));
+    }
     if found.len() > 1 {
         let patterns = listed(found.iter().map(|(position, _)| &suite.definitions[*position].pattern.text));
         return Err(Error::new(format!("ambiguous step `{step}`"), format!("it fits {patterns}; reword one of them")));

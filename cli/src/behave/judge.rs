@@ -11,7 +11,7 @@ use super::observer::{Observer, Plain, Seen};
 use super::stage::{FEWER, invariant_name};
 use super::{Case, Written, listed};
 use crate::launch::Rerun;
-use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Severity, Subject};
+use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Severity, Side, Subject};
 use crate::report::Entry;
 use crate::search::{Conclusion, Plan, Remark, Runner, Safety, Witness};
 
@@ -175,13 +175,13 @@ impl Case {
             let Finding { message, location, details, .. } = failure(step, message);
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);
             finding.details.extend(details);
-        } else if severity == Severity::Error {
+        } else if severity != Severity::Warning {
             let broken = self.parts.safe.as_ref().filter(|_| !witness.is_allowed);
             // No step can be checked on a run that did not end, whatever the target allows.
             let is_expected = self.parts.reports.iter().any(|(code, _)| *code == finding.code);
             let voids_run = matches!(finding.code, Code::Hang | Code::Aborted) && !is_expected;
             witness.is_allowed = broken.is_none() && !voids_run;
-            if !witness.is_allowed {
+            if !witness.is_allowed && severity == Severity::Error {
                 self.relocate(finding, broken);
             }
         }
@@ -229,6 +229,14 @@ fn only_wraps(name: &str, recording: &Recording) -> bool {
 fn why_unfired(pin: &crate::model::Step) -> &'static str {
     match (pin.kind, &pin.detail) {
         (_, Detail::Label(_)) => "check the name that `choose` is given, and that this is one of its options",
+        (FaultKind::Reorder | FaultKind::Overlap, _) => "check that the target has this message, and a later one",
+        (FaultKind::Shutdown, _) => "check that the run comes to this call, and that the target has `shutdown = ..`",
+        (FaultKind::BadStatus, _) => "check that the run comes to this call, and that it returns an HTTP response",
+        (FaultKind::Outage, _) => "an outage begins at a delivery's first call of a site that can fail",
+        (FaultKind::Race, _) => "check that another task or thread of the worker is at a site at the same time",
+        (FaultKind::Crash, _) if matches!(pin.side, Side::During(_)) => {
+            "check that the run comes to this write, and that its body makes more than one change to files"
+        }
         (kind, _) if kind.is_about_message() => {
             "check that the target has this message. Only one that was acknowledged can be delivered once more"
         }

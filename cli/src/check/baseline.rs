@@ -148,7 +148,7 @@ impl Baseline {
                 .detail("field", &field)
                 .detail("expected", &self.recording.state)
                 .detail("state", &recording.state);
-        Some(finding.against_baseline(1))
+        Some(Finding { help: help::for_divergence(recording).map(str::to_owned), ..finding.against_baseline(1) })
     }
 
     /// The condition that an identity which is `due` is missing, where `unknown` stands that the baseline lacks.
@@ -298,8 +298,9 @@ impl Baseline {
             .at(site)
             .detail("identity", &identity)
             .detail("count", &present)
-            .against_baseline(expected)
-            .help(help::for_loss(ledger, attempts.last().copied(), was_undone));
+            .against_baseline(expected);
+        let help = help::for_loss(ledger, attempts.last().copied(), was_undone).map(str::to_owned);
+        let finding = Finding { help, ..finding };
         let is_counted = site.may_repeat && baseline[first_due].identities().is_empty() && expected > 1;
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))

@@ -16,6 +16,8 @@ pub enum Aspect {
     Arguments,
     /// The idempotency key.
     Key,
+    /// What `payload` gives.
+    Payload,
     /// The result or the error's text.
     Result,
 }
@@ -48,6 +50,8 @@ pub fn differences(first: &Recording, second: &Recording) -> Vec<Difference> {
             (Aspect::Outcome, outcome(a) != outcome(b)),
             (Aspect::Arguments, arguments(a) != arguments(b)),
             (Aspect::Key, a.key != b.key),
+            // A trace from before the write had a `payload` says nothing of it.
+            (Aspect::Payload, a.payload.is_some() && a.payload != b.payload),
             (Aspect::Result, result(a) != result(b) || a.error != b.error),
         ];
         for (aspect, _) in aspects.into_iter().filter(|(_, differs)| *differs) {
@@ -86,6 +90,7 @@ fn describe(call: &Operation, aspect: Aspect) -> String {
             format!("`{name}({})`", arguments.join(", "))
         }
         Aspect::Key => format!("`{name}` with the key {}", shown(call.key.as_ref())),
+        Aspect::Payload => format!("`{name}` with the payload {}", shown(call.payload.as_deref())),
         Aspect::Result => match &call.error {
             Some(error) => format!("`{name}` failed with {}", brief(error)),
             None => format!("`{name}` returned {}", shown(result(call))),

@@ -29,7 +29,10 @@ pub(super) fn contrast(name: &str, before: &Value, now: &Value) -> Option<(Strin
 
 /// Each text in quotes, with brackets around the words that differ if they have others in common.
 fn mark(before: &str, now: &str) -> [String; 2] {
-    let words = |text| str::split_inclusive(text, |c: char| !c.is_alphanumeric()).collect::<Vec<_>>();
+    let words = |text: &str| -> Vec<String> {
+        let characters: Vec<char> = text.chars().collect();
+        characters.chunk_by(|a, b| a.is_alphanumeric() && b.is_alphanumeric()).map(String::from_iter).collect()
+    };
     let (before, now) = (words(before), words(now));
     let head = before.iter().zip(&now).take_while(|(a, b)| a == b).count();
     let tail = before[head..].iter().rev().zip(now[head..].iter().rev()).take_while(|(a, b)| a == b).count();

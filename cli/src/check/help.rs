@@ -22,6 +22,9 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
             "the attempts carry different keys: derive the key from what the effect is, so that they all share it"
                 .into()
         }
+        _ if first.batch.as_ref().is_some_and(|batch| !batch.rejected.is_empty()) => {
+            "the callee took some entries of the first batch: send again only those that it rejected".into()
+        }
         _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {SEND_A_KEY}"),
         _ if anywhere(FaultKind::LateWrite) => {
             format!("a lookup cannot see a request that is still on its way: {SEND_A_KEY}")
@@ -38,10 +41,10 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
 }
 
 /// `last_attempt` is the index of the latest call that could have made the effect.
-pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_undone: bool) -> &'static str {
+pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_undone: bool) -> Option<&'static str> {
     let recording = ledger.recording;
     if recording.unacknowledged().next().is_some() {
-        return for_blocked_retries(recording);
+        return Some(for_blocked_retries(recording));
     }
     let is_swallowed = last_attempt.is_some_and(|index| matches!(ledger.booking(index), Booking::Swallowed(_)));
     let outlived_delivery = |call: &Operation| {
@@ -56,7 +59,9 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
     let is_in_last_delivery = |call: &Operation| call.delivery == recording.deliveries.len().checked_sub(1);
     let is_ignored_failure =
         |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
-    match last_attempt.map(|index| &recording.operations[index]) {
+    let has_failed_in_background = |call: &Operation| outlived_delivery(call) && !call.faults.is_empty();
+    let message_faults = || recording.deliveries.iter().flat_map(|delivery| &delivery.faults);
+    Some(match last_attempt.map(|index| &recording.operations[index]) {
         _ if is_swallowed && was_undone => {
             "the callee took this call for a repeat of an effect that has been undone: use a new key after an undo"
         }
@@ -94,13 +99,36 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         None if recording.operations.iter().any(|call| call.suffered(FaultKind::Shutdown)) => {
             "the worker stopped early, and acknowledged the message all the same: return an error for unfinished work"
         }
-        None if recording.deliveries.iter().any(|delivery| delivery.faults.iter().any(|kind| kind.changes_order())) => {
+        None if message_faults().any(|kind| kind.changes_order()) => {
             "a message came before what it needs, and was acknowledged: return an error, so that it comes again"
+        }
+        None if message_faults().any(|kind| *kind == FaultKind::ClockSkew) => {
+            "the wall clock was behind the timers: if a timer fires before the work is due, wait again"
+        }
+        None if recording.operations.iter().any(has_failed_in_background) => {
+            "the message was acknowledged, and the background work did not get to the write after its fault: have \
+             `boot` or a timer pick up what is left, and mark it done only afterwards"
         }
         None if recording.operations.iter().any(is_ignored_failure) => {
             "a failed call led past the write: return its error, so that the message comes again, or declare `may_skip`"
         }
-        _ => "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`",
+        _ if recording.deliveries.len() > recording.messages as usize => {
+            "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`"
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn for_divergence(recording: &Recording) -> Option<&'static str> {
+    let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
+    if recording.operations.iter().flat_map(|call| &call.faults).any(|fault| fault.during) {
+        Some("the crash left the files half written: write a temporary file, and rename it when it is whole")
+    } else if scenario.steps.iter().any(|step| step.kind.is_preemption()) {
+        Some("two changes were under way at once: make each one atomic step, such as a conditional update")
+    } else if recording.deliveries.len() > recording.messages as usize {
+        Some("a message came again: record that it is handled in the same transaction as the change that it makes")
+    } else {
+        None
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::effects;
+use super::{effects, payloads};
 use crate::model::{Booking, Finding, Ledger, Recording, SiteKind, Value};
 
 /// What a saved trace shows.
 pub struct SavedCheck {
     /// The trace, with each write's arguments standing in for a missing identity.
     pub recording: Recording,
-    /// The duplicates and reused keys.
+    /// The duplicates, reused keys and changed payloads.
     pub findings: Vec<Finding>,
     /// The sites that took effect more than once, with nothing recorded that could tell the calls apart.
     pub undecidable: Vec<String>,
@@ -18,7 +18,8 @@ pub struct SavedCheck {
 /// Checks a saved trace.
 pub fn check_saved(mut recording: Recording) -> SavedCheck {
     // Before the arguments stand in: a correct key may come with a timestamp among them.
-    let reused_keys = effects::reused_keys(&recording, &Ledger::of(&recording));
+    let of_keys =
+        [effects::reused_keys(&recording, &Ledger::of(&recording)), payloads::changes(&recording, None)].concat();
     let (mut blind, mut half_blind) = (Vec::new(), HashSet::new());
     let mut usual_names: HashMap<String, Vec<String>> = HashMap::new();
     for (index, call) in recording.operations.iter_mut().enumerate() {
@@ -59,6 +60,6 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
         }
         false => finding,
     };
-    let findings = effects::duplicates(&recording, &ledger).into_iter().map(qualify).chain(reused_keys).collect();
+    let findings = effects::duplicates(&recording, &ledger).into_iter().map(qualify).chain(of_keys).collect();
     SavedCheck { recording, findings, undecidable }
 }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, differences};
-use crate::console::{self, GREEN, RED, counted, printable};
+use crate::console::{self, GREEN, RED, clipped, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::model::{Ending, Operation, Recording, Scenario, WallClock};
 use crate::{back_end, files, select};
+
+const STATE_CHARS: usize = 400;
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let mut saved = files::load_trace(file)?;
@@ -31,18 +33,21 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
-    let mut note = String::new();
-    if found.iter().any(is_about_value) {
-        let before = found.len();
+    let (mut note, mut has_other_state) = (String::new(), saved.state.is_some() && saved.state != fresh.state);
+    if found.iter().any(is_about_value) || has_other_state {
+        let before = found.len() + usize::from(has_other_state);
         // Another seed and another minute show which values are random, or come from the wall clock.
         let again = run((saved.seed ^ 1, WallClock::Behind(Duration::from_secs(61))))?;
         forgive_volatile(&mut found, [&saved, &fresh, &again]);
-        if found.len() < before {
-            note = format!("  not compared: {} that no two runs share\n", counted(before - found.len(), "value"));
+        has_other_state &= fresh.state == again.state;
+        if let forgiven @ 1.. = before - found.len() - usize::from(has_other_state) {
+            note = format!("  not compared: {} that no two runs share\n", counted(forgiven, "value"));
         }
     }
     let first = found.first().map(|found| (format!("call {}", found.position + 1), found.sides.clone()));
-    let Some((place, [recorded, replayed])) = first.or_else(|| delivery_difference(&saved, &fresh)) else {
+    let state = |run: &Recording| run.state.as_ref().map_or("none".into(), |it| clipped(&it.to_string(), STATE_CHARS));
+    let last = has_other_state.then(|| ("the end state".to_owned(), [state(&saved), state(&fresh)]));
+    let Some((place, [recorded, replayed])) = first.or_else(|| delivery_difference(&saved, &fresh)).or(last) else {
         return console::print(&format!("{GREEN}REPLAY MATCH{GREEN:#}: {}\n{note}", target.path)).map(|_| Exit::Safe);
     };
     let (recorded, replayed) = (printable(&recorded), printable(&replayed));
@@ -72,7 +77,7 @@ fn renew_digests(saved: &mut Recording, fresh: &Recording) {
 }
 
 fn is_about_value(difference: &Difference) -> bool {
-    matches!(difference.aspect, Aspect::Arguments | Aspect::Key | Aspect::Result)
+    matches!(difference.aspect, Aspect::Arguments | Aspect::Key | Aspect::Payload | Aspect::Result)
 }
 
 /// Drops the differences in values that are new in every run, such as a timestamp.

@@ -208,15 +208,17 @@ impl Entry {
     /// The number of findings and scenarios, and the time taken.
     pub(super) fn figures(&self) -> String {
         let conditions = self.conclusion.conditions().filter(|witness| !witness.is_fatal()).count();
-        let counts = [(self.conclusion.witnesses.len() - conditions, "finding"), (conditions, "condition")];
-        let findings: String =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count, noun) + ", ").collect();
+        let findings = counts(self.conclusion.witnesses.len() - conditions, conditions);
         format!("{findings}{}, {}", counted(self.conclusion.scenarios, "scenario"), console::elapsed(self.elapsed))
     }
 
     /// What stands in the way of passing, beside the findings.
     pub(super) fn obstacles(&self) -> Vec<Remark> {
         match (self.status(), &self.xfail) {
+            (Status::UnexpectedlySafe, Some(reason)) if self.conclusion.conditions().next().is_some() => {
+                let message = format!("it has a condition but no error, although it is marked `xfail`: {reason}");
+                vec![Remark::new(message, "if the condition is the bug, add `strict`, which makes it an error")]
+            }
             (Status::UnexpectedlySafe, Some(reason)) => vec![Remark::new(
                 format!("nothing went wrong, although it is marked `xfail`: {reason}"),
                 if self.is_narrowed() {
@@ -296,6 +298,12 @@ impl Entry {
             ),
         }
     }
+}
+
+/// Such as "2 findings, 1 condition, ", to stand before another figure.
+pub(super) fn counts(findings: usize, conditions: usize) -> String {
+    let counts = [(findings, "finding"), (conditions, "condition")].into_iter().filter(|(count, _)| *count > 0);
+    counts.map(|(count, noun)| counted(count, noun) + ", ").collect()
 }
 
 /// Such as "fail (cap); pass (backoff, jitter)".

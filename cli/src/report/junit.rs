@@ -58,6 +58,8 @@ fn case(entry: &Entry, name: String, launch: &Launch) -> TestCase {
     }
     let module = entry.target.path.rsplit_once("::").map_or(SUITE, |(module, _)| module);
     case.set_classname(module).set_time(entry.elapsed);
+    // A case that passes on a condition has nothing else by which a server could tell it from one that passes.
+    case.add_properties(entry.conclusion.conditions().map(|witness| ("condition", witness.finding.code.name())));
     case.extra.insert("file".into(), printable(&entry.location.file).into());
     case.extra.insert("line".into(), entry.location.line.to_string().into());
     case

@@ -9,7 +9,6 @@ mod story;
 pub(crate) mod terminal;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::entry::{Entry, Status};
@@ -18,7 +17,7 @@ use crate::arguments::Outputs;
 use crate::console::{self, counted};
 use crate::error::{Exit, Result};
 use crate::launch::Launch;
-use crate::model::Site;
+use crate::model::{Location, Site, Target};
 use crate::{back_end, files, isolation};
 
 /// All the entries of one run of the harness.
@@ -71,39 +70,37 @@ impl Report {
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
     fn unreached_paths(&self) -> Vec<&'static str> {
-        let mut paths: Vec<&str> =
-            self.unreached().filter(|site| self.is_in_scope(site)).map(|site| site.path.as_str()).collect();
+        let mut paths: Vec<&str> = self.unreached().map(|site| site.path.as_str()).collect();
         paths.dedup();
         paths
     }
 
-    /// Whether a site that no scenario called is worth naming: with some targets left out, theirs are not.
+    /// Whether a site that no scenario called is worth naming. With some targets left out, it is so only in the module
+    /// of a target that ran, or of a site that was reached. A site with a `name` has no module, and goes by its file.
     fn is_in_scope(&self, site: &Site) -> bool {
-        let has_all = back_end::current()
-            .targets()
-            .iter()
-            .all(|target| self.entries.iter().any(|it| it.target.path == target.path));
-        let shares_file = |entry: &Entry| {
-            let reached =
-                entry.conclusion.reached.iter().filter_map(|site| entry.conclusion.sites[*site].location.as_ref());
-            reached
-                .chain([&entry.target.location])
-                .any(|it| site.location.as_ref().is_some_and(|own| own.file == it.file))
+        let has_run = |target: &Target| self.entries.iter().any(|entry| entry.target.path == target.path);
+        let is_beside = |module: Option<&str>, location: Option<&Location>| match module_of(site).zip(module) {
+            Some((own, module)) => own == module,
+            None => site.location.as_ref().zip(location).is_some_and(|(own, other)| own.file == other.file),
         };
-        has_all || self.entries.iter().any(shares_file)
+        let concerns = |Entry { target, conclusion, .. }: &Entry| {
+            let mut reached = conclusion.reached.iter().map(|position| &conclusion.sites[*position]);
+            is_beside(target.path.rsplit_once("::").map(|(module, _)| module), Some(&target.location))
+                || reached.any(|other| is_beside(module_of(other), other.location.as_ref()))
+        };
+        back_end::current().targets().iter().all(has_run) || self.entries.iter().any(concerns)
     }
 
-    /// The registered sites that no scenario called.
-    fn unreached(&self) -> impl Iterator<Item = &'static Arc<Site>> {
-        let is_unreached =
-            |position: &usize| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(position));
-        back_end::current()
-            .sites()
-            .iter()
-            .enumerate()
-            .filter(move |(position, _)| is_unreached(position))
-            .map(|(_, site)| site)
+    /// The sites that no scenario called, among those in scope.
+    fn unreached(&self) -> impl Iterator<Item = &'static Site> {
+        let is_unreached = |position| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(&position));
+        let sites = back_end::current().sites().iter().enumerate();
+        sites.filter(move |(position, site)| is_unreached(*position) && self.is_in_scope(site)).map(|(_, site)| &**site)
     }
+}
+
+fn module_of(site: &Site) -> Option<&str> {
+    site.path.strip_suffix(&site.name)?.strip_suffix("::")
 }
 
 /// What limits every verdict on this platform, if anything does.

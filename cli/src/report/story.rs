@@ -1,6 +1,7 @@
 //! A recording retold as rows, for any renderer. The texts are still the user's, and unescaped.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::console::{clipped, counted};
@@ -11,12 +12,17 @@ use crate::model::{
 
 /// A longer story is told only around its faults and the calls that its finding points at.
 const LONG_STORY: usize = 40;
-/// A call that is repeated this often in a row is told in one line.
-const FOLDED_REPEATS: usize = 2;
+/// Rows that come this many times in a row are told once.
+const FOLDED_ROUNDS: usize = 3;
+/// The most rows in one round of a loop that is folded.
+const LONGEST_ROUND: usize = 6;
 const CONTEXT_ROWS: usize = 2;
-const ARGUMENT_CHARS: usize = 48;
+/// The most that a call and its arguments take up, and the least and the most that one argument is cut to.
+pub(super) const CALL_CHARS: usize = 72;
+const ARGUMENT_CHARS: RangeInclusive<usize> = 12..=48;
 
 /// One line of a story.
+#[derive(Clone)]
 pub(super) struct Row {
     /// Whose line it is. None for a gap.
     pub actor: Option<Actor>,
@@ -78,22 +84,23 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         }
     }
     rows.sort_by_key(|(tick, _)| *tick);
-    abridge(fold_repeats(rows.into_iter().map(|(_, row)| row).collect()))
+    abridge(fold_loops(rows.into_iter().map(|(_, row)| row).collect(), recording))
 }
 
 fn signature(call: &Operation) -> String {
     if matches!(call.site.kind, SiteKind::Event | SiteKind::Choice) {
         return call.site.name.clone();
     }
-    let arguments = call.args.iter().map(|(_, value)| {
-        if value.is_opaque() || value.is_handle() {
-            "_".to_owned()
-        } else {
-            clipped(&value.to_string(), ARGUMENT_CHARS)
-        }
-    });
-    let skipped = call.site.skips_args.then(|| "..".to_owned());
-    format!("{}({})", call.site.name, arguments.chain(skipped).collect::<Vec<_>>().join(", "))
+    let is_telling = |value: &Value| !value.is_opaque() && !value.is_handle();
+    let arguments = call.args.iter().map(|(_, value)| if is_telling(value) { value.to_string() } else { "_".into() });
+    let arguments: Vec<String> = arguments.chain(call.site.skips_args.then(|| "..".to_owned())).collect();
+    let cut_to = |limit| {
+        let arguments: Vec<String> = arguments.iter().map(|argument| clipped(argument, limit)).collect();
+        format!("{}({})", call.site.name, arguments.join(", "))
+    };
+    // The long arguments give way, so that they do not push the short ones off the line.
+    let fitting = ARGUMENT_CHARS.rev().map(cut_to).find(|text| text.chars().count() <= CALL_CHARS);
+    fitting.unwrap_or_else(|| cut_to(*ARGUMENT_CHARS.start()))
 }
 
 fn outcome(call: &Operation, booking: Booking) -> String {
@@ -108,6 +115,7 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         Booking::Nothing | Booking::Wrapper => None,
     };
     let result = call.result.as_ref().filter(|result| !result.is_null()).map(ToString::to_string);
+    let result = result.or_else(|| call.is_none.then(|| "None".to_owned()));
     let said = call
         .verdict
         .as_ref()
@@ -131,8 +139,7 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         (None, None) if call.site.kind == SiteKind::Write && booking == Booking::Nothing => {
             result.map_or_else(|| "not applied".to_owned(), |result| format!("not applied: {result}"))
         }
-        (None, None) if call.is_none => "None".to_owned(),
-        (None, None) => result.or_else(|| call.result.as_ref().map(ToString::to_string)).unwrap_or_default(),
+        (None, None) => result.unwrap_or_default(),
     }
 }
 
@@ -171,22 +178,35 @@ fn ending_words(ending: &Ending) -> String {
     }
 }
 
-/// Tells a call that comes again and again with the same outcome, as a poll does, only once.
-fn fold_repeats(rows: Vec<Row>) -> Vec<Row> {
-    let is_repeat = |row: &Row, first: &Row| {
-        let is_alike = (row.actor, &row.text, &row.outcome, &row.fault)
-            == (first.actor, &first.text, &first.outcome, &first.fault);
-        is_alike && row.call.is_some() && first.call.is_some() && row.is_marked == first.is_marked
+/// Tells only once what comes again and again with the same outcome, as a poll or a failing redelivery does.
+fn fold_loops(rows: Vec<Row>, recording: &Recording) -> Vec<Row> {
+    let call_of = |row: &Row| row.call.map(|(number, _)| &recording.operations[number - 1]);
+    let is_repeat = |(first, again): (&Row, &Row)| {
+        // A poll tends to pass the time, as in "the jobs that are due by now", so its arguments may differ.
+        let is_poll = call_of(first).zip(call_of(again)).is_some_and(|(before, now)| {
+            let changes_nothing =
+                now.site.kind != SiteKind::Write || now.site.is_incidental() || now.body == Body::Declined;
+            changes_nothing && before.site == now.site && before.began.elapsed < now.began.elapsed
+        });
+        (is_poll || first.text == again.text)
+            && (first.actor, &first.outcome, &first.fault, first.is_marked)
+                == (again.actor, &again.outcome, &again.fault, again.is_marked)
     };
-    let mut rows = rows.into_iter().peekable();
-    let mut folded = Vec::new();
-    while let Some(first) = rows.next() {
-        let repeats: Vec<Row> = std::iter::from_fn(|| rows.next_if(|row| is_repeat(row, &first))).collect();
-        if repeats.len() < FOLDED_REPEATS {
-            folded.extend([first].into_iter().chain(repeats));
-        } else {
-            folded.push(Row { outcome: format!("({} times) {}", repeats.len() + 1, first.outcome), ..first });
-        }
+    let rounds = |rest: &[Row], length: usize| {
+        1 + std::iter::zip(rest, &rest[length..]).take_while(|pair| is_repeat(*pair)).count() / length
+    };
+    let (mut folded, mut rest) = (Vec::new(), rows.as_slice());
+    while !rest.is_empty() {
+        let loops = (1..=LONGEST_ROUND.min(rest.len())).map(|length| (length, rounds(rest, length)));
+        // Of loops that cover as many rows, the one with the shortest round comes last, and so wins.
+        let longest = loops.filter(|(_, count)| *count >= FOLDED_ROUNDS).rev().max_by_key(|(rows, count)| rows * count);
+        let (length, count) = longest.unwrap_or((1, 1));
+        folded.extend(rest[..length].iter().cloned().map(|row| match (count, row.call) {
+            (1, _) => row,
+            (_, Some(_)) => Row { outcome: format!("({count} times) {}", row.outcome), ..row },
+            (_, None) => Row { text: format!("({count} times) {}", row.text), ..row },
+        }));
+        rest = &rest[length * count..];
     }
     folded
 }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use anstyle::Style;
 
-use super::story::{self, Row};
+use super::story::{self, CALL_CHARS, Row};
 use super::{Entry, Report, Status};
 use crate::check::SavedCheck;
 use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
@@ -14,7 +14,6 @@ use crate::search::Remark;
 
 /// Lists and stories fold to stay within this.
 const PAGE_CHARS: usize = 120;
-const CALL_CHARS: usize = 72;
 const OUTCOME_CHARS: usize = 72;
 const OUTPUT_LINES: usize = 20;
 const LINE_CHARS: usize = 200;
@@ -32,7 +31,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
     for (name, fact) in entry.facts() {
         match name {
-            "faults" => list(&mut text, "   ", name, &fact),
+            "faults" | "pruned" => list(&mut text, "   ", name, &fact),
             _ => label(&mut text, name, &fact),
         }
     }
@@ -183,10 +182,10 @@ pub(crate) fn saved_check(checked: &SavedCheck) -> String {
             "{GREEN}SAFE{GREEN:#}  {BOLD}{target}{BOLD:#}   no duplicate among the {calls} of this one trace\n"
         );
     }
-    let mut text = format!(
-        "{RED}UNSAFE{RED:#}  {BOLD}{target}{BOLD:#}   {}, {calls}\n",
-        counted(checked.findings.len(), "finding")
-    );
+    let errors = checked.findings.iter().filter(|found| found.is_error()).count();
+    let (style, word) = if errors > 0 { (RED, "UNSAFE") } else { (YELLOW, "SAFE IF") };
+    let counts = super::entry::counts(errors, checked.findings.len() - errors);
+    let mut text = format!("{style}{word}{style:#}  {BOLD}{target}{BOLD:#}   {counts}{calls}\n");
     for found in &checked.findings {
         finding(&mut text, found.severity.name(), found, &checked.recording, None);
         found.notes.iter().for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));

@@ -5,13 +5,14 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
+use std::io::{self, Write as _};
 use std::{env, thread};
 
 use super::Case;
 use crate::error::{Error, Exit, Result};
 use crate::isolation::{self, Pool, Slots};
 use crate::launch::Launch;
-use crate::report::terminal;
+use crate::report::{Status, terminal};
 use crate::{console, select};
 
 /// As much as a main thread has, so that a target's world fits as it does under the command line.
@@ -49,6 +50,8 @@ thread_local! {
 ///
 /// Every scenario starts the test again in a process of its own, so **whatever the test does before this call
 /// happens once for each scenario**, and is not cleaned up. Build the world in the target's `setup`.
+///
+/// A target that is safe only on a condition passes, and its report goes to standard error. With `strict` it fails.
 ///
 /// The variable `RETRIAL_ARGS` takes the flags of a search, such as `--max-faults 3`.
 ///
@@ -95,6 +98,11 @@ fn search(pattern: &str) -> Result<Ending> {
     let (mut passed, mut failed) = (String::new(), String::new());
     for case in cases {
         let entry = case.search(&mut pool)?;
+        if entry.status() == Status::SafeIf {
+            // libtest hides what a passing test prints with `print!`, and a condition must be seen.
+            let _ = write!(io::stderr(), "\n{}", console::plain(&terminal::entry(&entry, &launch)));
+            continue;
+        }
         let report = if entry.status().exit() == Some(Exit::Safe) { &mut passed } else { &mut failed };
         report.push_str(&console::plain(&terminal::entry(&entry, &launch)));
     }

@@ -44,7 +44,7 @@ fn pinned() -> Result<()> {
 }
 
 /// Once its baseline has passed, it leaves the file `asleep` and sleeps until it is interrupted.
-#[agent_target(faults = [timeout], jobs = 1)]
+#[agent_target(faults = [timeout], jobs = 1, clock = "real")]
 fn sleepy() -> Result<()> {
     if keyed().is_err() {
         File::create("asleep")?;

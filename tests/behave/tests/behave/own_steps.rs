@@ -3,6 +3,13 @@
 use crate::scenario;
 
 #[test]
+fn an_own_step_wins_over_a_built_in_one_that_came_after_the_first_release() {
+    let project = || scenario("fixed", r#"And "notify" has an outage; Then the run is safe"#);
+    project().run().ends(1, &["never fired"]);
+    project().env("EXTRA_PATTERN", "{string} has an outage").run().ends(0, &["PASS"]);
+}
+
+#[test]
 fn a_then_step_fails_by_a_panic_or_an_error() {
     scenario("fixed", r#"Then the refunds are "p2""#).run().ends(1, &["--> a.feature:4", "left: ", "refund(\"p1\""]);
     scenario("steps::shop", r#"Then the note is "x""#).run().ends(1, &["--> a.feature:4", "does not hold: it is \"\""]);

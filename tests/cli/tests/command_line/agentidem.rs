@@ -58,6 +58,7 @@ fn python(folder: &Folder, script: &str) -> Ran {
 }
 
 #[test]
+#[ignore = "it installs AgentIdem with pip"]
 fn our_traces_load_in_agentidem_and_survive_being_saved_by_it() {
     let folder = Folder::new();
     folder.run("record codes::duplicate_write --scenario lost_acknowledgement@refund#1 --out twice.json").exits(0);
@@ -79,6 +80,7 @@ print(json.dumps({name: [[o.name, o.kind, o.identity, o.status, o.observation] f
 }
 
 #[test]
+#[ignore = "it installs AgentIdem with pip"]
 fn check_reads_what_agentidem_records() {
     let folder = Folder::new();
     folder.write("shop.py", AGENT);
@@ -93,6 +95,7 @@ fn check_reads_what_agentidem_records() {
 }
 
 #[test]
+#[ignore = "it installs AgentIdem with pip"]
 fn our_report_has_the_keys_that_scripts_for_agentidem_read() {
     let folder = Folder::new();
     folder.write("shop.py", AGENT);

@@ -45,6 +45,17 @@ fn real_reports_and_traces_of_every_kind_fit_the_schema() {
 }
 
 #[test]
+fn reports_with_conditions_batches_and_end_states_fit_the_schema() {
+    let report = Folder::new().judge("test conditions options faults --json").json();
+    validate(&closed_schema(), "", &report).unwrap();
+    for key in
+        ["conditions", "leads_to", "statics", "request", "field", "state", "payload", "batch", "is_none", "during"]
+    {
+        assert!(report.to_string().contains(&format!("\"{key}\":")), "no report has `{key}`");
+    }
+}
+
+#[test]
 fn the_schema_refuses_a_damaged_report() {
     for pointer in ["/safe", "/targets/0/verdict", "/results/0/metrics/steps", "/results/0/trace/operations/0/kind"] {
         let mut report = load("tests/cli/fixtures/report-1.json");

@@ -95,6 +95,20 @@ fn assert_safe_panics_at_the_call_and_reads_its_flags_from_the_environment() {
 }
 
 #[test]
+fn a_test_that_passes_on_a_condition_says_so_and_fails_if_strict() {
+    for (selection, test) in [("--test asserted", "orders_are_safe"), ("--test all-targets", "take_order")] {
+        let (binary, folder) = (test_binary(selection), Folder::new());
+        let with = |flags: &str| {
+            let flags = format!("--faults concurrent_delivery {flags}");
+            Ran::of(started(&binary, &folder, test).env("BAKERY_MEMORY", "1").env("RETRIAL_ARGS", flags))
+        };
+        let passed = with("").exits(0).stderr;
+        assert!(passed.contains("SAFE IF  bakery::take_order") && passed.contains("HAS_BAKED"), "{passed}");
+        with("--strict").exits(101).says("error[process_memory]");
+    }
+}
+
+#[test]
 fn each_target_or_shard_is_listed_as_a_test() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     let list = |arguments| {

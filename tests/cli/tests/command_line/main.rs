@@ -2,6 +2,8 @@
 #![cfg(unix)]
 
 mod agentidem;
+mod conditions;
+mod faults;
 mod flags;
 mod formats;
 mod launches;
@@ -10,6 +12,8 @@ mod policy;
 mod reader;
 mod reports;
 mod selection;
+mod snapshots;
+mod stories;
 mod support;
 mod traces;
 mod verdicts;

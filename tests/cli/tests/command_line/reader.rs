@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::Folder;
 
 const TRACE: &str = include_str!("../../fixtures/trace-1.json");
-const STARTS: &[&[u8]] = &[b"", b"\xff\xfe", b"\xfe\xff", b"{"];
+const STARTS: &[&str] = &["", "{", "{\"operations\": ["];
 
 fn any_json() -> impl Strategy<Value = Value> {
     let edges = json!([null, true, 0, 1, -1, 99, u32::MAX, u64::MAX, 0.5, "", "write", "B", "$opaque", "$digest"]);
@@ -30,20 +30,22 @@ fn pointers(value: &Value, at: &str) -> Vec<String> {
 }
 
 fn saved_again(text: &str) -> Result<Value, Unreadable> {
-    read_trace(text.as_bytes()).map(|recording| serde_json::to_value(recording).unwrap())
+    read_trace(text).map(|recording| serde_json::to_value(recording).unwrap())
+}
+
+#[test]
+fn every_beginning_of_a_trace_is_truncated() {
+    for (length, _) in TRACE.trim_end().char_indices().skip(1) {
+        assert!(matches!(read_trace(&TRACE[..length]), Err(Unreadable::Truncated(_))), "{length}");
+    }
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_beginning_of_a_trace_is_truncated(length in 1..TRACE.trim_end().len()) {
-        prop_assert!(matches!(read_trace(&TRACE.as_bytes()[..length]), Err(Unreadable::Truncated(_))));
-    }
-
-    #[test]
-    fn other_bytes_are_refused(mark in prop::sample::select(STARTS), bytes: Vec<u8>) {
-        prop_assert!(read_trace(&[mark, &bytes].concat()).is_err());
+    fn other_text_is_refused(start in prop::sample::select(STARTS), text: String) {
+        prop_assert!(read_trace(&[start, &text].concat()).is_err());
     }
 
     #[test]

@@ -16,12 +16,16 @@ fn saved(flag: &str, arguments: &str) -> String {
 /// What a browser shows of some HTML.
 fn shown(html: &str) -> String {
     let text: String = html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect();
-    text.replace("&quot;", "\"").replace("&#39;", "'").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text.replace("&quot;", "\"").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+fn rows(html: &str) -> impl Iterator<Item = &str> {
+    html.split_inclusive("</tr>").filter_map(|piece| Some(&piece[piece.rfind("<tr>")?..]))
 }
 
 /// The cells of the last table row that holds `text`.
 fn row(html: &str, text: &str) -> Vec<String> {
-    let row = html.lines().rfind(|line| line.starts_with("<tr>") && line.contains(text)).unwrap();
+    let row = rows(html).filter(|row| row.contains(text)).last().unwrap();
     row.split("<td").skip(1).map(|cell| shown(cell).trim().to_owned()).collect()
 }
 
@@ -61,7 +65,7 @@ fn junit_keeps_users_text_as_text() {
 #[test]
 fn the_page_lists_the_verdicts_worst_first() {
     let html = saved("--html", EVERY_STATUS);
-    let rows = html.lines().filter(|line| line.contains("href=#target-"));
+    let rows = rows(&html).filter(|row| row.contains("href=\"#target-"));
     let verdicts: Vec<String> = rows.map(|line| row(line, "")[0].clone()).collect();
     assert_eq!(verdicts, ["UNSAFE", "XPASS", "NO VERDICT", "UNSAFE, xfail", "SAFE", "SKIPPED"]);
     assert!(html.contains("<h1>Not safe to retry</h1>"));
@@ -71,18 +75,18 @@ fn the_page_lists_the_verdicts_worst_first() {
 #[test]
 fn the_timeline_has_a_lane_for_each_worker() {
     let html = saved("--html", "racy");
-    assert_eq!(row(&html, "step>3"), ["3", "", r#"write refund("pay-1", null) applied"#]);
-    assert_eq!(row(&html, "step>4"), ["4", r#"write refund("pay-1", null) applied again"#, ""]);
+    assert_eq!(row(&html, "step\">3"), ["3", "", r#"write refund("pay-1", null) applied"#]);
+    assert_eq!(row(&html, "step\">4"), ["4", r#"write refund("pay-1", null) applied again"#, ""]);
 }
 
 #[test]
 fn the_table_tells_what_fired_from_what_did_not_and_why() {
     let html = saved("--html", "racy --faults before_operation_failure,timeout,cancellation --max-faults 1");
-    // Refusal, timeout, lost acknowledgement, crash, cancellation, latency.
-    assert_eq!(row(&html, "cases::shop::refund")[1..], ["1", "1", "off", "off", "–", "off"]);
-    assert_eq!(row(&html, "cases::shop::is_paid")[1..], ["1", "–", "–", "–", "–", "off"]);
+    // Refusal, timeout, lost acknowledgement, crash, cancellation, latency, outage.
+    assert_eq!(row(&html, "cases::shop::refund")[1..], ["1", "1", "off", "off", "–", "off", "off"]);
+    assert_eq!(row(&html, "cases::shop::is_paid")[1..], ["1", "–", "–", "–", "–", "off", "off"]);
     let unreached = row(&html, "cases::shop::close_account");
-    assert!(unreached[0].contains("never reached") && unreached[1..] == ["0"; 6], "{unreached:?}");
+    assert!(unreached[0].contains("never reached") && unreached[1..] == ["0"; 7], "{unreached:?}");
     // `settle` is never faulted, although faults would apply to what it calls.
     assert_eq!(row(&saved("--html", "agent --faults latency --max-faults 1"), "recorded::balance")[6], "0");
 }
@@ -90,7 +94,7 @@ fn the_table_tells_what_fired_from_what_did_not_and_why() {
 #[test]
 fn the_page_fetches_nothing_and_keeps_users_text_as_text() {
     let html = saved("--html", "awkward");
-    for markup in ["<script", "<i>", "<b>`", "</td>", "src=", "url(", "http:", "https:", "\u{1b}", "\u{202e}"] {
+    for markup in ["<script", "<i>", "<b>`", "src=", "url(", "http:", "https:", "\u{1b}", "\u{202e}"] {
         assert!(!html.contains(markup), "{markup:?} in {html}");
     }
     assert!(shown(&html).contains("</td><script>alert(1)</script>]]>&amp;"));

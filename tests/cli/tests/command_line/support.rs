@@ -9,6 +9,9 @@ use tempfile::TempDir;
 
 pub const CASES: &str = env!("CARGO_BIN_EXE_cli_cases");
 
+/// The harness with the conditions, and the options and faults around them.
+const VERDICTS: &str = env!("CARGO_BIN_EXE_cli_verdicts");
+
 /// The folder that a test's commands run in.
 pub struct Folder(TempDir);
 
@@ -54,6 +57,18 @@ impl Folder {
         Ran::of(&mut self.harness(arguments))
     }
 
+    /// Runs the harness with the conditions.
+    pub fn judge(&self, arguments: &str) -> Ran {
+        Ran::of(self.command(VERDICTS).args(arguments.split_whitespace()))
+    }
+
+    /// Has that harness run one Gherkin scenario on `target`, whose steps are parted by "; ".
+    pub fn behave(&self, target: &str, steps: &str, flags: &str) -> Ran {
+        let steps = steps.replace("; ", "\n");
+        self.write("a.feature", format!("Feature: F\nScenario: S\nGiven the target \"{target}\"\n{steps}\n"));
+        self.judge(&format!("behave a.feature {flags}"))
+    }
+
     /// A shell, in which `$HARNESS` is the harness of the cases.
     pub fn shell(&self, line: &str) -> Command {
         let mut command = self.command("sh");
@@ -65,6 +80,11 @@ impl Folder {
 /// Runs the harness of the cases in a new folder.
 pub fn run(arguments: &str) -> Ran {
     Folder::new().run(arguments)
+}
+
+/// Runs the harness with the conditions in a new folder.
+pub fn judge(arguments: &str) -> Ran {
+    Folder::new().judge(arguments)
 }
 
 /// A file or folder of this repository.

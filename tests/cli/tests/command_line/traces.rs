@@ -48,6 +48,8 @@ fn a_run_matches_its_own_trace() {
 fn a_value_that_no_two_runs_share_is_no_mismatch() {
     let folder = Folder::new();
     folder.run("record volatile").exits(0);
+    // A scenario's wall clock starts at the current second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     folder.run("replay trace.json").exits(0).says("not compared: 1 value");
 }
 
@@ -186,13 +188,15 @@ fn an_unreadable_trace_names_the_cause() {
     let good = folder.read("trace.json");
     let deep = good.replacen("1200", &("[".repeat(100_000) + &"]".repeat(100_000)), 1);
     let report = run("test racy --json").stdout;
-    let files: [(&[u8], &str); 10] = [
+    let files: [(&[u8], &str); 12] = [
         (b"", "is empty"),
         (b"\xef\xbb\xbf \r\n", "is empty"),
         (&good.as_bytes()[..good.len() / 2], "is truncated"),
         (br#"{"format_version": 2, "steps": 5}"#, "format_version is 2"),
         (deep.as_bytes(), "nested too deeply"),
         (b"\x1f\x8b\x08\0", "is not text"),
+        (b"\xff\xfe\0\xd8{\0", "is not text"),
+        (b"{\"target\": \"caf\xc3", "is truncated"),
         (b"target: run", "is not valid JSON"),
         (b"[]", "is not a trace"),
         (br#"{"target": "run"}"#, "missing field `operations`"),
@@ -217,12 +221,14 @@ fn a_trace_as_people_save_it_reads_like_a_clean_one() {
     let (clean, verdict) = (folder.read("trace.json"), folder.run("check trace.json").stdout);
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect();
     let unknown = clean.replace("\"kind\":", "\"novel\": [{}], \"kind\":").replacen('{', "{\"comment\": 1,", 1);
-    let variants: [Vec<u8>; 5] = [
+    let variants: [Vec<u8>; 6] = [
         format!("\u{feff}{clean}").into(),
         clean.replace('\n', "\r\n").into(),
         unknown.into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
+        // A tool that knows only bytes has added a final newline.
+        [utf16(u16::to_le_bytes), b"\n".into()].concat(),
     ];
     for variant in variants {
         folder.write("variant.json", variant);

@@ -49,15 +49,20 @@ fn lists_and_crowded_steps_fold() {
 #[test]
 fn errors_are_unsafe_and_warnings_are_not() {
     let errors = ["duplicate_write", "lost_write", "key_reused", "invariant_violated", "hang", "aborted"];
-    let warnings = ["extra_write", "never_acknowledged", "panic", "nondeterministic"];
-    for (codes, severity, exit) in [(&errors[..], "error", 1), (&warnings[..], "warning", 0)] {
+    let warnings = ["never_acknowledged", "panic", "nondeterministic"];
+    for (codes, severity, exit) in
+        [(&errors[..], "error", 1), (&warnings[..], "warning", 0), (&["extra_write"], "condition", 0)]
+    {
         for code in codes {
             let folder = Folder::new();
             let ran = folder.run(&format!("test codes::{code} --out report.json"));
             ran.exits(exit).says(&format!("\n{severity}[{code}]: ")).says("  --> tests/cli/src/").says("   rerun: ");
             let report = folder.read_json("report.json");
             assert_eq!(texts(&report["results"][0]["findings"], "code"), [*code]);
-            assert_eq!(texts(&report["results"][0]["findings"], "severity"), [severity]);
+            assert_eq!(
+                texts(&report["results"][0]["findings"], "severity"),
+                [if exit == 0 { "warning" } else { "error" }]
+            );
             assert_eq!((&report["safe"], &report["unsafe_count"]), (&(exit == 0).into(), &exit.into()), "{code}");
         }
     }
