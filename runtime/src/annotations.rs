@@ -206,7 +206,7 @@ pub use retrial_macros::event;
 ///     warehouse.shipped.lock().unwrap().len() == 2
 /// }
 ///
-/// #[agent_target(setup = Warehouse::default, messages = ["a-1", "a-2"], invariants = [both_are_shipped])]
+/// #[agent_target(strict, setup = Warehouse::default, messages = ["a-1", "a-2"], invariants = [both_are_shipped])]
 /// async fn fulfil(warehouse: &Warehouse, order: &str) -> std::io::Result<()> {
 ///     warehouse.ship(order).await
 /// }
@@ -248,8 +248,8 @@ pub use retrial_macros::event;
 /// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
-/// | `strict` | | Conditions are errors. |
-/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`) or of one invariant (`invariant_violated("name")`). It is still listed. |
+/// | `strict` | | Makes an error of every condition, which is a finding that is a bug or not, depending on a fact that only you know. |
+/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`) of one invariant (`invariant_violated("name")`) or of one static (`process_memory(SEEN)`). |
 /// | `xfail = "reason"` | | The target is known to be unsafe, and being safe is the failure. |
 /// | `crate = path` | `::retrial` | The path to `retrial`, if it is renamed or re-exported. |
 ///

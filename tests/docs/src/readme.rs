@@ -29,7 +29,7 @@ fn refund(id: &str) -> anyhow::Result<()> {
     payments::refund(id)
 }
 
-#[agent_target]
+#[agent_target(strict)]
 fn run() -> anyhow::Result<()> {
     if is_paid("payment-123")? {
         refund("payment-123")?;

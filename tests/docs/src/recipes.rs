@@ -1,0 +1,81 @@
+//! The recipes for a polling worker and for an agent.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use retrial::{agent_target, choose, read, write};
+
+#[derive(Default)]
+struct Outbox(Mutex<BTreeSet<String>>);
+
+impl Outbox {
+    #[write(identity = order, may_repeat)]
+    fn add(&self, order: &str) -> Result<()> {
+        self.0.lock().unwrap().insert(order.to_owned());
+        Ok(())
+    }
+
+    #[read]
+    fn next(&self) -> Result<Option<String>> {
+        Ok(self.0.lock().unwrap().first().cloned())
+    }
+
+    #[write(may_repeat, may_skip)]
+    fn remove(&self, order: &str) -> Result<()> {
+        self.0.lock().unwrap().remove(order);
+        Ok(())
+    }
+}
+
+#[write(identity = order, key = order)]
+fn send_receipt(order: &str) -> Result<()> {
+    Ok(())
+}
+
+fn start_relay(outbox: &Arc<Outbox>) {
+    let outbox = outbox.clone();
+    thread::spawn(move || {
+        loop {
+            if let Err(error) = relay(&outbox) {
+                eprintln!("the outbox will be polled again: {error}");
+            }
+            thread::sleep(Duration::from_secs(10));
+        }
+    });
+}
+
+fn relay(outbox: &Outbox) -> Result<()> {
+    let Some(order) = outbox.next()? else { return Ok(()) };
+    send_receipt(&order)?;
+    outbox.remove(&order)
+}
+
+#[agent_target(strict, setup = || Arc::new(Outbox::default()), boot = start_relay, messages = ["order-1"])]
+fn receipts(outbox: &Outbox, _worker: &(), order: &str) -> Result<()> {
+    outbox.add(order)
+}
+
+mod payments {
+    pub fn refund(_cents: u32, _reason: &str, _key: &str) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+#[read]
+fn ask_model(_prompt: &str) -> Result<(u32, &'static str)> {
+    Ok((1500, choose("wording", ["damaged", "arrived broken"])))
+}
+
+#[write(identity = ticket, key = key, payload = cents)]
+fn refund_tool(ticket: &str, cents: u32, reason: &str, key: &str) -> Result<()> {
+    payments::refund(cents, reason, key)
+}
+
+#[agent_target(strict, messages = ["ticket-7"])]
+fn support(ticket: &str) -> Result<()> {
+    let (cents, reason) = ask_model(ticket)?;
+    refund_tool(ticket, cents, reason, &format!("refund-{ticket}"))
+}
