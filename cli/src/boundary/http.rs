@@ -10,11 +10,15 @@ pub(super) fn request_line(bytes: &[u8]) -> Option<(&str, &str)> {
     let line = str::from_utf8(line.split(|byte| *byte == b'\r').next()?).ok()?;
     let mut words = line.split(' ');
     let (method, target, version) = (words.next()?, words.next()?, words.next());
-    // `write!` sends a line piece by piece, so the rest may be yet to come.
-    let is_usual = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"].contains(&method);
-    let is_http =
-        version.map_or(is_usual && (target.is_empty() || target.starts_with('/')), |it| it.starts_with("HTTP/1."));
-    is_http.then_some((method, target))
+    version.is_some_and(|version| version.starts_with("HTTP/1.")).then_some((method, target))
+}
+
+/// Whether `bytes` may be the first part of a request line, as `write!` sends one piece by piece.
+pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
+    let starts = ["GET /", "HEAD /", "OPTIONS /", "POST /", "PUT /", "PATCH /", "DELETE /"].map(str::as_bytes);
+    starts.iter().any(|start| start.starts_with(bytes) || bytes.starts_with(start))
+        && bytes.len() < LONGEST_LINE
+        && !bytes.contains(&b'\r')
 }
 
 /// The name of a request that may change something. It has only the first segment of the path, as the rest may hold an
@@ -33,13 +37,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_line_may_come_in_pieces() {
+        assert!(["POST", "POST ", "POST /mail HTTP"].iter().all(|start| is_unfinished(start.as_bytes())));
+        assert!(!["POST /mail HTTP/1.1\r\n", "DELETE FROM", "SET"].iter().any(|start| is_unfinished(start.as_bytes())));
+    }
+
+    #[test]
     fn a_route_shows_no_id_query_or_token() {
         for (start, route) in [
             ("POST /mail HTTP/1.1\r\nhost: a", Some("POST /mail")),
             ("PUT /v1/orders/7?token=x HTTP/1.1\r\n", Some("PUT /v1/…")),
             ("POST /bot123:secret/send HTTP/1.1\r\n", Some("POST /…/…")),
             ("DELETE http://user:pw@host/items HTTP/1.1\r\n", Some("DELETE /items")),
-            ("POST ", Some("POST /…")),
             ("GET /mail HTTP/1.1\r\n", None),
             ("DELETE FROM orders WHERE id = 1", None),
             ("SET key value\r\n", None),

@@ -2,6 +2,7 @@
 //!
 //! A socket is known by its inode, which its duplicates share and which outlives the number of a descriptor.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
@@ -59,6 +60,8 @@ struct Socket {
     /// Where it leads, if it is a stream that the scenario has connected.
     to: Option<Destination>,
     is_http: bool,
+    /// What it has sent of a request line.
+    unfinished_line: Vec<u8>,
     is_listener: bool,
     /// Whether it stands in for those of a process that has ended.
     is_severed: bool,
@@ -68,7 +71,8 @@ struct Socket {
 
 impl Socket {
     fn new(file: i32, owner: &'static Process) -> Self {
-        Self { file, owner, to: None, is_http: false, is_listener: false, is_severed: false, request: None }
+        let (to, is_http, unfinished_line, is_listener, is_severed, request) = Default::default();
+        Self { file, owner, to, is_http, unfinished_line, is_listener, is_severed, request }
     }
 
     fn leads_outside(&self) -> bool {
@@ -156,7 +160,15 @@ pub(super) fn announce_send(inode: u64, start: &[u8]) {
         let mut outside = lock(&OUTSIDE);
         outside.has_used_severed |= outside.sockets.get(&inode)?.is_severed;
         let socket = outside.sockets.get_mut(&inode)?;
-        let (to, request) = (socket.to.clone()?, http::request_line(start));
+        let (to, mut start) = (socket.to.clone()?, Cow::Borrowed(start));
+        if !socket.unfinished_line.is_empty() {
+            start = [&std::mem::take(&mut socket.unfinished_line), &*start].concat().into();
+        }
+        if http::is_unfinished(&start) {
+            socket.unfinished_line = start.into_owned();
+            return None;
+        }
+        let request = http::request_line(&start);
         socket.is_http |= request.is_some();
         Some(Sent { to, route: request.and_then(http::changing_route), is_http: socket.is_http })
     });

@@ -10,7 +10,7 @@ pub(super) fn shared_effects(ledger: &Ledger<'_>, baseline: &Recording) -> Vec<F
     let operations = &ledger.recording.operations;
     let is_unsure = |call: &Operation| {
         let hides_success = call.suffered(FaultKind::LostAcknowledgement) || call.suffered(FaultKind::LateWrite);
-        hides_success || call.suffered(FaultKind::BadStatus) || call.body == Body::Abandoned
+        hides_success || call.suffered(FaultKind::BadStatus) || (call.body != Body::NotRun && call.answered.is_none())
     };
     if !operations.iter().any(is_unsure) {
         return Vec::new();

@@ -11,6 +11,7 @@ mod host;
 mod lifecycle;
 mod memory;
 mod nesting;
+mod own_crates;
 mod patience;
 mod runtime;
 mod unwind;
@@ -116,10 +117,12 @@ pub(crate) fn run(
     }
 }
 
-/// The statics of the crates that have sites or targets. None if they cannot be found.
+/// The statics of the user's own crates. None if they cannot be found.
 pub(crate) fn statics() -> Option<&'static [Static]> {
-    static STATICS: LazyLock<Option<Vec<Static>>> =
-        LazyLock::new(|| boundary::is_owned().then(|| boundary::find_statics(&Registry::get().crates)).flatten());
+    static STATICS: LazyLock<Option<Vec<Static>>> = LazyLock::new(|| {
+        let crates = own_crates::names();
+        boundary::is_owned().then(|| boundary::find_statics(&crates.iter().map(String::as_str).collect::<Vec<_>>()))?
+    });
     STATICS.as_deref()
 }
 

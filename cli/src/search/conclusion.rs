@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::frontier::Plainness;
 use super::{Plan, Rule};
 use crate::model::{
     Caveat, Code, FaultKind, Finding, MAX_CRASHES_IN_A_BODY, Obstacle, Recording, Scenario, Severity, Site, SiteKind,
@@ -50,6 +51,8 @@ pub struct Witness {
     pub output: String,
     /// How many scenarios show the same finding.
     pub scenarios: u64,
+    /// The plainest of those, which need not be the first to have run.
+    pub(super) plainest: (Scenario, Option<Plainness>),
     /// Whether it came back when the scenario was run again. None if that was not tried.
     pub is_confirmed: Option<bool>,
     /// Whether the target's `allow` accepts it.

@@ -43,7 +43,8 @@ pub fn experiment(
     if found.is_empty() && request.is_first_of_its_kind {
         found = laboratory.lose(&doubtful, on_doubtful_statics, Laboratory::try_doubtful);
     }
-    if found.is_empty() && *on_drop && request.is_first_of_its_kind {
+    // What a guard cleans up shows with the first crash that falls under it, so later ones are spared the second run.
+    if found.is_empty() && *on_drop && (request.is_first_of_its_kind || outcome.has_crashed_off_course) {
         found.extend(laboratory.drop_nothing(memory));
     }
     found

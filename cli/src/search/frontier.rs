@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::outline::hash;
-use crate::model::{Scenario, Step};
+use crate::model::{FaultKind, Scenario, Step};
 
-/// How many scenarios of a stage run before another stage may have its turn.
+/// How many scenarios of a stage run before another stage may have its turn: at first, and at most.
+const FIRST_BATCH: usize = 8;
 const BATCH: usize = 256;
 /// How many scenarios a stage with no preemption gets before those with one more fault begin.
 const HEAD_START: u64 = 2_048;
@@ -54,6 +55,9 @@ pub(super) struct Node {
     pub lead: Lead,
 }
 
+/// The kind of each step, and how early it comes.
+pub(super) type Plainness = Vec<(FaultKind, u32)>;
+
 const ROOT: u32 = u32::MAX;
 
 pub(super) struct Frontier {
@@ -98,7 +102,9 @@ impl Frontier {
             };
             let distance = lead.distance.saturating_add(parent.map_or(0, |parent| parent.lead.distance));
             let hash = hash((self.seed, parent.map(|parent| parent.hash), &step)) as u32;
-            let rank = (1 + u32::from(distance).pow(3)) * (hash >> 24);
+            // The switches of one parent stay together, as the earlier ones may stand in for the later.
+            let draw = parent.filter(|_| step.kind == FaultKind::Switch).map_or(hash, |parent| parent.hash) >> 24;
+            let rank = (1 + u32::from(distance).pow(3)) * draw;
             let pool = self.pools.entry(stage).or_default();
             pool.waiting += 1;
             if stage != Stage::SINGLE_FAULTS && pool.nodes.len() as u64 >= self.capacity {
@@ -129,7 +135,12 @@ impl Frontier {
     /// Takes the next batch of a stage, in the order in which to run it.
     pub fn take(&mut self, stage: Stage) -> Vec<Node> {
         let pool = self.pools.entry(stage).or_default();
-        let count = if stage == Stage::SINGLE_FAULTS { usize::MAX } else { BATCH };
+        let count = match stage {
+            Stage::SINGLE_FAULTS => usize::MAX,
+            // A small budget ends inside a batch, and must not go to a few parents alone.
+            Stage { preemptions: 0, .. } => (pool.taken as usize).clamp(FIRST_BATCH, BATCH),
+            _ => BATCH,
+        };
         let mut batch: Vec<Node> = std::iter::from_fn(|| pool.nodes.pop_first()).take(count).collect();
         (pool.waiting, pool.taken) = (pool.waiting - batch.len() as u64, pool.taken + batch.len() as u64);
         // Plain errors come before crashes and races, so that a finding is told by its plainest story.
@@ -140,6 +151,14 @@ impl Frontier {
     /// How many known scenarios with at most this many faults have not been taken.
     pub fn waiting(&self, faults: u32) -> u64 {
         self.pools.iter().filter(|(stage, _)| stage.faults <= faults).map(|(_, pool)| pool.waiting).sum()
+    }
+
+    /// Orders the scenarios that have equally many faults and preemptions, from the plainest on.
+    pub fn plainness(&self, node: &Node) -> Plainness {
+        let mut steps =
+            if node.parent == ROOT { Vec::new() } else { self.plainness(&self.parents[node.parent as usize]) };
+        steps.push((self.last_step(node).kind, node.lead.position));
+        steps
     }
 
     pub fn last_step(&self, node: &Node) -> &Step {

@@ -227,7 +227,10 @@ impl Search<'_> {
                 second_tries.push_back(node);
                 continue;
             }
-            if self.evidence.take(&scenario, &mut outcome).is_some() {
+            self.evidence.plainness = Some(self.frontier.plainness(&node));
+            let is_taken = self.evidence.take(&scenario, &mut outcome).is_some();
+            self.evidence.plainness = None;
+            if is_taken {
                 let leads = self.pruning.follow(Some((stage, &node)), &scenario, wanted, &outcome);
                 self.frontier.extend(Some((stage, &node)), leads);
             }

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::places::Spot;
-use crate::model::{Actor, Body, Operation, Recording};
+use crate::model::{Actor, Body, FaultKind, Operation, Recording};
 
 /// Of the messages that behave alike, this many and the last are *typical*. Only those are sure to get every fault.
 const TYPICAL_MESSAGES: usize = 8;
@@ -48,6 +48,16 @@ pub(super) fn distances(
         }
     };
     spots.iter().map(|spot| spot.map_or(0, |spot| clamp(distance(spot)))).collect()
+}
+
+/// Whether a delivery crashes that has not merely called the sites which the baseline calls for its message.
+pub(super) fn crashes_off_course(recording: &Recording, baseline: &Recording) -> bool {
+    recording.operations.iter().filter(|call| call.suffered(FaultKind::Crash)).any(|crashed| {
+        let message = recording.message_of(crashed);
+        let mut usual = baseline.operations.iter().filter(|call| baseline.message_of(call) == message);
+        let mut own = recording.operations.iter().filter(|call| call.delivery == crashed.delivery);
+        !own.all(|call| usual.next().is_some_and(|usual| usual.site.path == call.site.path))
+    })
 }
 
 fn is_same_call(a: &Operation, b: &Operation) -> bool {

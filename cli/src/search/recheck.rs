@@ -30,12 +30,19 @@ pub(super) fn run_and_recheck(
         return if spared.has_died { first } else { spared };
     }
 
-    let variants =
-        if first.findings.iter().any(is_doubtful) { gentler_crashes(&first, request, is_memory) } else { Vec::new() };
+    let variants = if first.findings.iter().any(is_doubtful) || !first.unfired.is_empty() {
+        gentler_crashes(&first, request, is_memory)
+    } else {
+        Vec::new()
+    };
     for variant in variants {
         let other = run(variant);
-        if other.has_ended() && !other.findings.iter().any(is_doubtful) && other.repeated == first.repeated {
+        let is_no_worse = other.repeated == first.repeated || (other.repeated.is_empty() && !first.unfired.is_empty());
+        if other.has_ended() && !other.findings.iter().any(is_doubtful) && is_no_worse {
             return other;
+        }
+        if other.has_ended() && !has_panicked(&other) && has_panicked(&first) {
+            first.findings.retain(|finding| !matches!(finding.code, Code::Panic | Code::NeverAcknowledged));
         }
     }
 
@@ -58,6 +65,11 @@ pub(super) fn run_and_recheck(
     if first.findings.iter().any(|finding| finding.is_error() || !had_errors) { first } else { real }
 }
 
+fn has_panicked(outcome: &Outcome) -> bool {
+    let mut deliveries = outcome.recording.iter().flat_map(|recording| &recording.deliveries);
+    deliveries.any(|delivery| matches!(delivery.ending(), Some(Ending::Panicked(_))))
+}
+
 /// The variants in which a crash does not do what may have brought about `outcome`.
 fn gentler_crashes(outcome: &Outcome, request: &Request, is_memory: impl Fn(usize) -> bool) -> Vec<Variant> {
     let (reliance, usual) = (&outcome.reliance, || request.variant.clone());
@@ -67,13 +79,13 @@ fn gentler_crashes(outcome: &Outcome, request: &Request, is_memory: impl Fn(usiz
     if reliance.on_unwinding {
         variants.push(Variant { crash_is_panic: true, ..usual() });
     }
-    let deliveries = || outcome.recording.iter().flat_map(|recording| &recording.deliveries);
     // Any unwind poisons a `LazyLock` that was being filled, which a new process would fill anew.
-    let has_panicked = deliveries().any(|delivery| matches!(delivery.ending(), Some(Ending::Panicked(_))));
     let positions: Vec<usize> = reliance.on_statics.iter().copied().filter(|it| is_memory(*it)).collect();
     // A request to stop is often a flag in a static, which the next process would find clear.
     let has_stopped = outcome.recording.iter().flat_map(|it| &it.operations).any(|it| it.suffered(FaultKind::Shutdown));
-    if ((reliance.on_unwinding && has_panicked) || has_stopped) && !positions.is_empty() {
+    if ((reliance.on_unwinding && (has_panicked(outcome) || !outcome.unfired.is_empty())) || has_stopped)
+        && !positions.is_empty()
+    {
         variants.push(Variant { own_statics: Some(OwnStatics { positions, keeps_setup: true }), ..usual() });
     }
     let is_blocked = outcome.recording.as_ref().is_some_and(|it| it.unacknowledged().next().is_some());

@@ -132,6 +132,8 @@ pub struct Outcome {
     pub reliance: Reliance,
     /// Whether an outage hit only one call, and so was no more than a refusal.
     pub is_outage_idle: bool,
+    /// Whether a crash came in a delivery that had left the baseline's path.
+    pub has_crashed_off_course: bool,
     /// What experiments have shown. The runner fills this in.
     #[serde(skip)]
     pub experiments: Vec<Experiment>,
@@ -154,6 +156,8 @@ impl Outcome {
         let mut outcome = Self { reached: reached(&run.recording), ..Self::default() };
         outcome.is_outage_idle =
             run.recording.operations.iter().filter(|it| it.suffered(FaultKind::Outage)).count() == 1;
+        outcome.has_crashed_off_course = run.reliance.on_drop
+            && baseline.is_some_and(|it| novelty::crashes_off_course(&run.recording, &it.recording));
         for finding in findings {
             let key = finding.key();
             match request.known.iter().flatten().position(|known| *known == key) {

@@ -24,20 +24,30 @@ impl Evidence<'_> {
         }
     }
 
-    /// Runs each finding's scenario again, and applies the rules for a verdict.
-    pub fn conclude(mut self) -> Conclusion {
-        self.runner.set_time_limit(self.plan.time_limit);
-        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
-            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
-            self.has_baseline_held(&again);
-        }
-        for (position, scenario) in std::mem::take(&mut self.plainer) {
+    /// Tells each finding by its plainest scenario, whose trace was not sent if the finding was known by then.
+    fn take_plainest_stories(&mut self) {
+        for position in 0..self.conclusion.witnesses.len() {
+            let witness = &self.conclusion.witnesses[position];
+            let scenario = witness.plainest.0.clone();
+            if witness.scenario == scenario || witness.finding.hang.is_some() {
+                continue;
+            }
             let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
             let witness = &mut self.conclusion.witnesses[position];
             let same = again.findings.into_iter().find(|finding| finding.key() == witness.finding.key());
             if let Some((finding, recording)) = same.zip(again.recording) {
                 (witness.finding, witness.scenario, witness.recording) = (finding, scenario, recording);
             }
+        }
+    }
+
+    /// Runs each finding's scenario again, and applies the rules for a verdict.
+    pub fn conclude(mut self) -> Conclusion {
+        self.runner.set_time_limit(self.plan.time_limit);
+        self.take_plainest_stories();
+        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
+            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
+            self.has_baseline_held(&again);
         }
         for position in 0..self.conclusion.witnesses.len() {
             let Witness { finding, scenario, is_confirmed, .. } = &self.conclusion.witnesses[position];

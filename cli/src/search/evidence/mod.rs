@@ -2,13 +2,13 @@
 
 mod confirmation;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::allow::is_allowed;
 use super::baseline::{failing_write, unacknowledged};
 use super::conclusion::{Conclusion, Remark, Standing, Witness};
+use super::frontier::Plainness;
 use super::{Experiment, Outcome, Plan, Request, Runner};
 use crate::check::{fresh_effects, without_fresh_payloads};
 use crate::model::{
@@ -32,8 +32,8 @@ pub(super) struct Evidence<'a> {
     /// The effects whose identities are new in every run.
     fresh: Vec<String>,
     has_fresh_payloads: bool,
-    /// For a witness's position: a scenario with fewer faults that showed its finding later.
-    plainer: BTreeMap<usize, Scenario>,
+    /// That of the scenario whose outcome is being taken, if the search made it up.
+    pub plainness: Option<Plainness>,
     slowest: Duration,
     /// The last fault of each scenario whose hang took a long time to show.
     slow_hangs: Vec<(FaultKind, String)>,
@@ -55,7 +55,7 @@ impl<'a> Evidence<'a> {
             is_abandoned: false,
             fresh: Vec::new(),
             has_fresh_payloads: false,
-            plainer: BTreeMap::new(),
+            plainness: None,
             slowest: Duration::ZERO,
             slow_hangs: Vec::new(),
         }
@@ -68,18 +68,12 @@ impl<'a> Evidence<'a> {
 
     /// The fewest faults with which the target is unsafe.
     pub fn first_fatal_level(&self) -> Option<u32> {
-        let fatal = self.conclusion.witnesses.iter().enumerate().filter(|(_, witness)| witness.is_fatal());
-        fatal.map(|(position, witness)| self.plainer.get(&position).unwrap_or(&witness.scenario).faults()).min()
+        self.conclusion.witnesses.iter().filter(|witness| witness.is_fatal()).map(|it| it.plainest.0.faults()).min()
     }
 
     pub fn request(&self, work: Work, wanted: FaultSet) -> Request {
         let known = self.conclusion.witnesses.iter().map(|witness| witness.finding.key()).collect();
-        // What a guard cleans up shows with the first crash that falls under it, so later ones are spared the second run.
-        let is_new = |step: &Step| {
-            !self.conclusion.baseline.iter().flat_map(|it| &it.operations).any(|call| call.site.name == step.place)
-        };
-        let is_first_of_its_kind = matches!(&work, Work::Play(scenario) if scenario.faults() <= self.plan.root.faults() + 1
-            || scenario.steps.iter().any(|step| step.kind == FaultKind::Crash && is_new(step)));
+        let is_first_of_its_kind = matches!(&work, Work::Play(it) if it.faults() <= self.plan.root.faults() + 1);
         Request {
             work,
             order: self.plan.order,
@@ -329,10 +323,11 @@ impl<'a> Evidence<'a> {
 
     /// Notes that `scenario` too shows the finding of the witness at this position.
     fn repeat(&mut self, position: usize, scenario: &Scenario) {
-        let witness = &mut self.conclusion.witnesses[position];
-        witness.scenarios += 1;
-        if scenario.faults() < self.plainer.get(&position).unwrap_or(&witness.scenario).faults() {
-            self.plainer.insert(position, scenario.clone());
+        let Witness { scenarios, plainest, .. } = &mut self.conclusion.witnesses[position];
+        *scenarios += 1;
+        let size = |scenario: &Scenario| (scenario.faults(), scenario.steps.len());
+        if self.plainness.is_some() && (size(scenario), &self.plainness) < (size(&plainest.0), &plainest.1) {
+            *plainest = (scenario.clone(), self.plainness.clone());
         }
     }
 
@@ -351,6 +346,7 @@ impl<'a> Evidence<'a> {
             recording: recording.clone(),
             output: output.to_owned(),
             scenarios: 1,
+            plainest: (scenario.clone(), self.plainness.clone()),
             is_confirmed: None,
             is_strict: self.plan.is_strict,
         });
