@@ -1,25 +1,24 @@
-//! A fake mail provider.
+//! The client of the mail provider.
 
-use std::collections::HashSet;
-use std::io;
-use std::sync::{Arc, Mutex};
+use anyhow::Result;
 
-/// A provider that deduplicates on a key. Clones share its record.
-#[derive(Clone, Default)]
+/// The provider deduplicates on a key.
 pub struct Mailer {
-    keys: Arc<Mutex<HashSet<String>>>,
+    http: reqwest::Client,
+    url: String,
 }
 
 impl Mailer {
-    /// Mails the receipt for an order, with the order's id as the key.
-    #[retrial::write(identity = order, key = order)]
-    pub async fn send_receipt(&self, order: &str) -> io::Result<()> {
-        self.keys.lock().unwrap().insert(order.to_owned());
-        Ok(())
+    /// A client of the provider at `url`.
+    pub fn new(url: String) -> Result<Self> {
+        Ok(Self { http: reqwest::Client::builder().no_proxy().build()?, url })
     }
 
-    /// Whether the receipt went out.
-    pub fn has_sent(&self, order: &str) -> bool {
-        self.keys.lock().unwrap().contains(order)
+    /// Mails the receipt for an order, with the order's id as the key.
+    #[retrial::write(identity = order, key = order)]
+    pub async fn send_receipt(&self, order: &str) -> Result<()> {
+        let request = self.http.post(format!("{}/receipts", self.url)).header("Idempotency-Key", order);
+        request.body(order.to_owned()).send().await?.error_for_status()?;
+        Ok(())
     }
 }

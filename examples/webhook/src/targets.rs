@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use retrial::{Trace, agent_target};
+use retrial_cli::wire::{Database, Fake};
 use sqlx::PgPool;
 use tempfile::TempDir;
 
 use crate::mail::Mailer;
+use crate::orders::SCHEMA;
 use crate::poller::{self, Relay};
-use crate::sandbox;
 use crate::server::{self, State};
 
 const ORDER: &str = "1042";
@@ -20,12 +21,15 @@ const ORDER: &str = "1042";
 struct World {
     pool: PgPool,
     archive: TempDir,
-    mailer: Mailer,
+    mail: Fake,
+    _database: Database,
 }
 
 async fn setup() -> Result<World> {
     let url = env::var("DATABASE_URL").context("set DATABASE_URL to a postgres:// URL")?;
-    Ok(World { pool: sandbox::create(&url).await?, archive: TempDir::new()?, mailer: Mailer::default() })
+    let database = Database::create(&url, SCHEMA)?;
+    let pool = PgPool::connect(&database.url()).await?;
+    Ok(World { pool, archive: TempDir::new()?, mail: Fake::start(&[])?, _database: database })
 }
 
 /// What the service's `main` would do.
@@ -36,12 +40,8 @@ fn boot(world: &World, relay: Relay) -> Result<SocketAddr> {
     };
     let interval = Duration::from_millis(env::var("POLL_MS").map_or(Ok(10_000), |text| text.parse())?);
     let address = server::start(State { pool: world.pool.clone(), archive: world.archive.path().to_owned() }, port)?;
-    tokio::spawn(poller::run(relay, world.pool.clone(), world.mailer.clone(), interval));
+    tokio::spawn(poller::run(relay, world.pool.clone(), Mailer::new(world.mail.url())?, interval));
     Ok(address)
-}
-
-async fn teardown(world: &World) -> Result<()> {
-    sandbox::remove(&world.pool).await
 }
 
 async fn post_event(service: &SocketAddr) -> Result<()> {
@@ -54,12 +54,13 @@ async fn post_event(service: &SocketAddr) -> Result<()> {
 async fn paid_orders_have_receipts(world: &World, _: &Trace) -> Result<()> {
     let paid: Vec<String> = sqlx::query_scalar("SELECT id FROM paid_orders").fetch_all(&world.pool).await?;
     ensure!(paid == [ORDER], "the paid orders are {paid:?}");
-    ensure!(world.mailer.has_sent(ORDER), "order {ORDER} is paid, but no receipt went out");
+    let has_receipt = world.mail.requests().iter().any(|request| request.body == ORDER.as_bytes());
+    ensure!(has_receipt, "order {ORDER} is paid, but no receipt went out");
     Ok(())
 }
 
 #[agent_target(
-    setup = setup, boot = |world: &World| boot(world, Relay::DequeueThenMail), teardown = teardown,
+    setup = setup, boot = |world: &World| boot(world, Relay::DequeueThenMail),
     invariants = [paid_orders_have_receipts], xfail = "a receipt that has left the outbox is lost if the mail fails",
 )]
 async fn dequeue_then_mail(_: &World, service: &SocketAddr) -> Result<()> {
@@ -67,7 +68,7 @@ async fn dequeue_then_mail(_: &World, service: &SocketAddr) -> Result<()> {
 }
 
 #[agent_target(
-    setup = setup, boot = |world: &World| boot(world, Relay::MailThenDequeue), teardown = teardown,
+    setup = setup, boot = |world: &World| boot(world, Relay::MailThenDequeue),
     invariants = [paid_orders_have_receipts], max_scenarios = 400,
 )]
 async fn mail_then_dequeue(_: &World, service: &SocketAddr) -> Result<()> {

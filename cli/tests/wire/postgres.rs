@@ -1,0 +1,100 @@
+//! The PostgreSQL proxy, between psycopg and the server at `DATABASE_URL`.
+
+use std::process::Command;
+
+use retrial_cli::wire::Database;
+
+use crate::support::{NONE, Project, assert_says};
+
+const SCHEMA: &str = "\u{feff}CREATE TABLE entries (id text NOT NULL); CREATE TABLE accounts AS SELECT 0 AS cents;\r
+    CREATE FUNCTION credit() RETURNS void LANGUAGE sql AS 'UPDATE accounts SET cents = cents + 1'";
+
+fn psql(url: &str, sql: &str) -> String {
+    let output = Command::new("psql").args([url, "-XAtqc", sql]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// A role of the test's own, which logs in with SCRAM. It cannot be dropped while a database of its is left.
+struct Role {
+    name: String,
+    server: String,
+}
+
+impl Role {
+    fn new(name: &str) -> Self {
+        let role =
+            Self { name: format!("{name}_{}", std::process::id()), server: std::env::var("DATABASE_URL").unwrap() };
+        let create = format!("CREATE ROLE {} LOGIN CREATEDB PASSWORD 'hunter2@'", role.name);
+        psql(&role.server, &format!("SET password_encryption = 'scram-sha-256'; {create}"));
+        role
+    }
+
+    fn url(&self) -> String {
+        format!("postgres://{}:hunter2%40@{}", self.name, self.server.rsplit_once('@').unwrap().1)
+    }
+
+    fn project(&self, run: &str) -> Project {
+        let env =
+            "env = { HOST = '${DB.host}', DB_PORT = '${DB.port}', LOGIN = '${DB.user}', WORD = '${DB.password}' }";
+        let wire = format!("postgres.DB = {{ upstream = '{}', schema = 'schema.sql' }}", self.url());
+        let project = Project::new(&format!("run = {run}\n{env}\n{wire}"));
+        project.write("schema.sql", SCHEMA);
+        project
+    }
+
+    fn assert_left_nothing(self) {
+        psql(&self.server, &format!("DROP ROLE {}", self.name));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and psycopg"]
+fn every_part_of_the_protocol_passes() {
+    let role = Role::new("protocols");
+    let project = role.project("py(database.py, 'protocols']");
+    let calls: Vec<_> =
+        project.calls().iter().map(|it| format!("{} {} {}", it["kind"], it["name"], it["body"])).collect();
+    let expected = "write INSERT entries applied, read SELECT entries applied, read SELECT entries applied, \
+        write COPY entries applied, read COPY entries applied, write INSERT entries applied, \
+        write INSERT entries declined, write SELECT credit applied";
+    assert_eq!(calls.join(", ").replace('"', ""), expected);
+    assert_says(&project.read("trace.json"), &[r#""entries": 22002"#]);
+    role.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and psycopg"]
+fn a_second_worker_waits_for_a_row_lock() {
+    let role = Role::new("locks");
+    let race = "state_diverged concurrent_delivery@message1#1,switch@COMMIT%20accounts+entries#1";
+    assert_eq!(role.project("py(database.py, 'unlocked']").findings(1, "concurrent_delivery"), [race]);
+    let locked = role.project("py(database.py, 'locked']");
+    assert_eq!(locked.findings(0, "concurrent_delivery,crash,lost_acknowledgement"), NONE);
+    assert_says(&locked.run(0, "test --max-faults 0 --timeout 60s"), &["rows of `accounts` are updated"]);
+    role.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn no_database_outlives_a_failure_or_ctrl_c() {
+    let role = Role::new("failures");
+    role.project("'psql $DB -c \"SELECT 1\" && touch ready && psql $DB -c \"SELECT pg_sleep(600)\"'").interrupt();
+    let project = role.project("'echo $DB; false'");
+    assert!(!project.run(2, "test --json").contains("hunter2"));
+    project.write("schema.sql", "CREATE TABEL a");
+    assert_says(&project.run(2, "test"), &["schema.sql` failed: syntax error"]);
+    role.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_of_the_api_lasts_as_long_as_its_value() {
+    let role = Role::new("api");
+    psql(&role.url(), "CREATE DATABASE retrial_held_0123456789abcdef");
+    let [first, second] =
+        [1, 2].map(|number| Database::create(&role.url(), &format!("CREATE TABLE a AS SELECT {number}")).unwrap());
+    assert_eq!([psql(&first.url(), "TABLE a"), psql(&second.url(), "TABLE a")], ["1", "2"]);
+    drop((first, second));
+    role.assert_left_nothing();
+}
