@@ -22,7 +22,7 @@ type Acknowledgement = Result<(), String>;
 /// How to reach a service that is up.
 pub(super) enum Recipient {
     Port(SocketAddr),
-    Stdio(Client),
+    Stdio(Box<Client>),
 }
 
 /// A message's body: text as it is, and any other value as JSON.
@@ -61,10 +61,13 @@ impl Recipient {
         };
         let (upstream, request) = (Upstream::new(address)?, request(message, variables)?);
         let Some(tool) = tool else { return Ok(post(&upstream, request).await) };
-        Ok(match Client::connect(Server::Http(upstream, request.uri().clone(), request.headers().clone())).await {
-            Ok(client) => call_tool(&client, tool, arguments, tools, gate).await,
-            Err(failure) => Err(failure),
-        })
+        Ok(
+            match Client::connect(Server::Http(upstream.into(), request.uri().clone(), request.headers().clone())).await
+            {
+                Ok(client) => call_tool(&client, tool, arguments, tools, gate).await,
+                Err(failure) => Err(failure),
+            },
+        )
     }
 }
 

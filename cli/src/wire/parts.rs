@@ -6,9 +6,9 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use retrial::__engine::backend::{self, Entry, Returned};
+use rustix::thread::{Timespec, nanosleep};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
@@ -22,8 +22,9 @@ use crate::in_process;
 use crate::model::{Caveat, Fault, Obstacle};
 use crate::simulation::Arrival;
 
-/// How long a [`Service`] gets to open its port.
-const START_LIMIT: Duration = Duration::from_secs(30);
+/// A [`Service`] gets this many pauses of this length to open its port.
+const START_PAUSES: u32 = 15_000;
+const START_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
 
 fn address(upstream: &str, protocol: &str, allows_remote: bool) -> io::Result<Address> {
     let address =
@@ -254,7 +255,7 @@ impl Service {
     /// # Errors
     /// If it cannot be started, ends, or does not listen within 30 seconds.
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let (port, name, started) = (ports::free()?, command.get_program().display().to_string(), Instant::now());
+        let (port, name, mut pauses) = (ports::free()?, command.get_program().display().to_string(), 0..START_PAUSES);
         let failed = |what: String| io::Error::other(format!("`{name}` {what}"));
         let child = command
             .env("PORT", port.to_string())
@@ -264,8 +265,9 @@ impl Service {
         while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
             match service.child.try_wait()? {
                 Some(status) => return Err(failed(format!("ended before it listened, with {status}"))),
-                None if started.elapsed() > START_LIMIT => return Err(failed("did not listen on `$PORT`".to_owned())),
-                None => thread::sleep(Duration::from_millis(2)),
+                None if pauses.next().is_none() => return Err(failed("did not listen on `$PORT`".to_owned())),
+                // `thread::sleep` would follow the scenario's clock, and this waits for something real.
+                None => _ = nanosleep(&START_PAUSE),
             }
         }
         if backend::active() {

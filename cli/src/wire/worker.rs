@@ -175,7 +175,7 @@ impl Worker {
                 let client = mcp::Client::connect(mcp::Server::Stdio(Arc::new(pipes))).await;
                 // Its exit code says more than that its output has ended.
                 tokio::time::sleep(Duration::from_secs(client.is_err().into())).await;
-                return client.map(Recipient::Stdio);
+                return client.map(|client| Recipient::Stdio(client.into()));
             }
             Ok(Recipient::Port(ports::await_listener(port).await))
         };

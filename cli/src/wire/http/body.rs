@@ -106,7 +106,7 @@ impl hyper::body::Body for Body {
     }
 }
 
-pub fn header<'a>(headers: &'a HeaderMap, name: impl hyper::header::AsHeaderName) -> &'a str {
+pub fn header(headers: &HeaderMap, name: impl hyper::header::AsHeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 

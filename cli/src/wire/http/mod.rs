@@ -82,7 +82,7 @@ impl Proxy {
         let described = body.describe(&head.headers);
         let (draft, rule) = match (&self.tools, &self.upstream) {
             (Some(tools), Some(upstream)) if mcp::is_tool_call(&self.wire, &described) => {
-                let server = mcp::Server::Http(upstream.clone(), head.uri.clone(), head.headers.clone());
+                let server = mcp::Server::Http(upstream.clone().into(), head.uri.clone(), head.headers.clone());
                 tools.describe(&self.wire, &server, &described).await
             }
             (Some(_), _) => return self.forward(head, body, &Rule::default()).await.map_err(io::Error::other),

@@ -17,7 +17,7 @@ const STATELESS_REVISION: &str = "2026-07-28";
 pub enum Server {
     Stdio(Arc<Pipes>),
     /// With the endpoint's path, and the headers for each request.
-    Http(Upstream, Uri, HeaderMap),
+    Http(Box<Upstream>, Uri, HeaderMap),
 }
 
 /// A request of retrial's own, with an id that no client uses.
