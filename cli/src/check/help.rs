@@ -33,7 +33,9 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
         _ if first.delivery == repeat.delivery && has(FaultKind::Race) => {
             format!("two tasks or threads passed the check: make check and write one atomic step, or {SEND_A_KEY}")
         }
-        _ if first.delivery == repeat.delivery && first.suffered(FaultKind::LostAcknowledgement) => {
+        _ if first.delivery == repeat.delivery
+            && (first.suffered(FaultKind::LostAcknowledgement) || first.suffered(FaultKind::BadStatus)) =>
+        {
             format!("an ambiguous error may hide a success: retry only a definite refusal, or {SEND_A_KEY}")
         }
         _ => SEND_A_KEY.into(),
@@ -60,6 +62,12 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
     let is_ignored_failure =
         |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
     let has_failed_in_background = |call: &Operation| outlived_delivery(call) && !call.faults.is_empty();
+    let is_contended = recording.deliveries.iter().any(|delivery| delivery.actor == Actor::B);
+    let has_suffered = |kind| recording.operations.iter().any(|call| call.suffered(kind));
+    let acknowledged: Vec<_> =
+        recording.deliveries.iter().filter(|it| it.ending() == Some(&Ending::Acknowledged)).collect();
+    let is_out_of_order = !acknowledged.is_sorted_by_key(|delivery| delivery.message);
+    let has_interleaved = recording.operations.chunk_by(|a, b| a.actor == b.actor).count() > 2;
     let message_faults = || recording.deliveries.iter().flat_map(|delivery| &delivery.faults);
     Some(match last_attempt.map(|index| &recording.operations[index]) {
         _ if is_swallowed && was_undone => {
@@ -67,6 +75,9 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         }
         _ if is_swallowed => {
             "the callee had seen this key for another effect: build it from what makes this one distinct"
+        }
+        _ if was_undone && is_contended => {
+            "one worker undid the effect that the other relied on: undo only what this attempt has made itself"
         }
         _ if was_undone => {
             "the message was acknowledged after the undo: return the error, or if giving up is right, declare `may_skip`"
@@ -83,7 +94,7 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
             "the message was acknowledged before the write: await it first, or keep it in an outbox until it has succeeded"
         }
         Some(call) if call.suffered(FaultKind::BadStatus) => {
-            "the response had a failing status, and nobody looked: call `error_for_status`, and return the error"
+            "the response had a failing status, and the message was acknowledged: return an error for 429 and 5xx"
         }
         Some(call) if call.suffered(FaultKind::Outage) && is_in_last_delivery(call) => {
             "the retries ran out, and the message was acknowledged all the same: return the error, so that it comes again"
@@ -92,14 +103,20 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
             "the write failed and the message was acknowledged all the same: return the error, so that it comes \
              again, or declare `may_skip`"
         }
-        None if recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)) => {
+        None if has_suffered(FaultKind::Choose) => {
             "another answer led past the write, and the message was acknowledged: if the work is not done after that \
              answer, return an error. If the answer is a decision against it, make that a `#[gate]`"
         }
-        None if recording.operations.iter().any(|call| call.suffered(FaultKind::Shutdown)) => {
+        _ if has_suffered(FaultKind::Shutdown) => {
             "the worker stopped early, and acknowledged the message all the same: return an error for unfinished work"
         }
-        None if message_faults().any(|kind| kind.changes_order()) => {
+        None if has_suffered(FaultKind::BadStatus) => {
+            "a failing status was taken for an answer, and led past the write: return an error for 429 and 5xx"
+        }
+        None if has_interleaved && message_faults().any(|kind| *kind == FaultKind::Overlap) => {
+            "each message looked before the other had written: make the check and the write one atomic step"
+        }
+        None if is_out_of_order || message_faults().any(|kind| kind.changes_order()) => {
             "a message came before what it needs, and was acknowledged: return an error, so that it comes again"
         }
         None if message_faults().any(|kind| *kind == FaultKind::ClockSkew) => {
@@ -113,7 +130,7 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
             "a failed call led past the write: return its error, so that the message comes again, or declare `may_skip`"
         }
         _ if recording.deliveries.len() > recording.messages as usize => {
-            "the work was taken for done before it was: mark it done only after the write, or declare `may_skip`"
+            "the work was taken for done before it was: mark it done only after the write"
         }
         _ => return None,
     })

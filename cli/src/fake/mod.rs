@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use self::worker::Stage;
 pub(crate) use self::worker::{Worker, sites};
-use crate::model::{Ending, Fault, FaultSet, HangCause, Recording, Run, Scenario, Stop, TargetOptions, Value};
+use crate::model::{Ending, Fault, FaultSet, HangCause, Recording, Run, Scenario, Sealed, Stop, TargetOptions, Value};
 use crate::simulation::{Command, Incarnation, Move, Rest, Rules, Script, Simulation};
 
 /// What a handler, or one of its calls, comes to.
@@ -27,13 +27,15 @@ pub(crate) struct Program {
     pub messages: u32,
     /// Whether the rows that `put` leaves are its `state`.
     pub has_state: bool,
+    /// Whether its runs say that they have touched nothing but their sites.
+    is_sealed: bool,
     handler: Box<dyn Fn(Worker) -> Task>,
 }
 
 impl Program {
     pub fn new(handler: impl AsyncFn(Worker) -> Handled + Copy + 'static) -> Self {
         let handler = Box::new(move |worker| -> Task { Box::pin(async move { handler(worker).await }) });
-        Self { options: TargetOptions::DEFAULT, messages: 1, has_state: false, handler }
+        Self { options: TargetOptions::DEFAULT, messages: 1, has_state: false, is_sealed: false, handler }
     }
 
     pub fn messages(self, messages: u32) -> Self {
@@ -44,6 +46,10 @@ impl Program {
         Self { has_state: true, ..self }
     }
 
+    pub fn sealed(self) -> Self {
+        Self { is_sealed: true, ..self }
+    }
+
     pub fn with(mut self, change: impl FnOnce(&mut TargetOptions)) -> Self {
         change(&mut self.options);
         self
@@ -52,11 +58,11 @@ impl Program {
     /// Runs the scenario with this text, and notes all that could have followed it.
     pub fn play(&self, scenario: &str) -> Run {
         let scenario = scenario.parse().unwrap();
-        self.run(&scenario, Script::new(&scenario, 0, FaultSet::ALL))
+        self.run(&scenario, Script::new(&scenario, 0, FaultSet::ALL), true)
     }
 
-    pub fn run(&self, scenario: &Scenario, script: Script) -> Run {
-        let rules = Rules::of(&self.options, self.options.order, false, true);
+    pub fn run(&self, scenario: &Scenario, script: Script, reduces_schedules: bool) -> Run {
+        let rules = Rules::of(&self.options, self.options.order, false, reduces_schedules);
         let recording = Recording::blank("shop::run", scenario.to_string(), SystemTime::UNIX_EPOCH, sites());
         let stage = Rc::new(RefCell::new(Stage::new(Simulation::new(rules, script, recording, None))));
         stage.borrow_mut().simulation.begin_deliveries(self.messages);
@@ -75,12 +81,13 @@ impl Program {
                 }
             }
         };
-        let Stage { simulation, rows, .. } = &mut *stage.borrow_mut();
+        let Stage { simulation, rows, has_read_clock, .. } = &mut *stage.borrow_mut();
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = simulation.stuck();
         }
         let recording = Recording { state: self.has_state.then(|| Value::of(rows)), ..simulation.end_recording() };
-        simulation.conclude(recording, stop)
+        let sealed = self.is_sealed.then_some(Sealed { has_memory: false, may_depend_on_time: *has_read_clock });
+        Run { sealed, ..simulation.conclude(recording, stop) }
     }
 
     /// Carries out the simulation's commands and polls the handlers, until neither has anything more to do.

@@ -38,12 +38,14 @@ pub(super) struct Stage {
     pub timer: Option<Duration>,
     pub stopping: Vec<Incarnation>,
     pub skewed: Vec<Incarnation>,
+    pub has_read_clock: bool,
     ids: u32,
 }
 
 impl Stage {
     pub fn new(simulation: Simulation) -> Self {
-        Self { simulation, rows: BTreeMap::new(), timer: None, stopping: Vec::new(), skewed: Vec::new(), ids: 0 }
+        let (rows, timer, stopping, skewed, has_read_clock, ids) = Default::default();
+        Self { simulation, rows, timer, stopping, skewed, has_read_clock, ids }
     }
 }
 
@@ -80,6 +82,16 @@ impl Worker {
         self.call(self.arrival("put"), |rows| rows.insert(name.to_owned(), value)).await
     }
 
+    /// The same with an identity and arguments. With no `value` it deletes the row.
+    pub async fn replace(&self, name: &str, value: Option<u32>) -> Handled<Option<u32>> {
+        let (args, identity) = (vec![("value".into(), Value::of(&value))], Some(Value::of(name)));
+        let body = |rows: &mut BTreeMap<_, _>| match value {
+            Some(value) => rows.insert(name.to_owned(), value),
+            None => rows.remove(name),
+        };
+        self.call(Arrival { args, identity, ..self.arrival("put") }, body).await
+    }
+
     /// A write with no key.
     pub async fn mail(&self, order: u32) -> Handled {
         self.write("mail", |call| call.identity = Some(Value::of(&order))).await
@@ -103,6 +115,7 @@ impl Worker {
     }
 
     pub fn now(&self) -> Duration {
+        self.stage.borrow_mut().has_read_clock = true;
         self.stage.borrow().simulation.now()
     }
 

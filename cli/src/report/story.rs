@@ -57,7 +57,12 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
                 && (step.first..=step.last).contains(&call.occurrence)
         };
         let race = scenario.steps.iter().any(is_raced).then(|| "overtaken by another task or thread".to_owned());
-        let faults: Vec<String> = race.into_iter().chain(call.faults.iter().map(fault_words)).collect();
+        let mut faults: Vec<String> = race.into_iter().chain(call.faults.iter().map(fault_words)).collect();
+        let stalled =
+            call.answered.map(|end| Duration::from_secs(end.elapsed.saturating_sub(call.arrived.elapsed).as_secs()));
+        if let Some(length) = stalled.filter(|length| call.suffered(FaultKind::Latency) && !length.is_zero()) {
+            faults.push(format!("took {}", humantime::format_duration(length)));
+        }
         let row = Row {
             call: Some((index + 1, call.site.kind)),
             outcome: outcome(call, ledger.booking(index)),
@@ -131,11 +136,14 @@ fn outcome(call: &Operation, booking: Booking) -> String {
         }
         (Some(booked), Some(error)) => format!("{booked}, but the caller got: {error}"),
         (Some(booked), None) if call.body == Body::Abandoned => format!("{booked}, but the caller gave up"),
+        // What a claim or a lease answers decides what follows, and its booking does not.
+        (Some(_), None) if call.site.is_incidental() && result.is_some() => result.unwrap_or_default(),
         (Some(booked), None) => booked.to_owned(),
         (None, _) if said.is_some() => said.unwrap_or_default().trim_end().to_owned(),
         (None, Some(error)) => format!("failed: {error}"),
         (None, None) if call.answered.is_none() && call.body == Body::NotRun => "never ran".to_owned(),
         (None, None) if call.answered.is_none() && call.body != Body::Applied => "never returned".to_owned(),
+        (None, None) if call.batch.as_ref().is_some_and(|batch| batch.identities.is_empty()) => "empty".to_owned(),
         (None, None) if call.site.kind == SiteKind::Write && booking == Booking::Nothing => {
             result.map_or_else(|| "not applied".to_owned(), |result| format!("not applied: {result}"))
         }

@@ -1,5 +1,8 @@
 //! The search, with a runner that plays each request on the fake back end.
 
+mod budget;
+mod pruning;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -71,7 +74,11 @@ impl Runner for Fake<'_> {
         let options = &self.program.options;
         carry_out(options, &statics, &self.queue.pop_front().unwrap(), |request| {
             let Work::Play(scenario) = &request.work else { return Outcome::default() };
-            let run = self.program.run(scenario, Script::new(scenario, request.given, request.wanted));
+            let run = self.program.run(
+                scenario,
+                Script::new(scenario, request.given, request.wanted),
+                request.reduces_schedules,
+            );
             Outcome::judge(options, request, (self.twist)(request, run), self.baseline.as_ref())
         })
     }
@@ -216,38 +223,6 @@ fn a_write_that_fails_even_with_no_fault_leaves_no_verdict() {
         run
     });
     assert_no_verdict(&conclusion, "`ship` fails even with no fault");
-}
-
-#[test]
-fn the_budget_bounds_the_search_but_every_single_fault_runs() {
-    let program = only(Program::new(ship_four), &[FaultKind::Timeout, FaultKind::LostAcknowledgement]);
-    let singles = Fake::new(&program).asked_in(|plan| plan.max_faults = 1);
-    assert!(Fake::new(&program).asked_in(|plan| plan.max_scenarios = 1).is_superset(&singles));
-
-    let budget = singles.len() as u64 + 10;
-    let conclusion = Fake::new(&program).search(|plan| plan.max_scenarios = budget);
-    assert_eq!((conclusion.scenarios, conclusion.is_sampled, conclusion.depth), (budget, true, 2));
-    assert!(conclusion.left_out > 0 && !searched(&program).is_sampled);
-}
-
-#[test]
-fn the_seed_picks_the_sample_and_the_number_of_jobs_does_not() {
-    let program = Program::new(ship_four);
-    let sample =
-        |seed, window| Fake { window, ..Fake::new(&program) }.asked_in(|it| (it.seed, it.max_scenarios) = (seed, 70));
-    assert_eq!(sample(1, 1), sample(1, 7));
-    assert_ne!(sample(1, 1), sample(2, 1));
-}
-
-#[test]
-fn shards_add_up_to_the_whole_search_even_if_it_is_sampled() {
-    let program = Program::new(ship_four);
-    for budget in [70, u64::MAX] {
-        let part = |shard| Fake::new(&program).asked_in(|plan| (plan.shard, plan.max_scenarios) = (shard, budget));
-        let (whole, parts) = (part((0, 1)), [0, 1, 2].map(|shard| part((shard, 3))));
-        assert!(parts.iter().all(|part| part.len() < whole.len()));
-        assert_eq!(parts.into_iter().flatten().collect::<BTreeSet<_>>(), whole);
-    }
 }
 
 #[test]

@@ -1,0 +1,159 @@
+//! A pruned search finds what an exhaustive one does, on random handlers that branch, retry and compensate.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Fake, ship_four};
+use crate::fake::{Handled, Program, Worker};
+use crate::search::outline::hash;
+use crate::search::{Plan, Rule};
+
+/// Sets how many programs are compared.
+const PROGRAMS_VARIABLE: &str = "PRUNING_PROGRAMS";
+
+#[derive(Clone, Copy, Debug)]
+enum Call {
+    Get(&'static str),
+    Replace(&'static str, Option<u32>),
+    Put(&'static str),
+    Ship(u32),
+    Mail,
+}
+
+/// What follows an answer that names a row.
+#[derive(Clone, Copy, Debug)]
+enum IfFound {
+    GoOn,
+    Acknowledge,
+    Fail,
+    SkipNext,
+    /// From here on, failures are retried once and then ignored.
+    TryHarder,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum IfFailed {
+    Fail,
+    GoOn,
+    Retry,
+    /// Makes this call, and then fails.
+    Undo(Call),
+    /// Retries unless this call finds a row.
+    Look(Call),
+    /// Acknowledges if the delivery has taken more than a minute.
+    GiveUpIfLate,
+}
+
+type Statement = (Call, IfFound, IfFailed);
+
+fn draw<T: Copy>(state: &mut u64, options: &[T]) -> T {
+    *state = hash(*state);
+    options[(*state % options.len() as u64) as usize]
+}
+
+fn draw_call(state: &mut u64) -> Call {
+    let (row, number) = (draw(state, &["a", "a", "b"]), draw(state, &[1, 2]));
+    let set = Call::Replace(row, Some(number));
+    let ship = Call::Ship(number);
+    draw(
+        state,
+        &[Call::Get(row), Call::Get(row), set, set, Call::Replace(row, None), Call::Put(row), ship, ship, Call::Mail],
+    )
+}
+
+fn draw_statement(state: &mut u64) -> Statement {
+    use {IfFailed as Failed, IfFound as Found};
+    let (call, other) = (draw_call(state), draw_call(state));
+    let found = [Found::GoOn, Found::GoOn, Found::Acknowledge, Found::Fail, Found::SkipNext, Found::TryHarder];
+    let failed = [Failed::GoOn, Failed::Retry, Failed::Undo(other), Failed::Look(other), Failed::GiveUpIfLate];
+    let recovery = draw(state, &failed);
+    (call, draw(state, &found), draw(state, &[Failed::Fail, Failed::Fail, recovery]))
+}
+
+/// Gives whether the call has found a row.
+async fn make(worker: &Worker, call: Call) -> Handled<bool> {
+    Ok(match call {
+        Call::Get(row) => worker.get(row).await?.is_some(),
+        Call::Replace(row, value) => worker.replace(row, value).await?.is_some(),
+        Call::Put(row) => worker.put(row, worker.message).await?.is_some(),
+        Call::Ship(order) => worker.ship(order + 10 * worker.message).await.map(|()| false)?,
+        Call::Mail => worker.mail(worker.message).await.map(|()| false)?,
+    })
+}
+
+async fn interpret(worker: Worker, statements: &[Statement]) -> Handled {
+    let start = statements.iter().any(|it| matches!(it.2, IfFailed::GiveUpIfLate)).then(|| worker.now());
+    let is_late = || start.is_some_and(|start| worker.now() > start + Duration::from_secs(60));
+    let (mut statements, mut tries_harder) = (statements.iter(), false);
+    while let Some(&(call, if_found, if_failed)) = statements.next() {
+        let is_found = match (make(&worker, call).await, if_failed) {
+            (Ok(is_found), _) => is_found,
+            (Err(_), _) if tries_harder => make(&worker, call).await.unwrap_or(false),
+            (Err(_), IfFailed::GiveUpIfLate) if is_late() => return Ok(()),
+            (Err(fault), IfFailed::Fail | IfFailed::GiveUpIfLate) => return Err(fault),
+            (Err(_), IfFailed::GoOn) => false,
+            (Err(_), IfFailed::Retry) => make(&worker, call).await?,
+            (Err(fault), IfFailed::Undo(undo)) => return make(&worker, undo).await.and(Err(fault)),
+            (Err(_), IfFailed::Look(look)) => make(&worker, look).await? || make(&worker, call).await?,
+        };
+        match if_found {
+            _ if !is_found => {}
+            IfFound::GoOn => {}
+            IfFound::Acknowledge => return Ok(()),
+            IfFound::Fail => return Err(crate::model::Fault::of_status(409, false)),
+            IfFound::SkipNext => drop(statements.next()),
+            IfFound::TryHarder => tries_harder = true,
+        }
+    }
+    Ok(())
+}
+
+fn program(seed: u64) -> (Program, &'static [Statement]) {
+    let state = &mut { seed };
+    let (length, messages) = draw(state, &[(2, 1), (3, 1), (3, 1), (4, 1), (5, 1), (2, 2)]);
+    let statements: &[Statement] = (0..length).map(|_| draw_statement(state)).collect::<Vec<_>>().leak();
+    let mut program = Program::new(async move |worker| interpret(worker, statements).await).messages(messages).sealed();
+    program.has_state = draw(state, &[false, false, true]);
+    program.options.redeliveries = draw(state, &[1, 2, 2]);
+    (program, statements)
+}
+
+/// The code and the site of each finding, with the number of scenarios and the rules that were used.
+fn search(program: &Program, is_exhaustive: bool) -> (BTreeSet<String>, u64, BTreeSet<Rule>) {
+    let whole = |it: &mut Plan| (it.keep_going, it.max_scenarios, it.is_exhaustive) = (true, u64::MAX, is_exhaustive);
+    let conclusion = Fake::new(program).search(whole);
+    let findings = conclusion.witnesses.iter().map(|witness| format!("{:?}", witness.finding.key()));
+    (findings.collect(), conclusion.scenarios, conclusion.pruned)
+}
+
+fn compare(seeds: impl IntoIterator<Item = u64>) {
+    let (mut counts, mut wrong) = ([0, 0], Vec::new());
+    for seed in seeds {
+        let (program, statements) = program(seed);
+        let [(pruned, fewer, _), (exhaustive, all, rules)] = [false, true].map(|it| search(&program, it));
+        counts = [counts[0] + fewer, counts[1] + all];
+        assert!(rules.is_empty());
+        if pruned != exhaustive {
+            wrong.push(format!(
+                "{seed}: {statements:?} differs in {:?}",
+                pruned.symmetric_difference(&exhaustive).collect::<Vec<_>>()
+            ));
+        }
+    }
+    println!("{} scenarios, and {} in the exhaustive searches", counts[0], counts[1]);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn random_handlers_have_the_same_findings_either_way() {
+    compare(0..std::env::var(PROGRAMS_VARIABLE).map_or(10, |count| count.parse().unwrap()));
+}
+
+#[test]
+fn every_rule_prunes_a_plain_handler_and_none_one_that_is_not_sealed() {
+    let (_, all, _) = search(&Program::new(ship_four).sealed(), true);
+    let (_, fewer, rules) = search(&Program::new(ship_four).sealed(), false);
+    assert_eq!(rules, [Rule::IdleStall, Rule::IdleOutage, Rule::SameCut, Rule::SameSchedule].into());
+    assert!(fewer * 3 < all, "{fewer} of {all}");
+    assert_eq!(search(&Program::new(ship_four), false).2, [Rule::IdleOutage].into());
+}
