@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Pid;
 use tokio::sync::mpsc;
 
-use super::listener::Task;
+use super::listener::{Task, hear_out};
 use super::stage::{Presence, Stage};
 use super::threads::Members;
 use super::worker::Worker;
@@ -250,6 +250,17 @@ impl<'a> Conductor<'a> {
 
     /// Whether no worker can get on before the simulation makes a move.
     async fn is_at_rest(&self) -> bool {
+        let last_heard = || self.stage.lock().workers.values().filter_map(|worker| worker.heard_at).max();
+        let before = last_heard();
+        if !self.looks_at_rest().await {
+            return false;
+        }
+        // A process also sleeps on a request that this thread has had no time to read yet.
+        hear_out().await;
+        last_heard() == before
+    }
+
+    async fn looks_at_rest(&self) -> bool {
         let backends: Vec<i32> = self
             .stage
             .lock()

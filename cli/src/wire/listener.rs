@@ -64,3 +64,10 @@ impl Listener {
 pub(super) fn reset() -> io::Error {
     io::ErrorKind::ConnectionReset.into()
 }
+
+/// Lets the proxies on this thread take in what has been sent to them. Accepting and reading take a round each.
+pub(super) async fn hear_out() {
+    for _ in 0..8 {
+        tokio::task::yield_now().await;
+    }
+}

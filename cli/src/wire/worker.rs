@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::config::{CommandLine, Message, Variables};
 use super::gate::Gate;
+use super::listener::hear_out;
 use super::messages::{self, Recipient};
 use super::process::{Process, Status};
 use super::stage::Stage;
@@ -17,8 +18,6 @@ use super::{mcp, ports};
 use crate::model::{Ending, Stop};
 use crate::simulation::{Incarnation, Phase};
 
-/// How many rounds the proxies get to hear what a job sent just before it ended.
-const LAST_ROUNDS: usize = 4;
 /// A service that listens gets its message once it has been calm this often in a row, or after this long.
 const CALM_LOOKS: usize = 2;
 const LONGEST_START: Duration = Duration::from_millis(500);
@@ -131,9 +130,7 @@ impl Worker {
         if matches!(process.group.status(), Some(Status::Signal(_))) && process.is_gone() {
             self.wiring = None;
         }
-        for _ in 0..LAST_ROUNDS {
-            tokio::task::yield_now().await;
-        }
+        hear_out().await;
         finished.map_err(Failure::Program)
     }
 
