@@ -45,7 +45,7 @@ pub(super) struct Lead {
 /// A scenario, as another one and a step.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Node {
-    /// The lowest run first. It is drawn at random, from a range that grows with the distance.
+    /// The lowest run first. Beyond the two nearest distances, it is drawn from a range that grows with the distance.
     rank: u32,
     /// A seeded hash of its steps.
     pub hash: u32,
@@ -104,7 +104,7 @@ impl Frontier {
             let hash = hash((self.seed, parent.map(|parent| parent.hash), &step)) as u32;
             // The switches of one parent stay together, as the earlier ones may stand in for the later.
             let draw = parent.filter(|_| step.kind == FaultKind::Switch).map_or(hash, |parent| parent.hash) >> 24;
-            let rank = (1 + u32::from(distance).pow(3)) * draw;
+            let rank = u32::from(distance.min(2)) * 256 + u32::from(distance.saturating_sub(1).max(1)).pow(3) * draw;
             let pool = self.pools.entry(stage).or_default();
             pool.waiting += 1;
             if stage != Stage::SINGLE_FAULTS && pool.nodes.len() as u64 >= self.capacity {

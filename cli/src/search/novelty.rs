@@ -1,7 +1,7 @@
 //! Which of a run's offers are the likeliest to show something new.
 //!
-//! Each gets a *distance* from what is interesting, and the budget goes to the nearest first. This only orders the
-//! search: what the budget does not reach is counted as left out.
+//! Each gets a *distance* from what is interesting, which is 0 for a call that the baseline has no like of. The budget
+//! goes to the nearest first. This only orders the search: what the budget does not reach is counted as left out.
 
 use std::collections::{HashMap, HashSet};
 
@@ -42,9 +42,9 @@ pub(super) fn distances(
                 let by_time = call.abs_diff(first).saturating_sub(1);
                 let is_same = is_same_call(&recording.operations[first], &recording.operations[call]);
                 let by_place = if is_same { 0 } else { course[call].0.abs_diff(course[first].0) };
-                by_time.min(by_message + by_place)
+                1 + by_time.min(by_message + by_place)
             }
-            _ => by_message,
+            _ => 1 + by_message,
         }
     };
     spots.iter().map(|spot| spot.map_or(0, |spot| clamp(distance(spot)))).collect()

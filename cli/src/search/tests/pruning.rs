@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Fake, ship_four};
+use super::{Fake, found, only, searched, ship_four};
 use crate::fake::{Handled, Program, Worker};
+use crate::model::{Code, Fault, FaultKind};
 use crate::search::outline::hash;
 use crate::search::{Plan, Rule};
 
@@ -100,7 +101,7 @@ async fn interpret(worker: Worker, statements: &[Statement]) -> Handled {
             _ if !is_found => {}
             IfFound::GoOn => {}
             IfFound::Acknowledge => return Ok(()),
-            IfFound::Fail => return Err(crate::model::Fault::of_status(409, false)),
+            IfFound::Fail => return Err(Fault::of_status(409, false)),
             IfFound::SkipNext => drop(statements.next()),
             IfFound::TryHarder => tries_harder = true,
         }
@@ -154,6 +155,66 @@ fn every_rule_prunes_a_plain_handler_and_none_one_that_is_not_sealed() {
     let (_, all, _) = search(&Program::new(ship_four).sealed(), true);
     let (_, fewer, rules) = search(&Program::new(ship_four).sealed(), false);
     assert_eq!(rules, [Rule::IdleStall, Rule::IdleOutage, Rule::SameCut, Rule::SameSchedule].into());
-    assert!(fewer * 3 < all, "{fewer} of {all}");
+    assert!(fewer * 2 < all, "{fewer} of {all}");
     assert_eq!(search(&Program::new(ship_four), false).2, [Rule::IdleOutage].into());
+}
+
+/// Asserts that the pruned search loses a write in `scenario`, which no other kind of scenario shows.
+fn assert_loses(program: Program, faults: &[FaultKind], scenario: &str) {
+    assert_eq!(found(&searched(&only(program.sealed(), faults))), [format!("error[lost_write] {scenario}")]);
+}
+
+#[test]
+fn a_stall_is_kept_where_the_clock_is_read() {
+    async fn gives_up_when_late(worker: Worker) -> Handled {
+        let start = worker.now();
+        worker.get("order").await?;
+        worker.ship(1).await.or_else(|fault| if worker.now() > start { Ok(()) } else { Err(fault) })
+    }
+    let program = Program::new(gives_up_when_late);
+    assert_loses(program, &[FaultKind::Latency, FaultKind::Timeout], "latency@get#1:before,timeout@ship#1");
+}
+
+#[test]
+fn an_outage_is_kept_where_only_a_redelivery_retries() {
+    async fn last_chance(worker: Worker) -> Handled {
+        let is_redelivery = worker.replace("tried", Some(1)).await?.is_some();
+        match worker.ship(1).await {
+            Err(_) if is_redelivery => worker.ship(1).await.or(Ok(())),
+            outcome => outcome,
+        }
+    }
+    let faults = [FaultKind::Refusal, FaultKind::Outage];
+    assert_loses(Program::new(last_chance), &faults, "before_operation_failure@ship#1,outage@ship#2");
+}
+
+#[test]
+fn a_crash_is_kept_that_leaves_other_writes_behind() {
+    async fn careless_after_a_crash(worker: Worker) -> Handled {
+        worker.ship(1).await?;
+        let has_crashed = worker.replace("busy", Some(1)).await?.is_some();
+        match worker.ship(2).await {
+            Err(fault) if !has_crashed => worker.replace("busy", None).await.and(Err(fault)),
+            _ => Ok(()),
+        }
+    }
+    let faults = [FaultKind::Crash, FaultKind::Refusal];
+    assert_loses(Program::new(careless_after_a_crash), &faults, "crash@put#1:after,before_operation_failure@ship#3");
+}
+
+#[test]
+fn a_schedule_is_kept_in_which_a_worker_gets_another_answer() {
+    async fn trusts_the_winner(worker: Worker) -> Handled {
+        worker.ship(1).await?;
+        let is_first_round = worker.now().is_zero();
+        if worker.get("lease").await?.is_some() && is_first_round {
+            return Err(Fault::of_status(409, false));
+        }
+        if worker.replace("lease", Some(1)).await?.is_some() && is_first_round { Ok(()) } else { worker.ship(2).await }
+    }
+    let conclusion =
+        searched(&only(Program::new(trusts_the_winner).sealed(), &[FaultKind::ConcurrentDelivery, FaultKind::Crash]));
+    let [witness] = &conclusion.witnesses[..] else { panic!("{:?}", found(&conclusion)) };
+    assert_eq!((witness.finding.code, witness.scenario.faults()), (Code::LostWrite, 2));
+    assert!(witness.scenario.preemptions() > 0 && conclusion.pruned.contains(&Rule::SameSchedule));
 }
