@@ -148,7 +148,7 @@ impl Simulation {
             file_operations: Some(0),
             has_sent_request: false,
         };
-        self.calls.insert(call.id, call);
+        self.calls.insert(call.id, Box::new(call));
         Some(self.arrivals)
     }
 
@@ -263,7 +263,7 @@ impl Simulation {
 
     /// The calls whose bodies have started and not stopped.
     pub(super) fn open_bodies(&self) -> impl DoubleEndedIterator<Item = &Call> {
-        self.calls.values().filter(|call| call.progress == Progress::Body && self.phase != Phase::Over)
+        self.calls.values().map(Box::as_ref).filter(|call| call.progress == Progress::Body && self.phase != Phase::Over)
     }
 
     pub(super) fn with_call<T>(&mut self, id: CallId, step: impl FnOnce(&mut Self, &mut Call) -> T) -> T {

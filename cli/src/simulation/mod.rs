@@ -118,8 +118,8 @@ pub(crate) struct Simulation {
     polling: Polling,
     traffic: Traffic,
     outages: Vec<Outage>,
-    /// The calls whose callers have no answer yet.
-    calls: BTreeMap<CallId, Call>,
+    /// The calls whose callers have no answer yet. They are boxed, as each is taken out for every step.
+    calls: BTreeMap<CallId, Box<Call>>,
     /// Counts what is recorded.
     ticks: u32,
     /// Counts the calls that have arrived.
