@@ -121,7 +121,7 @@ fn safe_spinning(shop: &Shop) -> Result<()> {
 #[agent_target(setup = Shop::default)]
 fn safe_yielding(shop: &Shop) -> Result<()> {
     let start = Instant::now();
-    while start.elapsed() < Duration::from_secs(2) {
+    while start.elapsed() < Duration::from_millis(50) {
         thread::yield_now();
     }
     charge(shop)
