@@ -149,7 +149,8 @@ impl<'a> Evidence<'a> {
         if !has_identities && baseline.state.is_none() {
             return Some(());
         }
-        let variant = Variant { wall_clock: WallClock::Behind(Duration::from_secs(1)), ..Variant::default() };
+        let before_baseline = Duration::from_secs(2 + (self.slowest * 3).as_secs());
+        let variant = Variant { wall_clock: WallClock::Behind(before_baseline), ..Variant::default() };
         let request = self.request(Work::Play(Scenario::default()), FaultSet::NONE);
         self.runner.submit(Request { seed: self.plan.seed ^ 1, variant, known: None, ..request });
         let other = self.runner.collect();
@@ -226,6 +227,7 @@ impl<'a> Evidence<'a> {
     /// Takes in one scenario's outcome, and leaves in it what could follow. None if the search cannot go on.
     pub fn take(&mut self, scenario: &Scenario, outcome: &mut Outcome) -> Option<()> {
         self.goes_on_after(scenario, outcome)?;
+        self.runner.sites().into_iter().for_each(|sites| self.conclusion.sites = sites);
         self.conclusion.reached.extend(&outcome.reached);
         outcome.obstacles.drain(..).for_each(|obstacle| self.conclusion.weigh(obstacle, self.plan));
         outcome.caveats.drain(..).for_each(|caveat| self.conclusion.note_caveat(caveat));
