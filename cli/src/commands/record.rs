@@ -10,13 +10,14 @@ use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
 use crate::model::{Code, Ending, Scenario, Stop, Target, Variant, WallClock, Work};
-use crate::search::{Outcome, Request, Runner};
+use crate::search::{Outcome, Request};
 use crate::{files, select};
 
 pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {
     let target = select::target(pattern)?;
     select::check_sites(scenario)?;
-    let outcome = run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, (seed, WallClock::Ahead), limit);
+    let outcome =
+        run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, (seed, WallClock::Ahead), limit);
     let blank = blank_recording(target, scenario);
     let recording = outcome.recording.as_ref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;

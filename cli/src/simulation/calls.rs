@@ -336,7 +336,8 @@ impl Simulation {
         self.record(call);
         if call.arrival.site.kind.touches_world() {
             self.turns.count_call(call.arrival.site.kind, call.arrival.strand);
-            self.traffic.note_call(self.recording.operations.len() - 1, call.incarnation.is_some());
+            let (index, is_by_proxy) = (self.recording.operations.len() - 1, call.arrival.site.location.is_none());
+            self.traffic.note_call(index, call.incarnation.is_some(), is_by_proxy);
         }
         call.progress = Progress::Answer;
         if let Some(pick) = call.pick {

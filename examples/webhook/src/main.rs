@@ -3,7 +3,6 @@
 mod mail;
 mod orders;
 mod poller;
-mod sandbox;
 mod server;
 mod targets;
 

@@ -1,0 +1,323 @@
+//! The wire's parts for annotated targets, to start in `setup` or `boot`.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpStream};
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::task::{Context, Poll};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use retrial::__engine::backend::{self, Entry, Returned};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use super::address::Address;
+use super::config::{Rule, WireOptions, split_route};
+use super::gate::{self, Gate, Ticket, Wire};
+use super::lanes::runtime;
+use super::listener::Listener;
+use super::{http, mcp, ports, postgres, process};
+use crate::in_process;
+use crate::model::{Caveat, Fault, Obstacle};
+use crate::simulation::Arrival;
+
+/// How long a [`Service`] gets to open its port.
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+fn address(upstream: &str, protocol: &str, allows_remote: bool) -> io::Result<Address> {
+    let address =
+        Address::of_upstream(upstream, protocol).map_err(|cause| io::Error::other(format!("the upstream {cause}")))?;
+    if !address.is_local() && !allows_remote {
+        let host = &address.host;
+        return Err(io::Error::other(format!("`{host}` is not this machine, and retrial repeats writes on purpose")));
+    }
+    Ok(address)
+}
+
+/// Runs `work` on another thread, since this one may be in a runtime of the user's.
+fn aside<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
+/// A PostgreSQL database for one scenario. Dropping this drops the database.
+///
+/// ```no_run
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let upstream = std::env::var("DATABASE_URL")?;
+/// let database = retrial_cli::wire::Database::create(&upstream, "CREATE TABLE orders (id text)")?;
+/// println!("connect to {}", database.url());
+/// # Ok(()) }
+/// ```
+pub struct Database {
+    database: postgres::Database,
+    /// Its connection shows other runs that the database is in use.
+    keeper: Option<(postgres::Server, Runtime)>,
+}
+
+impl Database {
+    /// Makes an empty database on the server at `upstream`, and runs the SQL `schema` in it.
+    ///
+    /// It first drops those that earlier calls made and that have lost their process.
+    ///
+    /// # Errors
+    /// If the server is not on this machine or cannot be reached, if its user may not create databases, or if `schema`
+    /// fails.
+    pub fn create(upstream: &str, schema: &str) -> io::Result<Self> {
+        let (address, schema) = (address(upstream, "postgres", false)?, [("the schema".to_owned(), schema.to_owned())]);
+        aside(|| {
+            let runtime = runtime()?;
+            let create = async {
+                let server = postgres::Server::connect(address).await?;
+                let database = server.fill(server.create_held().await?, &schema).await?;
+                Ok::<_, String>((server, database))
+            };
+            let (server, database) = runtime.block_on(create).map_err(io::Error::other)?;
+            Ok(Self { database, keeper: Some((server, runtime)) })
+        })
+    }
+
+    /// Its `postgres://` address.
+    #[must_use]
+    pub fn url(&self) -> String {
+        self.database.address.url()
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let Some((server, runtime)) = self.keeper.take() else { return };
+        let database = &self.database;
+        let _ = aside(move || runtime.block_on(server.remove(database)).map_err(io::Error::other));
+    }
+}
+
+/// A thread that serves a port until this is dropped.
+struct Serving {
+    port: u16,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Serving {
+    fn start(listen: impl FnOnce() -> io::Result<Listener> + Send + 'static) -> io::Result<Self> {
+        let ((stop, stopped), (started, port)) = (oneshot::channel(), mpsc::channel());
+        thread::Builder::new().name("retrial-proxy".to_owned()).spawn(move || {
+            let serve = async {
+                let listener = listen()?;
+                let _ = (started.send(Ok(listener.port)), stopped.await);
+                Ok(())
+            };
+            if let Err(error) = runtime().and_then(|runtime| runtime.block_on(serve)) {
+                let _ = started.send(Err(error));
+            }
+        })?;
+        Ok(Self { port: port.recv().map_err(io::Error::other)??, _stop: stop })
+    }
+}
+
+/// An HTTP server on loopback that accepts every request, and remembers it. Start it in `setup`.
+///
+/// ```
+/// let payments = retrial_cli::wire::Fake::start(&[("POST /v1/charges", r#"{"id": "ch_1"}"#)])?;
+/// assert!(payments.url().starts_with("http://127.0.0.1:") && payments.requests().is_empty());
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Fake {
+    serving: Serving,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+/// A request that a [`Fake`] has answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Request {
+    /// Such as `POST`.
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    /// Each header's name, in lower case, and its value.
+    pub headers: Vec<(String, String)>,
+    /// As it was sent.
+    pub body: Vec<u8>,
+}
+
+impl Fake {
+    /// Starts it. Each of `replies` is a route, which may hold `{parameters}`, and its JSON. Other routes get `{}`.
+    ///
+    /// # Errors
+    /// If a route is not a method and a path, or no port can be opened.
+    pub fn start(replies: &[(&str, &str)]) -> io::Result<Self> {
+        let rule = |(route, reply): &(&str, &str)| {
+            split_route(route).map_err(io::Error::other)?;
+            Ok((Rule { route: Some((*route).to_owned()), reply: Some((*reply).into()), ..Rule::default() }, None))
+        };
+        let rules = replies.iter().map(rule).collect::<io::Result<_>>()?;
+        let (wire, requests) =
+            (Wire { variable: "fake".to_owned(), rules, gate: gate::unrecorded() }, Arc::<Mutex<Vec<_>>>::default());
+        let record = requests.clone();
+        let recorder: http::Recorder = Box::new(move |head, body| {
+            let text = |value: &hyper::header::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+            let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
+            let request = Request { method: head.method.to_string(), path: head.uri.to_string(), headers, body };
+            record.lock().unwrap_or_else(PoisonError::into_inner).push(request);
+        });
+        let proxy = http::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
+        Ok(Self { serving: Serving::start(|| proxy.listen())?, requests })
+    }
+
+    /// Its address, with no final slash.
+    #[must_use]
+    pub fn url(&self) -> String {
+        Address::local(self.serving.port).url()
+    }
+
+    /// The requests so far, in order.
+    #[must_use]
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// A proxy that makes a site of each request which no annotated site stands for.
+///
+/// Start it in `boot`, so that a crash can come before a request as well as after it. `options` is TOML with the keys
+/// `sites` and `allow_remote` of a wire in `retrial.toml`, and may be empty.
+pub struct Proxy {
+    url: String,
+    _serving: Serving,
+}
+
+impl Proxy {
+    /// A proxy for the HTTP or HTTPS server at `upstream`.
+    ///
+    /// # Errors
+    /// If `upstream` or `options` cannot be read, or the upstream is on another machine and that is not allowed.
+    pub fn http(upstream: &str, options: &str) -> io::Result<Self> {
+        Self::of_http(upstream, options, None)
+    }
+
+    /// A proxy for the MCP server whose HTTP endpoint is at `upstream`.
+    ///
+    /// # Errors
+    /// As for [`Proxy::http`].
+    pub fn mcp(upstream: &str, options: &str) -> io::Result<Self> {
+        Self::of_http(upstream, options, Some(mcp::Tools::default()))
+    }
+
+    /// A proxy for `database`. Its writes may repeat and be skipped unless a rule says otherwise.
+    ///
+    /// # Errors
+    /// If `options` cannot be read.
+    pub fn postgres(database: &Database, options: &str) -> io::Result<Self> {
+        let (database, wire) = (database.database.clone(), wire("postgres", &WireOptions::read(options, "table")?));
+        let address = database.address.clone();
+        Self::start(&address, || postgres::Proxy { wire, database, is_counting_rows: false }.listen())
+    }
+
+    fn of_http(upstream: &str, options: &str, tools: Option<mcp::Tools>) -> io::Result<Self> {
+        let (name, key) = if tools.is_some() { ("mcp", "tool") } else { ("http", "route") };
+        let options = WireOptions::read(options, key)?;
+        let address = address(upstream, "http", options.allow_remote)?;
+        let upstream = Some(http::Upstream::new(address.clone()).map_err(io::Error::other)?);
+        let proxy = http::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
+        Self::start(&address, || proxy.listen())
+    }
+
+    fn start(address: &Address, listen: impl FnOnce() -> io::Result<Listener> + Send + 'static) -> io::Result<Self> {
+        let serving = Serving::start(listen)?;
+        Ok(Self { url: address.through(serving.port).url(), _serving: serving })
+    }
+
+    /// The address to use in place of the upstream's.
+    #[must_use]
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+}
+
+fn wire(name: &str, options: &WireOptions) -> Wire {
+    let gate = if backend::active() { Arc::new(InProcess) } else { gate::unrecorded() };
+    Wire { variable: name.to_owned(), rules: options.sites.iter().map(|rule| (rule.clone(), None)).collect(), gate }
+}
+
+/// A server in a process of its own. Dropping this kills that process, so one that `boot` returns dies in a crash.
+pub struct Service {
+    child: Child,
+    port: u16,
+}
+
+impl Service {
+    /// Starts `command` with a free port in the variable `PORT`, and waits until it listens there on 127.0.0.1.
+    ///
+    /// Name the server itself: what a wrapper such as `npm start` leaves behind lives until the scenario ends.
+    ///
+    /// # Errors
+    /// If it cannot be started, ends, or does not listen within 30 seconds.
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let (port, name, started) = (ports::free()?, command.get_program().display().to_string(), Instant::now());
+        let failed = |what: String| io::Error::other(format!("`{name}` {what}"));
+        let child = command
+            .env("PORT", port.to_string())
+            .spawn()
+            .map_err(|error| failed(format!("cannot be started: {error}")))?;
+        let mut service = Self { child, port };
+        while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
+            match service.child.try_wait()? {
+                Some(status) => return Err(failed(format!("ended before it listened, with {status}"))),
+                None if started.elapsed() > START_LIMIT => return Err(failed("did not listen on `$PORT`".to_owned())),
+                None => thread::sleep(Duration::from_millis(2)),
+            }
+        }
+        if backend::active() {
+            in_process::with_simulation(|simulation| simulation.serve(Address::local(port).authority()));
+        }
+        Ok(service)
+    }
+
+    /// Its HTTP address, with no final slash.
+    #[must_use]
+    pub fn url(&self) -> String {
+        Address::local(self.port).url()
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        process::kill_child(&mut self.child);
+    }
+}
+
+/// The gate to the scenario that runs in this process.
+struct InProcess;
+
+impl Gate for InProcess {
+    fn arrive(&self, arrival: Arrival) -> Option<Box<dyn Ticket>> {
+        in_process::arrive_on_wire(arrival).map(|call| Box::new(call) as _)
+    }
+
+    fn note(&self, sentence: String) {
+        in_process::with_simulation(|simulation| simulation.qualify(Caveat::Wire(sentence)));
+    }
+
+    fn obstruct(&self, reason: String) {
+        in_process::with_simulation(|simulation| simulation.obstruct(Obstacle::HookFailed(reason)));
+    }
+}
+
+impl Ticket for Box<dyn backend::Call> {
+    fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
+        (**self).poll_enter(cx)
+    }
+
+    fn returned(&mut self, returned: Returned) -> Option<Fault> {
+        (**self).returned(returned)
+    }
+
+    fn replaced(&mut self, returned: Returned) {
+        (**self).replaced(returned);
+    }
+
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        (**self).poll_leave(cx)
+    }
+}
