@@ -18,7 +18,8 @@ pub(super) use self::rule::{Applied, Rule, Selector, split_route};
 pub(super) use self::target::{Message, PostgresWire, TargetConfig, WireOptions};
 pub(super) use self::text::{CommandLine, Text, Variables};
 use crate::error::{Error, Result};
-use crate::model::{Location, decode_text};
+use crate::files::decode_text;
+use crate::model::Location;
 use crate::select;
 
 pub(super) const FILE_NAME: &str = "retrial.toml";
@@ -59,7 +60,7 @@ impl Source {
         let folder = std::path::absolute(path).map_err(unreadable)?.parent().map(Path::to_owned).unwrap_or_default();
         let text =
             decode_text(&bytes).ok_or_else(|| Error::new(format!("`{name}` is not text"), "save it as UTF-8"))?;
-        Ok(Self { name, folder, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
+        Ok(Self { name, folder, text: text.replace("\r\n", "\n") })
     }
 
     pub fn locate(&self, span: Range<usize>) -> Location {

@@ -21,7 +21,7 @@ use self::link::Socket;
 pub(super) use self::proxy::Proxy;
 use super::address::Address;
 use super::config::Rule;
-use crate::model::decode_text;
+use crate::files::decode_text;
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(10);
 /// Leaves out the system's schemas, for a query that calls `pg_namespace` `n`.
@@ -81,7 +81,7 @@ pub(super) fn read_schema(path: &Path) -> Result<Vec<(String, String)>, String> 
         let text = decode_text(&bytes).ok_or_else(|| format!("`{name}` is not text"))?;
         // pg_dump writes these for psql, and they mean nothing to the server.
         let is_sql = |line: &&str| !line.starts_with("\\restrict ") && !line.starts_with("\\unrestrict ");
-        Ok((name, text.trim_start_matches('\u{feff}').lines().filter(is_sql).collect::<Vec<_>>().join("\n")))
+        Ok((name, text.lines().filter(is_sql).collect::<Vec<_>>().join("\n")))
     };
     paths.into_iter().map(read).collect()
 }
