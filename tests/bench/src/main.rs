@@ -9,6 +9,7 @@ mod process;
 mod scenarios;
 mod shims;
 mod sizes;
+mod webhook;
 #[cfg(feature = "wire")]
 mod wire;
 mod workloads;
@@ -27,6 +28,7 @@ const SECTIONS: &[Section] = &[
     ("release", sizes::beside_the_first_release),
     ("bugs", sizes::bugs_behind_many_calls),
     ("messages", sizes::many_messages),
+    ("webhook", webhook::beside_its_baseline),
     ("agentidem", agentidem::compare),
     ("rate", scenarios::rate),
     ("scale", scenarios::scale),
