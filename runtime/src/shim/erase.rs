@@ -1,7 +1,6 @@
 //! Hands a target's functions to the engine.
 
-use super::hooks::{Code, Erased, Reply, Request};
-use super::invariant::Entry;
+use super::hooks::{Code, Entry, Erased, Reply, Request};
 use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant};
 
 /// Calls nothing.
