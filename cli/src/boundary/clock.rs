@@ -40,6 +40,7 @@ static IS_DELIVERING: AtomicBool = AtomicBool::new(false);
 /// Whether the scenario can see real timestamps, so that its wall clock must not be behind them.
 static KEEPS_UP: AtomicBool = AtomicBool::new(false);
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+static HAS_READ_WALL: AtomicBool = AtomicBool::new(false);
 static HAS_MET_OTHER_PROCESS: AtomicBool = AtomicBool::new(false);
 /// Whether it has read a wall clock that had run ahead, or has skipped a sleep.
 static HAS_RUN_AHEAD: AtomicBool = AtomicBool::new(false);
@@ -141,6 +142,11 @@ pub(crate) fn is_in_use() -> bool {
     IS_IN_USE.load(Relaxed) || mode() != Mode::Virtual(WallClock::Ahead)
 }
 
+/// Whether the code under test has seen a time that is another in every run.
+pub(crate) fn has_shown_real_time() -> bool {
+    HAS_READ_WALL.load(Relaxed) || mode() == Mode::Real
+}
+
 /// Runs work of the engine's own, whose looks at the clock are not those of the code under test.
 pub(crate) fn unnoticed<T>(work: impl FnOnce() -> T) -> T {
     let (was_in_use, outcome) = (IS_IN_USE.load(Relaxed), work());
@@ -162,6 +168,7 @@ pub(super) fn read_monotonic(thread: &Thread) -> Option<Duration> {
 
 /// What `SystemTime::now` reads. None for the real clock.
 pub(super) fn read_wall(thread: &Thread) -> Option<Duration> {
+    HAS_READ_WALL.store(true, Relaxed);
     match mode() {
         Mode::Real | Mode::Virtual(WallClock::Real) => return None,
         Mode::Virtual(WallClock::Ahead) if KEEPS_UP.load(Relaxed) => drop(WALL.fetch_max(real_wall(), Relaxed)),

@@ -45,7 +45,10 @@ impl Lifecycle {
         };
         let mut stop = if delivers { self.deliver(&stage).err() } else { None };
         let changed = statics::finish();
-        let is_sealed = changed.outside.is_empty() && !boundary::has_reached_outside() && !lock().tasks.has_strands;
+        let is_sealed = changed.outside.is_empty()
+            && !boundary::has_reached_outside()
+            && !clock::has_shown_real_time()
+            && !lock().tasks.has_strands;
         let reliance = reliance_on_one_process(changed);
         stop = stop.or_else(|| delivers.then(|| self.settle(&stage).err()).flatten());
         if let Some(Stop::Hang(hang)) = &mut stop {

@@ -143,8 +143,8 @@ pub struct Run {
     pub sealed: Option<Sealed>,
 }
 
-/// What there is to a run beside its calls, if it has changed no file or static, opened no socket, and made every call
-/// from the function that the harness called.
+/// What there is to a run beside its calls, if it has changed no file or static, opened no socket, not read the wall
+/// clock, and made every call from the function that the harness called.
 #[derive(Clone, Copy, Debug)]
 pub struct Sealed {
     /// Whether a worker keeps something from one delivery to the next.
