@@ -38,7 +38,8 @@ pub fn compare() -> Result<()> {
     let bare = |program: &[String]| run(Command::new(&program[0]).args(&program[1..]).env("API", &upstream), &folder);
     let proxied = |program: &[String], scenarios: usize, arguments: &[&str]| {
         let lists = [serde_json::to_string(program)?, serde_json::to_string(&vec!["baseline"; scenarios])?];
-        let keys = format!("run = {}\nscenarios = {}\nhttp.API.upstream = '{upstream}'", lists[0], lists[1]);
+        let keys =
+            format!("run = {}\ntimeout = '5m'\nscenarios = {}\nhttp.API.upstream = '{upstream}'", lists[0], lists[1]);
         fs::write(folder.join("retrial.toml"), format!("[target.job]\n{keys}"))?;
         run(Command::new(env::current_exe()?).args(arguments).env(ROLE, "retrial"), &folder)
     };
