@@ -39,7 +39,7 @@ pub(super) fn die() {
         freeze();
     }
     let is_helper = current_thread().origin == Origin::Spawned && !current_thread().is_in_runtime();
-    if !is_dying() && !is_panicking() && !(is_helper && lock().variant.spares_helpers) {
+    if !(is_dying() || is_panicking() || (is_helper && lock().variant.spares_helpers)) {
         set_dying(true);
         panic::resume_unwind(Box::new(Crash));
     }

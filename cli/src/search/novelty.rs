@@ -69,7 +69,7 @@ type Transition<'a> = (Option<&'a str>, &'a str);
 
 /// For each call: how many came before it in its delivery, and the transition that led to it.
 fn course(recording: &Recording) -> Vec<(usize, Transition<'_>)> {
-    let mut latest: HashMap<(Actor, Option<usize>), (usize, Option<&str>)> = HashMap::new();
+    let mut latest: HashMap<(Actor, _), (usize, Option<&str>)> = HashMap::new();
     let mut course = Vec::with_capacity(recording.operations.len());
     for call in &recording.operations {
         let (depth, before) = latest.entry((call.actor, call.delivery)).or_default();
