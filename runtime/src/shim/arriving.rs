@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::capability::Record;
 use super::outcome::Outcome;
-use super::ran::{Ran, Start};
+use super::ran::{Ran, Start, present};
 use super::types::{Type, unreachable};
 use crate::backend::{self, Arrival, Call, Failure};
 use crate::model::Value;
@@ -123,11 +123,6 @@ fn once<R>(mut body: Option<impl FnOnce() -> R>) -> impl FnMut() -> R {
         Some(body) => body(),
         None => unreachable(),
     }
-}
-
-pub(super) fn present(value: Value, hidden: bool) -> Option<Value> {
-    // An opaque value shows nothing, and hiding it would pass it off as one that was recorded.
-    (!value.is_null()).then(|| if hidden && !value.is_opaque() { value.hidden() } else { value })
 }
 
 #[cold]

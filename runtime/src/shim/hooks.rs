@@ -5,9 +5,9 @@ use std::future::Future;
 use std::pin::Pin;
 
 use super::capability::Describe;
-use super::invariant::Entry;
 use super::shape::Shape;
 use super::types::Type;
+use crate::contracts::Contract;
 use crate::model::Value;
 use crate::query::Trace;
 
@@ -95,6 +95,12 @@ pub struct Code {
     pub(super) shutdown: Option<Erased<()>>,
     pub(super) teardown: Option<Erased<()>>,
     pub(super) invariants: Vec<(&'static str, Entry)>,
+}
+
+/// One of `invariants = [..]`.
+pub(super) enum Entry {
+    Function(Erased<()>),
+    Contract(Box<dyn Contract>),
 }
 
 macro_rules! setters {

@@ -4,15 +4,10 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::capability::MaybeContract;
-use super::hooks::{Code, Erased, Reply, Request};
+use super::hooks::{Code, Entry, Reply, Request};
 use super::shape::Shape;
 use crate::contracts::Contract;
 use crate::query::Trace;
-
-pub(super) enum Entry {
-    Function(Erased<()>),
-    Contract(Box<dyn Contract>),
-}
 
 impl Code {
     /// Adds `entry` as a contract if it is one, and else as the function that `hook` calls.

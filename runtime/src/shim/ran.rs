@@ -1,10 +1,9 @@
 //! The second half of a call: from the body's result to what the caller gets.
 
-use super::arriving::present;
 use super::options::Options;
 use super::outcome::Outcome;
 use crate::backend::{Call, Entry, Returned};
-use crate::model::Fault;
+use crate::model::{Fault, Value};
 
 /// Whether a call that has taken its turn runs its body.
 pub(super) enum Start {
@@ -117,4 +116,9 @@ impl<R> Options<'_, R> {
         let returned = outcome.of_fault(&out, fault);
         (out, returned)
     }
+}
+
+pub(super) fn present(value: Value, hidden: bool) -> Option<Value> {
+    // An opaque value shows nothing, and hiding it would pass it off as one that was recorded.
+    (!value.is_null()).then(|| if hidden && !value.is_opaque() { value.hidden() } else { value })
 }

@@ -3,9 +3,38 @@
 //! serde sees a `Vec<u8>` as a list of numbers, and a million of those take a tenth of a second to build and throw away.
 
 use serde::ser::{self, Impossible, Serialize, Serializer};
+use siphasher::sip128::SipHasher13;
 
-use super::Value;
-use super::capture::MAX_LISTED_BYTES;
+use super::{Shape, Value};
+
+/// As items of a list, more bytes than this would be beyond the size that a value may have.
+pub(super) const MAX_LISTED_BYTES: usize = 1 << 18;
+/// What the text that is kept of such bytes begins with.
+const BYTES: &str = "bytes ";
+
+impl Value {
+    /// Stands for a long run of bytes.
+    fn digest_of(bytes: &[u8]) -> Self {
+        let start = format!("{BYTES}({}) {:?}", bytes.len(), &bytes[..bytes.len().min(8)]);
+        Self(Shape::Digest(Box::new((SipHasher13::new().hash(bytes).as_u128(), start.replace(']', ", ")))))
+    }
+
+    /// Whether this is how the first release kept `other`: it digested the whole of a value with a long run of bytes in
+    /// it, and in another way, so the two cannot be compared.
+    #[doc(hidden)]
+    pub fn is_older_digest_of(&self, other: &Self) -> bool {
+        matches!(self.0, Shape::Digest(_)) && !self.has_digested_bytes() && other.has_digested_bytes()
+    }
+
+    fn has_digested_bytes(&self) -> bool {
+        match &self.0 {
+            Shape::Digest(digest) => digest.1.starts_with(BYTES),
+            Shape::List(items) => items.iter().any(Self::has_digested_bytes),
+            Shape::Map(fields) => fields.values().any(Self::has_digested_bytes),
+            _ => false,
+        }
+    }
+}
 
 /// A value, a serializer or one of its compounds, with every long run of bytes in it digested.
 pub(super) struct Digesting<T>(pub T);

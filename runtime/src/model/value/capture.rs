@@ -12,10 +12,6 @@ use super::{Shape, Value, signed};
 
 /// A value larger than this many bytes is kept as its start and a fingerprint.
 const MAX_BYTES: usize = 1 << 20;
-/// As items of a list, more bytes than this would be beyond that.
-pub(super) const MAX_LISTED_BYTES: usize = MAX_BYTES / 4;
-/// What the text that is kept of such bytes begins with.
-const BYTES: &str = "bytes ";
 /// A value is also truncated if it is nested deeper than this, which leaves room under the trace reader's own limit.
 const MAX_DEPTH: usize = 64;
 const START_CHARS: usize = 256;
@@ -46,28 +42,6 @@ impl Value {
     /// A value known only by its type.
     pub(crate) fn opaque(type_name: &str) -> Self {
         Self(Shape::Opaque(type_name.to_owned()))
-    }
-
-    /// Stands for a long run of bytes.
-    pub(super) fn digest_of(bytes: &[u8]) -> Self {
-        let start = format!("{BYTES}({}) {:?}", bytes.len(), &bytes[..bytes.len().min(8)]);
-        Self(Shape::Digest(Box::new((SipHasher13::new().hash(bytes).as_u128(), start.replace(']', ", ")))))
-    }
-
-    /// Whether this is how the first release kept `other`: it digested the whole of a value with a long run of bytes in
-    /// it, and in another way, so the two cannot be compared.
-    #[doc(hidden)]
-    pub fn is_older_digest_of(&self, other: &Self) -> bool {
-        matches!(self.0, Shape::Digest(_)) && !self.has_digested_bytes() && other.has_digested_bytes()
-    }
-
-    fn has_digested_bytes(&self) -> bool {
-        match &self.0 {
-            Shape::Digest(digest) => digest.1.starts_with(BYTES),
-            Shape::List(items) => items.iter().any(Self::has_digested_bytes),
-            Shape::Map(fields) => fields.values().any(Self::has_digested_bytes),
-            _ => false,
-        }
     }
 
     /// Keeps the fingerprint and forgets the content.
@@ -220,6 +194,7 @@ impl<'de> Deserialize<'de> for Value {
 
 #[cfg(test)]
 mod tests {
+    use super::super::bytes::MAX_LISTED_BYTES;
     use super::*;
 
     fn reread(value: &Value) -> Value {
