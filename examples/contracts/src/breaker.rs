@@ -19,6 +19,8 @@ targets! {
         scenarios = [
             // The probe is slow, so another request arrives while it is out.
             "before_operation_failure@search#1..2,latency@search#3=1s",
+            // It turns a call away as soon as it opens, so one that gets through too early is known to be a probe.
+            "before_operation_failure@search#2..3",
             // The probe fails.
             "before_operation_failure@search#1..3",
             // One failure follows a good probe.
