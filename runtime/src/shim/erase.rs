@@ -1,7 +1,7 @@
 //! Hands a target's functions to the engine.
 
 use super::hooks::{Code, Erased, Reply, Request};
-use super::invariant::Entry;
+use super::hooks::Entry;
 use crate::registry::{Called, Check, Hook, Hooks, Inputs, Invariant};
 
 /// Calls nothing.
