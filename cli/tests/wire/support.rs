@@ -23,7 +23,7 @@ impl Project {
     /// Has one target, `t`, with these keys. `py(job.py` starts the list that runs one of the programs.
     pub fn new(keys: &str) -> Self {
         let project = Self::empty();
-        let keys = keys.replace("py(", &format!("['{}', '{PROGRAMS}/", *PYTHON)).replace(".py", ".py'");
+        let keys = keys.replace(".py", ".py'").replace("py(", &format!("['{}', '{PROGRAMS}/", *PYTHON));
         project.write("retrial.toml", &format!("[target.t]\n{keys}"));
         project
     }
