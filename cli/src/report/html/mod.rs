@@ -47,7 +47,7 @@ pub(super) fn render(report: &Report) -> String {
                     }
                     span.dim { (report.effort()) }
                 }
-                @for (label, caveat) in report.caveats() { p { b { (label) ":" } " " (prose(&caveat)) } }
+                @for (label, caveat) in report.caveats() { p { b { (label) ":" } " " (prose(caveat)) } }
             }
             main {
                 (verdicts(&entries))
