@@ -6,8 +6,6 @@ use hyper::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio_postgres::config::{Config, Host, SslMode};
 
-use super::config::Variables;
-
 /// What `${VARIABLE.part}` can name.
 pub(super) const PARTS: [&str; 5] = ["host", "port", "database", "user", "password"];
 pub(super) const LOOPBACK: &str = "127.0.0.1";
@@ -129,10 +127,10 @@ impl Address {
     }
 
     /// Sets the variable `name` to this address, and its parts.
-    pub fn assign(&self, name: &str, variables: &mut Variables) {
+    pub fn assign(&self, name: &str, variables: &mut impl Extend<(String, String)>) {
         let values =
             [&self.host, &self.port.to_string(), self.path.trim_start_matches('/'), &self.user, &self.password];
         variables.extend(PARTS.iter().zip(values).map(|(part, value)| (format!("{name}.{part}"), value.to_owned())));
-        variables.insert(name.to_owned(), self.url());
+        variables.extend([(name.to_owned(), self.url())]);
     }
 }

@@ -8,6 +8,7 @@ mod conductor;
 mod config;
 mod gate;
 mod http;
+mod http_proxy;
 mod init;
 mod lanes;
 mod listener;

@@ -17,7 +17,7 @@ use super::config::{Rule, WireOptions, split_route};
 use super::gate::{self, Gate, Ticket, Wire};
 use super::lanes::runtime;
 use super::listener::Listener;
-use super::{http, mcp, ports, postgres, process};
+use super::{http, http_proxy, mcp, ports, postgres, process};
 use crate::in_process;
 use crate::model::{Caveat, Fault, Obstacle};
 use crate::simulation::Arrival;
@@ -156,13 +156,13 @@ impl Fake {
         let (wire, requests) =
             (Wire { variable: "fake".to_owned(), rules, gate: gate::unrecorded() }, Arc::<Mutex<Vec<_>>>::default());
         let record = requests.clone();
-        let recorder: http::Recorder = Box::new(move |head, body| {
+        let recorder: http_proxy::Recorder = Box::new(move |head, body| {
             let text = |value: &hyper::header::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
             let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
             let request = Request { method: head.method.to_string(), path: head.uri.to_string(), headers, body };
             record.lock().unwrap_or_else(PoisonError::into_inner).push(request);
         });
-        let proxy = http::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
+        let proxy = http_proxy::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
         Ok(Self { serving: Serving::start(|| proxy.listen())?, requests })
     }
 
@@ -220,7 +220,7 @@ impl Proxy {
         let options = WireOptions::read(options, key)?;
         let address = address(upstream, "http", options.allow_remote)?;
         let upstream = Some(http::Upstream::new(address.clone()).map_err(io::Error::other)?);
-        let proxy = http::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
+        let proxy = http_proxy::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
         Self::start(&address, || proxy.listen())
     }
 

@@ -13,7 +13,7 @@ use super::gate::{Gate, Wire};
 use super::listener::Listener;
 use super::postgres::{self, Database, Server};
 use super::process::Output;
-use super::{http, mcp};
+use super::{http, http_proxy, mcp};
 
 /// One lane's connections to PostgreSQL, by their wires' variables.
 pub(super) type Servers = BTreeMap<String, Server>;
@@ -155,7 +155,7 @@ impl World {
             let address = upstream.map(|upstream| address(upstream, "http")).transpose()?;
             let upstream = address.clone().map(http::Upstream::new).transpose()?;
             let (wire, tools) = (wire(program, name, gate.clone()), self.fixtures.tools.get(name).cloned());
-            let port = keep(http::Proxy { wire, upstream, tools, recorder: None }.listen())?;
+            let port = keep(http_proxy::Proxy { wire, upstream, tools, recorder: None }.listen())?;
             address.map_or(Address::local(port), |address| address.through(port)).assign(name, &mut variables);
         }
         for (name, database) in &self.databases {

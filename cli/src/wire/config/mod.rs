@@ -1,6 +1,7 @@
 //! `retrial.toml`: reads it, and refuses what cannot work before anything runs.
 
 mod checks;
+mod length;
 mod rule;
 mod target;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::target::Length;
+use super::length::Length;
 
 const ROOTS: [&str; 6] = ["body", "header", "query", "path", "arguments", "reply"];
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::length::Length;
 use super::{CommandLine, Rule, Text};
 use crate::model::{Code, FaultKind, FaultSet, Order, TargetOptions};
 
@@ -148,21 +149,6 @@ impl Message {
             return Err(format!("this is no message for a service; {FORMS}"));
         }
         Ok(message)
-    }
-}
-
-/// A length of time, such as `"1h 30m"`.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct Length(pub Duration);
-
-impl TryFrom<Value> for Length {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let length = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
-        let length = length.filter(|length| length.as_secs() <= u32::MAX.into());
-        length.map(Self).ok_or("this is no length of time; write it with its unit, such as \"200ms\" or \"2m\"")
     }
 }
 

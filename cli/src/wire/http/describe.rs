@@ -40,7 +40,7 @@ pub fn draft_of(method: &str, name: String) -> Draft {
 }
 
 /// The call that a request is, and the position of its rule. `base` is the path of the upstream's address.
-pub(super) fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Option<usize>) {
+pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Option<usize>) {
     let (method, whole) = (head.method.as_str(), head.uri.path());
     // The upstream's own path may be a credential, as that of a chat's webhook is.
     let path = match whole.strip_prefix(base) {

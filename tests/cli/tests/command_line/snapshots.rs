@@ -7,7 +7,7 @@ use crate::support::{Folder, Ran, judge, run};
 fn assert_shown(name: &str, ran: &Ran) {
     let filters = vec![
         (r"[\d,]+ scenarios?(,| in) [\d.]+ m?s", "N scenarios$1 TIME"),
-        (r"rerun: \S*(cli_\w+)", "rerun: $1"),
+        (r"(rerun\S*:) \S*(cli_\w+)", "$1 $2"),
         (r"\.rs:\d+", ".rs:LINE"),
         (r#"\{"nanos_since_epoch.*…"#, "TIME…"),
         (r"\x1b", "ESC"),
