@@ -100,14 +100,10 @@ mod chosen_invariant {
 mod declared {
     use super::*;
 
-    #[write(identities = entries.iter(), rejected = |out| rejected_of(out), may_repeat)]
+    #[write(identities = entries.iter(), rejected = |out| out.iter().flat_map(|it| it.rejected.clone()), may_repeat)]
     fn send_entries(entries: &[&'static str]) -> Result<Reply> {
         let rejected = entries.iter().copied().filter(|_| !retrial::choose("entry accepted", [true, false])).collect();
         Ok(Reply { rejected })
-    }
-
-    fn rejected_of(out: &Result<Reply>) -> Vec<&'static str> {
-        out.iter().flat_map(|reply| reply.rejected.clone()).collect()
     }
 
     #[agent_target]
