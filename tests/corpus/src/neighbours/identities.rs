@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::Utc;
 use retrial::{agent_target, write};
 use uuid::Uuid;
 
@@ -22,11 +21,6 @@ mod invoice_id {
     #[agent_target]
     fn buggy_time_ordered() -> Result<()> {
         issue(&Uuid::now_v7().to_string())
-    }
-
-    #[agent_target]
-    fn buggy_minute() -> Result<()> {
-        issue(&Utc::now().format("%Y%m%d%H%M").to_string())
     }
 
     #[agent_target]

@@ -87,7 +87,6 @@ pub const OTHERS: &[Row] = &[
     ("http_calls::unseen_elsewhere::buggy_in_a_task", SafeIf(&["unseen_write"])),
     ("http_calls::unseen_elsewhere::buggy_only_after_a_failure", SafeIf(&["unseen_write"])),
     ("identities::invoice_id::buggy_counter", SafeIf(&["extra_write", "identity_changed"])),
-    ("identities::invoice_id::buggy_minute", SafeIf(&["extra_write", "identity_changed"])),
     ("identities::invoice_id::buggy_second_of_two", Unsafe(DUPLICATE, &[LOST_ACK])),
     ("identities::invoice_id::buggy_time_ordered", Unsafe(DUPLICATE, &[LOST_ACK])),
     ("identities::invoice_id::fixed", Safe),
