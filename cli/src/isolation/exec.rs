@@ -76,7 +76,7 @@ fn serve(folder: &Path, order: &[u8], wrapper: Wrapper) -> io::Result<()> {
     // The harness may be gone, and then cannot end what the scenario has left running.
     #[cfg(unix)]
     if !order.custody.spares_children {
-        super::unix::kill_group(std::process::id() as _);
+        super::unix::kill_group(rustix::process::getpid());
     }
     Ok(())
 }
@@ -175,7 +175,7 @@ fn watch(child: &mut Child, mut output: io::PipeReader, custody: Custody) -> io:
         if is_interrupted() {
             asked.get_or_insert_with(Instant::now);
             #[cfg(unix)]
-            super::unix::terminate(child.id() as _);
+            super::unix::terminate(super::unix::Pid::from_child(child));
         }
     };
     let text = tail.lock().unwrap_or_else(PoisonError::into_inner).text();
@@ -184,6 +184,6 @@ fn watch(child: &mut Child, mut output: io::PipeReader, custody: Custody) -> io:
 
 fn kill_all(child: &mut Child) {
     #[cfg(unix)]
-    super::unix::kill_group(child.id() as _);
+    super::unix::kill_group(super::unix::Pid::from_child(child));
     let _ = child.kill();
 }

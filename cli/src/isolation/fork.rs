@@ -103,9 +103,7 @@ struct Supervisor {
 impl Supervisor {
     fn new(instructions: PipeReader, frames: PipeWriter, cores: Option<Cores>) -> io::Result<Self> {
         let (output, printed) = io::pipe()?;
-        unix::redirect(0, File::open("/dev/null")?);
-        unix::redirect(1, &printed);
-        unix::redirect(2, &printed);
+        unix::redirect(File::open("/dev/null")?, printed)?;
         unix::forbid_core_dumps();
         unix::share_one_heap();
         crate::in_process::warm_up();

@@ -1,18 +1,17 @@
-//! The process control that `std` does not offer. All of this crate's `unsafe` is here.
+//! The process control that `std` does not offer. It is `unsafe` only where rustix has no call either.
 #![allow(unsafe_code)]
 
-pub(super) type Pid = libc::pid_t;
+pub(super) use rustix::process::Pid;
+use rustix::process::{Resource, Rlimit, Signal, kill_process, kill_process_group, setrlimit};
 
-/// Asks a process to wind down.
+/// Asks a process to wind down. It must not have been reaped, or its id may be another's.
 pub(super) fn terminate(process: Pid) {
-    // SAFETY: kill takes plain numbers. Callers pass only children that they have not yet reaped.
-    unsafe { libc::kill(process, libc::SIGTERM) };
+    let _ = kill_process(process, Signal::TERM);
 }
 
 /// Kills the group that `leader` founded, and so whatever a scenario has left running.
 pub(super) fn kill_group(leader: Pid) {
-    // SAFETY: kill takes plain numbers. A group's id is not reused while it has members.
-    unsafe { libc::kill(-leader, libc::SIGKILL) };
+    let _ = kill_process_group(leader, Signal::KILL);
 }
 
 /// Ends this process without the exit handlers, which threads that are still running could trip over.
@@ -23,8 +22,7 @@ pub(super) fn exit_now() -> ! {
 
 /// An abort is an expected outcome, and a core file for each would fill the disk.
 pub(super) fn forbid_core_dumps() {
-    // SAFETY: the pointer is to a live rlimit.
-    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
 }
 
 #[cfg(target_os = "linux")]
@@ -33,12 +31,14 @@ pub(super) use linux::*;
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io;
-    use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+    use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
     use std::os::unix::process::ExitStatusExt;
     use std::process::ExitStatus;
     use std::time::Duration;
 
-    use super::Pid;
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
     /// Forks into a new process group, out of reach of the terminal's Ctrl-C. None in the child.
     /// Call it only while this process has one thread.
@@ -47,11 +47,10 @@ mod linux {
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
             0 => {
-                // SAFETY: setpgid takes plain numbers.
-                unsafe { libc::setpgid(0, 0) };
+                let _ = process::setpgid(None, None);
                 Ok(None)
             }
-            child => Ok(Some(child)),
+            child => Ok(Pid::from_raw(child)),
         }
     }
 
@@ -95,89 +94,69 @@ mod linux {
         usize::from_str_radix(range.split_once('-')?.0, 16).ok().filter(|_| access == "r-xp" && path.starts_with('/'))
     }
 
-    /// A set of processor cores, as a bit for each.
+    /// A set of processor cores.
     #[derive(Clone, Copy)]
-    pub struct Cores([libc::c_ulong; 16]);
+    pub struct Cores(CpuSet);
 
     impl Cores {
         /// Those that this thread may run on.
         pub fn allowed() -> Option<Self> {
-            let mut cores = Self([0; 16]);
-            // SAFETY: the kernel writes at most the given size.
-            let status = unsafe { libc::sched_getaffinity(0, size_of::<Self>(), cores.0.as_mut_ptr().cast()) };
-            (status == 0).then_some(cores)
+            sched_getaffinity(None).ok().map(Self)
         }
 
         pub fn count(&self) -> usize {
-            self.0.iter().map(|word| word.count_ones() as usize).sum()
+            self.0.count() as usize
         }
 
         /// Only the one at this position in the set.
         pub fn nth(&self, position: usize) -> Self {
-            let bits = (0..16).flat_map(|word| (0..libc::c_ulong::BITS).map(move |bit| (word, 1 << bit)));
-            let mut only = Self([0; 16]);
-            if let Some((word, bit)) = bits.filter(|(word, bit)| self.0[*word] & bit != 0).nth(position) {
-                only.0[word] = bit;
+            let mut only = CpuSet::new();
+            if let Some(core) = (0..CpuSet::MAX_CPU).filter(|core| self.0.is_set(*core)).nth(position) {
+                only.set(core);
             }
-            only
+            Self(only)
         }
 
         /// Keeps this thread, and what it starts, to these.
         pub fn run_on(&self) {
-            // SAFETY: the kernel reads at most the given size.
-            unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) };
+            let _ = sched_setaffinity(None, &self.0);
         }
     }
 
-    /// Makes `file` the standard stream with this number.
-    pub fn redirect(stream: i32, file: impl AsFd) {
-        // SAFETY: the standard streams stay open, and nothing owns them.
-        unsafe { libc::dup2(file.as_fd().as_raw_fd(), stream) };
+    /// Makes `input` the standard input, and `output` the standard output and error.
+    pub fn redirect(input: impl AsFd, output: impl AsFd) -> io::Result<()> {
+        rustix::stdio::dup2_stdin(input)?;
+        rustix::stdio::dup2_stdout(&output)?;
+        Ok(rustix::stdio::dup2_stderr(&output)?)
     }
 
     /// A file that becomes readable when `child` exits. None before Linux 5.3.
     pub fn exit_notice(child: Pid) -> Option<OwnedFd> {
-        // SAFETY: pidfd_open takes plain numbers, and what it returns is ours alone.
-        unsafe {
-            let file = libc::syscall(libc::SYS_pidfd_open, child, 0);
-            (file >= 0).then(|| OwnedFd::from_raw_fd(file as i32))
-        }
+        process::pidfd_open(child, PidfdFlags::empty()).ok()
     }
 
     /// Which of `files` can be read or have been closed, after waiting up to `limit` for one.
     pub fn readable<const N: usize>(files: [Option<BorrowedFd<'_>>; N], limit: Duration) -> [bool; N] {
-        let watch = |file: Option<BorrowedFd<'_>>| libc::pollfd {
-            fd: file.map_or(-1, |file| file.as_raw_fd()),
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        let mut watched = files.map(watch);
-        // SAFETY: the pointer is to N live entries.
-        unsafe { libc::poll(watched.as_mut_ptr(), N as libc::nfds_t, limit.as_millis() as i32) };
-        watched.map(|file| file.revents != 0)
+        let mut watched: Vec<_> = files.iter().flatten().map(|file| PollFd::new(file, PollFlags::IN)).collect();
+        let _ = poll(&mut watched, limit.try_into().ok().as_ref());
+        let mut events = watched.iter().map(PollFd::revents);
+        files.map(|file| file.and_then(|_| events.next()).is_some_and(|events| !events.is_empty()))
     }
 
     /// Whether `child` has exited. It is not reaped.
     pub fn has_ended(child: Pid) -> bool {
-        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-        // SAFETY: zeros are a valid siginfo, and the pointer is to a live one.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            libc::waitid(libc::P_PID, child as libc::id_t, &mut info, options) != 0 || info.si_pid() != 0
-        }
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(process::waitid(WaitId::Pid(child), options), Ok(None))
     }
 
     /// Waits for `child` to exit, and reaps it.
     pub fn reap(child: Pid) -> ExitStatus {
-        let mut status = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        ExitStatus::from_raw(status)
+        let ended = process::waitpid(Some(child), WaitOptions::empty()).ok().flatten();
+        ExitStatus::from_raw(ended.map_or(0, |(_, status)| status.as_raw()))
     }
 
     /// Has this process asked to wind down when the thread that started it ends.
     pub fn follow_parent() {
-        // SAFETY: this prctl takes a plain number.
-        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong) };
+        let _ = process::set_parent_process_death_signal(Some(Signal::TERM));
     }
 }

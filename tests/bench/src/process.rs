@@ -1,4 +1,4 @@
-//! Runs and measures whole processes. `std` has neither `fork` nor a child's peak memory.
+//! Runs and measures whole processes. `std` and rustix have neither `fork` nor a child's peak memory.
 #![allow(unsafe_code)]
 
 use std::io::Read;
@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 pub struct Measured {
     pub seconds: f64,
@@ -70,12 +72,9 @@ pub fn fork_and_wait(times: u32, child: fn()) {
 pub fn fork_on_two_cores(times: u32) {
     let half = |core| {
         fork(|| {
-            // SAFETY: zeros are an empty set, and the pointer is to a live one.
-            unsafe {
-                let mut cores: libc::cpu_set_t = std::mem::zeroed();
-                libc::CPU_SET(core, &mut cores);
-                libc::sched_setaffinity(0, size_of_val(&cores), &cores);
-            }
+            let mut cores = CpuSet::new();
+            cores.set(core);
+            sched_setaffinity(None, &cores).expect("the benchmark needs two cores");
             fork_and_wait(times / 2, || {});
         })
     };
@@ -95,6 +94,5 @@ fn fork(child: impl FnOnce()) -> libc::pid_t {
 }
 
 fn wait(child: libc::pid_t) {
-    // SAFETY: a null status is allowed.
-    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    waitpid(Pid::from_raw(child), WaitOptions::empty()).expect("the child has not been reaped");
 }

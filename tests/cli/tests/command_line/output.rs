@@ -1,17 +1,33 @@
 //! Terminals, pipes and files, and what of the user's gets into them.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
+
+use rustix::pty::{self, OpenptFlags};
 
 use crate::support::{CASES, Folder, Ran, run};
 
 const ALL_FILES: &str = "--out report.json --junit report.xml --html report.html";
 
 fn on_a_terminal(arguments: &str, variables: &[(&str, &str)]) -> Ran {
+    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
+    let name = pty::ptsname(&screen, []).unwrap();
+    let terminal = || fs::File::options().write(true).open(name.to_str().unwrap()).unwrap();
     let folder = Folder::new();
-    let mut python = folder.command("python3");
-    python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", CASES]).args(arguments.split_whitespace());
-    Ran::of(python.env("TERM", "xterm").envs(variables.iter().copied()))
+    let mut harness = folder.harness(arguments);
+    harness.env("TERM", "xterm").envs(variables.iter().copied()).stdout(terminal()).stderr(terminal());
+    let shown = std::thread::spawn(|| {
+        let mut bytes = Vec::new();
+        // The terminal's closing is an error to its reader.
+        let _ = fs::File::from(screen).read_to_end(&mut bytes);
+        String::from_utf8(bytes).unwrap()
+    });
+    let mut ran = Ran::of(&mut harness);
+    drop(harness);
+    ran.stdout = shown.join().unwrap();
+    ran
 }
 
 #[test]

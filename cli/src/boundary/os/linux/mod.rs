@@ -4,10 +4,16 @@
 mod memory;
 
 use std::fs;
-use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
+use rustix::io::{DupFlags, Errno, dup3};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::time::{ClockId, clock_gettime};
 
 pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
@@ -26,27 +32,25 @@ pub enum Kind {
     Other,
 }
 
-pub fn describe(file: i32) -> Kind {
-    let mut status = MaybeUninit::<libc::stat>::zeroed();
-    // SAFETY: the kernel checks the descriptor, and zeros are a valid `stat` if the call fails.
-    let (failed, status) = unsafe { (libc::fstat(file, status.as_mut_ptr()) != 0, status.assume_init()) };
-    match status.st_mode & libc::S_IFMT {
-        _ if failed => Kind::Other,
-        // Some kernels give the inode behind an `eventfd` the type of an empty file.
-        libc::S_IFREG if status.st_size == 0 && is_anonymous(file) => Kind::Event,
-        libc::S_IFREG | libc::S_IFDIR => Kind::File(status.st_dev, status.st_ino),
-        libc::S_IFSOCK => Kind::Socket(status.st_ino),
-        libc::S_IFIFO => Kind::Pipe,
-        0 => Kind::Event,
-        _ => Kind::Other,
-    }
+/// A descriptor that the user's code has passed to the C library. None if it is negative.
+fn borrow<'a>(file: i32) -> Option<BorrowedFd<'a>> {
+    // SAFETY: it is only ever handed to the kernel, which refuses one that is not open.
+    (file >= 0).then(|| unsafe { BorrowedFd::borrow_raw(file) })
 }
 
-fn is_anonymous(file: i32) -> bool {
-    const ANON_INODE_FS_MAGIC: i64 = 0x0904_1934;
-    let mut status = MaybeUninit::<libc::statfs>::zeroed();
-    // SAFETY: the kernel checks the descriptor, and zeros are a valid `statfs` if the call fails.
-    unsafe { libc::fstatfs(file, status.as_mut_ptr()) == 0 && status.assume_init().f_type == ANON_INODE_FS_MAGIC }
+pub fn describe(file: i32) -> Kind {
+    const ANON_INODE_FS_MAGIC: rustix::fs::FsWord = 0x0904_1934;
+    let Some((file, Ok(status))) = borrow(file).map(|file| (file, fstat(file))) else { return Kind::Other };
+    let is_anonymous = || fstatfs(file).is_ok_and(|system| system.f_type == ANON_INODE_FS_MAGIC);
+    match FileType::from_raw_mode(status.st_mode) {
+        // Some kernels give the inode behind an `eventfd` the type of an empty file.
+        FileType::RegularFile if status.st_size == 0 && is_anonymous() => Kind::Event,
+        FileType::RegularFile | FileType::Directory => Kind::File(status.st_dev, status.st_ino),
+        FileType::Socket => Kind::Socket(status.st_ino),
+        FileType::Fifo => Kind::Pipe,
+        FileType::Unknown => Kind::Event,
+        _ => Kind::Other,
+    }
 }
 
 /// A descriptor, and the events on it that somebody waits for.
@@ -68,12 +72,12 @@ pub fn ready(mut interests: Vec<Interest>, limit: Duration) -> Vec<Interest> {
     if interests.is_empty() && limit.is_zero() {
         return interests;
     }
-    let mut polled: Vec<_> = interests.iter().map(|it| libc::pollfd { fd: it.0, events: it.1, revents: 0 }).collect();
-    let limit = libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
-    // SAFETY: the pointers are to live entries, as many as the count says, and to a live timespec.
-    inside(|| unsafe { libc::ppoll(polled.as_mut_ptr(), polled.len() as _, &limit, std::ptr::null()) });
-    let mut events = polled.iter().map(|polled| polled.revents);
-    interests.retain(|_| events.next().is_some_and(|events| events != 0));
+    interests.retain(|interest| interest.0 >= 0);
+    let watch = |it: &Interest| Some(PollFd::from_borrowed_fd(borrow(it.0)?, PollFlags::from_bits_retain(it.1 as _)));
+    let mut polled: Vec<_> = interests.iter().filter_map(watch).collect();
+    let _ = inside(|| poll(&mut polled, limit.try_into().ok().as_ref()));
+    let mut events = polled.iter().map(PollFd::revents);
+    interests.retain(|_| events.next().is_some_and(|events| !events.is_empty()));
     interests
 }
 
@@ -87,9 +91,13 @@ pub fn has_unsent(socket: i32) -> bool {
 
 /// Tries `flock` without waiting. False if another holds the lock.
 pub fn try_lock(file: i32, operation: i32) -> bool {
-    // SAFETY: flock takes plain numbers.
-    let is_taken = inside(|| unsafe { libc::flock(file, operation | libc::LOCK_NB) }) == 0;
-    is_taken || std::io::Error::last_os_error().kind() != std::io::ErrorKind::WouldBlock
+    let operation = match operation & !libc::LOCK_NB {
+        libc::LOCK_SH => FlockOperation::NonBlockingLockShared,
+        libc::LOCK_EX => FlockOperation::NonBlockingLockExclusive,
+        libc::LOCK_UN => FlockOperation::NonBlockingUnlock,
+        _ => return true,
+    };
+    borrow(file).is_none_or(|file| inside(|| flock(file, operation)) != Err(Errno::WOULDBLOCK))
 }
 
 pub fn unlock(file: i32) {
@@ -103,7 +111,8 @@ pub fn sever(inodes: &[u64]) -> Option<u64> {
     for file in numbered_entries("/proc/self/fd") {
         if matches!(describe(file), Kind::Socket(inode) if inodes.contains(&inode)) {
             // SAFETY: the descriptor stays open, and its owner sees a connection that has been closed.
-            unsafe { libc::dup3(stand_in.as_raw_fd(), file, libc::O_CLOEXEC) };
+            let mut socket = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(file) });
+            let _ = dup3(&stand_in, &mut socket, DupFlags::CLOEXEC);
         }
     }
     if let Kind::Socket(inode) = describe(stand_in.as_raw_fd()) { Some(inode) } else { None }
@@ -111,29 +120,22 @@ pub fn sever(inodes: &[u64]) -> Option<u64> {
 
 /// Whether a child process has yet to exit. It is not reaped.
 pub fn is_running(child: i32) -> bool {
-    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-    // SAFETY: zeros are a valid siginfo, and the pointer is to a live one.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        libc::waitid(libc::P_PID, child as libc::id_t, &mut info, options) == 0 && info.si_pid() == 0
-    }
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    Pid::from_raw(child).is_some_and(|child| matches!(waitid(WaitId::Pid(child), options), Ok(None)))
 }
 
-fn read_clock(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a live timespec.
-    inside(|| unsafe { libc::clock_gettime(clock, &mut time) });
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+/// `inside` is for builds in which rustix has been told to go through the C library.
+fn read_clock(clock: ClockId) -> Duration {
+    inside(|| clock_gettime(clock)).try_into().unwrap_or_default()
 }
 
 /// What the real monotonic clock reads.
 pub fn uptime() -> Duration {
-    read_clock(libc::CLOCK_MONOTONIC)
+    read_clock(ClockId::Monotonic)
 }
 
 pub fn thread_id() -> u32 {
-    // SAFETY: gettid takes no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs()
 }
 
 /// A thread's name, unless that is only the program's, which it has inherited.
@@ -183,7 +185,7 @@ impl Inspector {
 
     /// The processor time that all other threads have used.
     pub fn processor_time(&self) -> Duration {
-        read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
+        read_clock(ClockId::ProcessCPUTime).saturating_sub(read_clock(ClockId::ThreadCPUTime))
     }
 
     /// Roughly how many times slower than usual this machine is, from how many threads want each core.
