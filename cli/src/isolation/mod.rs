@@ -5,6 +5,7 @@
 //! binary is executed again.
 
 mod child;
+mod dispatch;
 mod exec;
 #[cfg(target_os = "linux")]
 mod fork;
@@ -22,6 +23,8 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub(crate) use self::child::{Wrapper, unwrapped};
+#[cfg(all(feature = "wire", unix))]
+pub(crate) use self::dispatch::Dispatcher;
 pub(crate) use self::exec::{briefing, serve_if_child};
 use self::lane::Lane;
 pub(crate) use self::pool::Pool;

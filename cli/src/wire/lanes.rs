@@ -1,9 +1,6 @@
 //! The wire's back end: the targets of a configuration, and the threads that play their scenarios.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
@@ -18,13 +15,13 @@ use crate::arguments::DEFAULT_TIMEOUT;
 use crate::back_end::{BackEnd, Runners};
 use crate::check::Baseline;
 use crate::error::{Error, Result};
+use crate::isolation::Dispatcher;
 use crate::model::{Recording, Site, Stop, Target, TargetOptions};
 use crate::search::{self, Outcome, Request, Runner};
 use crate::{console, isolation};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
 const QUEUED_PER_LANE: usize = 4;
-const PROGRESS_POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Programs {
     programs: &'static [Program],
@@ -102,140 +99,88 @@ impl BackEnd for Programs {
 impl Runners for &'static Programs {
     fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> Box<dyn Runner + '_> {
         let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target))));
-        let (shared, habits, (sender, outcomes)) = (Arc::<Shared>::default(), Arc::default(), mpsc::channel());
-        let start = |job| {
+        let habits = Arc::default();
+        let lane = |job| {
             let (fixtures, habits, (servers, prepared)) = (fixtures.clone(), Arc::clone(&habits), Default::default());
-            let (shared, sender) = (shared.clone(), sender.clone());
-            let player = Player { target, fixtures, habits, job, servers, prepared };
-            std::thread::spawn(move || work(programs, player, &shared, &sender))
+            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers, prepared });
+            move |request, settings| match &runtime {
+                Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
+                Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))),
+            }
         };
-        let threads = (0..jobs).map(start).collect();
-        Box::new(Lanes {
-            programs,
-            fixtures,
-            shared,
-            threads,
-            outcomes,
-            progress,
-            counts: (0, 0),
-            early: HashMap::new(),
-        })
+        let dispatcher = Dispatcher::start((0..jobs).map(lane));
+        Box::new(Lanes { programs, fixtures, dispatcher, window: jobs * QUEUED_PER_LANE, progress })
     }
 }
 
-#[derive(Default)]
-struct Shared {
-    queue: Mutex<Queue>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct Queue {
-    requests: VecDeque<(u64, Request)>,
+#[derive(Clone, Default)]
+struct Settings {
     baseline: Option<Arc<Baseline>>,
     time_limit: Duration,
-    is_closed: bool,
-}
-
-impl Shared {
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 pub(super) fn runtime() -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// One lane, which plays a scenario at a time.
-fn work(programs: &Programs, mut player: Player, shared: &Shared, outcomes: &Sender<(u64, Outcome)>) {
-    let Ok(runtime) = runtime() else { return };
+/// Has one lane carry out `request`.
+fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &Request, settings: Settings) -> Outcome {
+    let Settings { baseline, time_limit } = settings;
     let (options, own_limit) = (player.target.options, player.fixtures.program.config.timeout);
-    loop {
-        let waited = shared.changed.wait_while(shared.queue(), |queue| !queue.is_closed && queue.requests.is_empty());
-        let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-        let Some((number, request)) = queue.requests.pop_front() else { return };
-        let limit = own_limit.filter(|_| queue.time_limit == DEFAULT_TIMEOUT).map_or(queue.time_limit, |limit| limit.0);
-        let baseline = queue.baseline.clone();
-        drop(queue);
-        let mut play = |request: &Request, is_patient| {
-            let started = Instant::now();
-            let Played { mut run, output, was_hasty } = match runtime.block_on(player.play(request, limit, is_patient))
-            {
-                Ok(played) => played,
-                Err(cause) => return (Outcome::stopped(Stop::Failed(cause)), false),
-            };
-            let mut sites: Vec<_> = run.recording.operations.iter().map(|call| call.site.clone()).collect();
-            sites.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
-            sites.dedup();
-            let reached = sites.iter().map(|site| programs.position_of(site)).collect();
-            run.recording.registered = sites.into();
-            let outcome = Outcome::judge(options, request, run, baseline.as_deref());
-            (Outcome { reached, output, took: started.elapsed(), ..outcome }, was_hasty)
+    let limit = own_limit.filter(|_| time_limit == DEFAULT_TIMEOUT).map_or(time_limit, |limit| limit.0);
+    let mut play = |request: &Request, is_patient| {
+        let started = Instant::now();
+        let Played { mut run, output, was_hasty } = match runtime.block_on(player.play(request, limit, is_patient)) {
+            Ok(played) => played,
+            Err(cause) => return (Outcome::stopped(Stop::Failed(cause)), false),
         };
-        let outcome = search::carry_out(options, &[], &request, |request| {
-            if isolation::is_interrupted() {
-                return Outcome::stopped(Stop::Interrupted);
-            }
-            // What seems lost may only be late, so a new finding stands only after the whole wait for background work.
-            let (outcome, was_hasty) = play(request, request.known.is_none());
-            if was_hasty && outcome.has_ended() && !outcome.findings.is_empty() {
-                play(request, true).0
-            } else {
-                outcome
-            }
-        });
-        let _ = outcomes.send((number, outcome));
-    }
+        let mut sites: Vec<_> = run.recording.operations.iter().map(|call| call.site.clone()).collect();
+        sites.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
+        sites.dedup();
+        let reached = sites.iter().map(|site| programs.position_of(site)).collect();
+        run.recording.registered = sites.into();
+        let outcome = Outcome::judge(options, request, run, baseline.as_deref());
+        (Outcome { reached, output, took: started.elapsed(), ..outcome }, was_hasty)
+    };
+    search::carry_out(options, &[], request, |request| {
+        if isolation::is_interrupted() {
+            return Outcome::stopped(Stop::Interrupted);
+        }
+        // What seems lost may only be late, so a new finding stands only after the whole wait for background work.
+        let (outcome, was_hasty) = play(request, request.known.is_none());
+        if was_hasty && outcome.has_ended() && !outcome.findings.is_empty() { play(request, true).0 } else { outcome }
+    })
 }
 
 /// Runs the scenarios of one target.
 struct Lanes {
     programs: &'static Programs,
     fixtures: Arc<Fixtures>,
-    shared: Arc<Shared>,
-    threads: Vec<JoinHandle<()>>,
-    outcomes: Receiver<(u64, Outcome)>,
+    dispatcher: Dispatcher<Settings>,
+    window: usize,
     progress: ProgressBar,
-    /// How many requests have been submitted, and how many collected.
-    counts: (u64, u64),
-    /// Outcomes that have overtaken an earlier one.
-    early: HashMap<u64, Outcome>,
 }
 
 impl Runner for Lanes {
     fn window(&self) -> usize {
-        self.threads.len() * QUEUED_PER_LANE
+        self.window
     }
 
     fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
-        self.shared.queue().baseline = Some(Arc::new(Baseline::of(baseline.clone(), fresh.to_vec())));
+        let baseline = Arc::new(Baseline::of(baseline.clone(), fresh.to_vec()));
+        self.dispatcher.change(|settings| settings.baseline = Some(baseline));
     }
 
     fn set_time_limit(&mut self, limit: Duration) {
-        self.shared.queue().time_limit = limit;
+        self.dispatcher.change(|settings| settings.time_limit = limit);
     }
 
     fn submit(&mut self, request: Request) {
-        self.shared.queue().requests.push_back((self.counts.0, request));
-        self.shared.changed.notify_one();
-        self.counts.0 += 1;
+        self.dispatcher.submit(request);
     }
 
     fn collect(&mut self) -> Outcome {
-        self.counts.1 += 1;
-        loop {
-            if let Some(outcome) = self.early.remove(&(self.counts.1 - 1)) {
-                return outcome;
-            }
-            match self.outcomes.recv_timeout(PROGRESS_POLL) {
-                Ok((number, outcome)) => drop(self.early.insert(number, outcome)),
-                Err(RecvTimeoutError::Timeout) if !self.threads.iter().any(JoinHandle::is_finished) => {
-                    self.progress.tick()
-                }
-                Err(_) => return Outcome::stopped(Stop::Failed("one of retrial's own threads has ended".to_owned())),
-            }
-        }
+        self.dispatcher.collect(|| self.progress.tick())
     }
 
     fn show_progress(&mut self, done: u64, planned: u64) {
@@ -251,9 +196,7 @@ impl Runner for Lanes {
 impl Drop for Lanes {
     fn drop(&mut self) {
         self.progress.finish_and_clear();
-        *self.shared.queue() = Queue { is_closed: true, ..Queue::default() };
-        self.shared.changed.notify_all();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.dispatcher.close();
         let cleared = runtime().map_err(|error| error.to_string()).and_then(|it| it.block_on(self.fixtures.clear()));
         if let Err(cause) = cleared {
             console::complain(&Error::new(cause, "drop the databases whose names start with `retrial_` yourself"));
