@@ -138,9 +138,13 @@ impl Proxy {
         if !is_event_stream(response.headers()) {
             response.body_mut().gather(STREAM_PAUSE).await?;
         }
-        let (body, is_applied) = (response.body().describe(response.headers()), status.is_success());
+        // A form's handler that has done its work answers with one of these two, which lead on to a GET.
+        let is_applied = status.is_success() || [StatusCode::FOUND, StatusCode::SEE_OTHER].contains(&status);
         let is_failure = status.is_client_error() || status.is_server_error();
-        let body = if is_applied || is_failure { body } else { Json::from(format!("status {}", status.as_u16())) };
+        let body = match status.is_success() || is_failure {
+            true => response.body().describe(response.headers()),
+            false => Json::from(format!("status {}", status.as_u16())),
+        };
         Ok(Reply {
             status: Some(status.as_u16()),
             body,
