@@ -1,13 +1,33 @@
 //! Annotated targets that use the wire's parts. Each is a test: a buggy one must be unsafe, and its twin safe.
 
-use std::io;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{Command, ExitCode};
 
 use retrial::{Trace, agent_target, write};
-use retrial_cli::wire::{Fake, Proxy, Service};
+use retrial_cli::wire::{Database, Fake, Proxy, Service};
 
 fn main() -> ExitCode {
-    retrial_cli::main()
+    match std::env::var("SERVICE") {
+        Ok(mode) => serve(&mode).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+        Err(_) => retrial_cli::main(),
+    }
+}
+
+/// This binary as a service that charges for each request: under a key, or else only the first time.
+fn serve(mode: &str) -> io::Result<()> {
+    let [port, api] = ["PORT", "API"].map(|name| std::env::var(name).unwrap());
+    let mut has_charged = false;
+    for stream in TcpListener::bind(format!("127.0.0.1:{port}"))?.incoming() {
+        let stream = stream?;
+        if !BufReader::new(&stream).lines().map_while(Result::ok).any(|line| line.is_empty()) {
+            continue;
+        }
+        has_charged = (has_charged && mode == "memory") || post(&api, (mode == "key").then_some("k")).is_ok();
+        let status = if has_charged { 200 } else { 503 };
+        write!(&stream, "HTTP/1.1 {status} \r\nContent-Length: 0\r\n\r\n")?;
+    }
+    Ok(())
 }
 
 fn fake() -> io::Result<Fake> {
@@ -20,7 +40,11 @@ fn proxy(fake: &Fake) -> io::Result<Proxy> {
 
 fn post(url: &str, key: Option<&str>) -> io::Result<()> {
     let request = minreq::post(format!("{url}/charges")).with_headers(key.map(|key| ("Idempotency-Key", key)));
-    let response = request.with_body("order-1").send().map_err(io::Error::other)?;
+    accepted(request.with_body("order-1"))
+}
+
+fn accepted(request: minreq::Request) -> io::Result<()> {
+    let response = request.send().map_err(io::Error::other)?;
     if response.status_code == 200 { Ok(()) } else { Err(io::Error::other("a bad status")) }
 }
 
@@ -60,16 +84,73 @@ fn a_request_in_an_annotated_write_is_counted_once(world: &(Fake, Proxy)) -> io:
 }
 
 fn service(fake: &Fake, mode: &str) -> io::Result<(Service, Proxy)> {
-    let (proxy, script) = (proxy(fake)?, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/service.py"));
-    Ok((Service::start(Command::new("python3").args([script, mode]).env("API", proxy.url()))?, proxy))
+    let (proxy, mut command) = (proxy(fake)?, Command::new(std::env::current_exe()?));
+    Ok((Service::start(command.env("SERVICE", mode).env("API", proxy.url()))?, proxy))
+}
+
+fn ask(service: &Service) -> io::Result<()> {
+    accepted(minreq::get(service.url()))
 }
 
 #[agent_target(strict, setup = fake, boot = |fake: &Fake| service(fake, "memory"), faults = [crash], max_faults = 1, xfail = "a kill takes its memory")]
 fn a_service_dies_in_a_crash(_: &Fake, worker: &(Service, Proxy)) -> io::Result<()> {
-    post(&worker.0.url(), None)
+    ask(&worker.0)
 }
 
 #[agent_target(strict, setup = fake, boot = |fake: &Fake| service(fake, "key"), faults = [crash], max_faults = 1)]
 fn a_service_with_a_key_survives_one(_: &Fake, worker: &(Service, Proxy)) -> io::Result<()> {
-    post(&worker.0.url(), None)
+    ask(&worker.0)
+}
+
+/// One reply does for both `tools/list` and `tools/call`.
+fn tools() -> io::Result<Fake> {
+    let tools = r#"[{"name": "send"}, {"name": "set", "annotations": {"idempotentHint": true}}]"#;
+    Fake::start(&[("POST /mcp", &format!(r#"{{"jsonrpc": "2.0", "id": 1, "result": {{"tools": {tools}}}}}"#))])
+}
+
+fn mcp(tools: &Fake) -> io::Result<Proxy> {
+    Proxy::mcp(&format!("{}/mcp", tools.url()), "")
+}
+
+fn call(proxy: &Proxy, tool: &str) -> io::Result<()> {
+    let call = format!(r#"{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {{"name": "{tool}"}}}}"#);
+    accepted(minreq::post(proxy.url()).with_body(call))
+}
+
+#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, xfail = "the tool has no hint")]
+fn a_tool_is_a_write(_: &Fake, proxy: &Proxy) -> io::Result<()> {
+    call(proxy, "send")
+}
+
+#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@set#1:after"])]
+fn an_idempotent_tool_may_repeat(_: &Fake, proxy: &Proxy) -> io::Result<()> {
+    call(proxy, "set")
+}
+
+fn database() -> io::Result<Database> {
+    let upstream = std::env::var("DATABASE_URL").unwrap_or_else(|_| retrial::skip("needs PostgreSQL"));
+    Database::create(&upstream, "CREATE TABLE entries (id text)")
+}
+
+fn postgres(database: &Database) -> io::Result<Proxy> {
+    Proxy::postgres(database, "sites = [{ table = 'entries', may_repeat = false, may_skip = false }]")
+}
+
+async fn execute(proxy: &Proxy, sql: &str) -> io::Result<()> {
+    let run = async {
+        let (client, connection) = tokio_postgres::connect(&proxy.url(), tokio_postgres::NoTls).await?;
+        tokio::spawn(connection);
+        client.batch_execute(sql).await
+    };
+    run.await.map_err(io::Error::other)
+}
+
+#[agent_target(strict, setup = database, boot = postgres, max_faults = 1, xfail = "each attempt adds a row")]
+async fn a_statement_is_a_write(_: &Database, proxy: &Proxy) -> io::Result<()> {
+    execute(proxy, "INSERT INTO entries VALUES ('e')").await
+}
+
+#[agent_target(strict, setup = database, boot = postgres, max_faults = 1, scenarios = ["crash@INSERT%20entries#1:after"])]
+async fn one_that_changes_no_row_takes_no_effect(_: &Database, proxy: &Proxy) -> io::Result<()> {
+    execute(proxy, "INSERT INTO entries SELECT 'e' WHERE NOT EXISTS (SELECT FROM entries)").await
 }

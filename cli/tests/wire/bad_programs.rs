@@ -50,6 +50,7 @@ fn ctrl_c_tears_down_and_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_rule_that_names_a_missing_field_gives_no_verdict() {
     let rule = "http.API.sites = [{ route = 'POST /charges', identity = 'body.ordr' }]";
     let text = Project::new(&format!("run = py(job.py, 'check']\n{rule}")).run(2, "test --max-faults 0 --timeout 60s");

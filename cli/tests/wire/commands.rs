@@ -13,6 +13,7 @@ fn rerun(project: &Project, report: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn run_needs_no_file_and_its_rerun_line_works() {
     let project = Project::empty();
     project.write("agent.py", SCRIPT);
@@ -22,6 +23,7 @@ fn run_needs_no_file_and_its_rerun_line_works() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn paths_are_relative_to_the_file() {
     let project = Project::empty();
     fs::create_dir(project.path("sub dir")).unwrap();

@@ -23,7 +23,8 @@ impl Project {
     /// Has one target, `t`, with these keys. `py(job.py` starts the list that runs one of the programs.
     pub fn new(keys: &str) -> Self {
         let project = Self::empty();
-        let keys = keys.replace(".py", ".py'").replace("py(", &format!("['{}', '{PROGRAMS}/", *PYTHON));
+        let with_python = || keys.replace(".py", ".py'").replace("py(", &format!("['{}', '{PROGRAMS}/", *PYTHON));
+        let keys = if keys.contains("py(") { with_python() } else { keys.to_owned() };
         project.write("retrial.toml", &format!("[target.t]\n{keys}"));
         project
     }

@@ -13,17 +13,20 @@ fn check_agent(wire: &str) {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn an_agents_tools_over_stdio() {
     check_agent("serve = py(tools.py, 'stdio']");
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn an_agents_tools_over_http() {
     let upstream = Upstream::start(&["tools.py", "http"]);
     check_agent(&format!("upstream = '{}/mcp'", upstream.url));
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_server_is_held_to_its_hints() {
     for (transport, route) in [("stdio", ""), ("http", ", route = 'POST /mcp'")] {
         let server = |tool: &str| {

@@ -11,6 +11,7 @@ fn project(upstream: &Upstream) -> Project {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn every_kind_of_body_passes() {
     let upstream = Upstream::start(&["traffic.py", "serve"]);
     let project = project(&upstream);
@@ -25,7 +26,7 @@ fn every_kind_of_body_passes() {
 }
 
 #[test]
-#[ignore = "needs openssl"]
+#[ignore = "needs Python and openssl"]
 fn an_https_upstream_is_verified() {
     let keys = Project::empty();
     let script = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \

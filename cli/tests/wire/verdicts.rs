@@ -15,12 +15,14 @@ fn service(mode: &str) -> Project {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_job_with_a_key_survives_every_fault() {
     let faults = "before_operation_failure,lost_acknowledgement,crash,latency,bad_status,outage,shutdown";
     assert_eq!(job("key", "").findings(0, &format!("{faults},duplicate_delivery,concurrent_delivery")), NONE);
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_kill_runs_no_finally_and_leaves_the_folder() {
     let project = job("check", "");
     assert_eq!(project.findings(0, "lost_acknowledgement,duplicate_delivery"), NONE);
@@ -29,17 +31,30 @@ fn a_kill_runs_no_finally_and_leaves_the_folder() {
 }
 
 #[test]
+#[ignore = "needs curl"]
+fn a_write_that_redirects_to_its_result_has_taken_effect() {
+    for (status, code) in [(302, 1), (303, 1), (307, 0)] {
+        let rule = format!("http.API.sites = [{{ route = 'POST /form', status = {status} }}]");
+        let project = Project::new(&format!("run = 'curl -sS --noproxy 127.0.0.1 -d a=1 $API/form'\n{rule}"));
+        project.run(code, "test --faults lost_acknowledgement --timeout 60s");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn two_processes_race() {
     let race = "duplicate_write concurrent_delivery@message1#1,switch@POST%20/charges#1";
     assert_eq!(job("check", "").findings(1, "concurrent_delivery"), [race]);
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_shutdown_is_a_real_signal() {
     assert_eq!(job("graceful", "").findings(1, "shutdown"), ["lost_write shutdown@GET%20/prices#1"]);
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_key_expires_with_no_real_wait() {
     let project = job("key", "");
     project.write("retrial.toml", &(project.read("retrial.toml") + "\nkey_ttl = '24h'"));
@@ -48,6 +63,7 @@ fn a_key_expires_with_no_real_wait() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn hooks_run_in_order_and_judge_the_end() {
     let hooks =
         ["prepare", "setup", "settle", "teardown"].map(|hook| format!("{hook} = 'echo {hook} >> log'\n")).concat();
@@ -59,6 +75,7 @@ fn hooks_run_in_order_and_judge_the_end() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_service_loses_its_memory_and_does_not_share_it() {
     let project = service("memory");
     assert_eq!(project.findings(0, "duplicate_delivery"), NONE);
@@ -68,6 +85,7 @@ fn a_service_loses_its_memory_and_does_not_share_it() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn background_work_is_waited_for() {
     assert_eq!(
         service("later").findings(1, "lost_acknowledgement"),
