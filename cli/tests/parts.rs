@@ -122,7 +122,7 @@ fn a_tool_is_a_write(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     call(proxy, "send")
 }
 
-#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@set#1:after"])]
+#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@mcp%20set#1:after"])]
 fn an_idempotent_tool_may_repeat(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     call(proxy, "set")
 }

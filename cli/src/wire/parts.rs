@@ -236,8 +236,8 @@ impl Proxy {
     }
 }
 
-fn wire(name: &str, options: &WireOptions) -> Wire {
-    let gate = if backend::active() { Arc::new(InProcess) } else { gate::unrecorded() };
+fn wire(name: &'static str, options: &WireOptions) -> Wire {
+    let gate = if backend::active() { Arc::new(InProcess(name)) } else { gate::unrecorded() };
     Wire { variable: name.to_owned(), rules: options.sites.iter().map(|rule| (rule.clone(), None)).collect(), gate }
 }
 
@@ -289,11 +289,15 @@ impl Drop for Service {
     }
 }
 
-/// The gate to the scenario that runs in this process.
-struct InProcess;
+/// The gate to the scenario that runs in this process, for the wire with this name.
+struct InProcess(&'static str);
 
 impl Gate for InProcess {
-    fn arrive(&self, arrival: Arrival) -> Option<Box<dyn Ticket>> {
+    fn arrive(&self, mut arrival: Arrival) -> Option<Box<dyn Ticket>> {
+        // In a scenario's text, the space tells a proxy's site from a misspelt function.
+        if !arrival.site.name.contains(' ') {
+            Arc::make_mut(&mut arrival.site).name.insert_str(0, &format!("{} ", self.0));
+        }
         in_process::arrive_on_wire(arrival).map(|call| Box::new(call) as _)
     }
 
