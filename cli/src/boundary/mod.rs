@@ -42,6 +42,13 @@ pub(crate) fn is_owned() -> bool {
     *IS_OWNED
 }
 
+/// Makes the look-ups that each scenario would otherwise make for itself.
+pub(crate) fn warm_up() {
+    is_owned();
+    os::Inspector::open();
+    os::uptime();
+}
+
 /// What the boundary needs to know of a scenario.
 pub(crate) struct Settings<'a> {
     /// Decides every random number.

@@ -61,8 +61,7 @@ pub(crate) struct Settings {
 /// Does what need be done only once for all scenarios. Call it before forking.
 pub(crate) fn warm_up() {
     Registry::get();
-    boundary::is_owned();
-    boundary::watch::Watch::new();
+    boundary::warm_up();
     // The C library keeps the stacks of ended threads, and the loader binds what threads and unwinding call.
     fn nest(depth: u32) {
         let inner = || std::thread::Builder::new().stack_size(scheduler::STACK_BYTES).spawn(move || nest(depth - 1));
@@ -70,6 +69,8 @@ pub(crate) fn warm_up() {
         drop(std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(()))));
     }
     nest(4);
+    // Taking one of those stacks again calls other functions.
+    nest(1);
 }
 
 /// Does `work`. A process can do this only once, and should exit afterwards: the target's threads
