@@ -6,7 +6,7 @@ use retrial::{Trace, agent_target};
 use crate::books::{self, Deposit};
 use crate::jobs::{self, Services};
 use crate::mail::Mailer;
-use crate::sandbox::{Sandbox, sweep};
+use crate::sandbox::Sandbox;
 use crate::worker::deliver;
 
 const DEPOSITS: [Deposit; 2] = [
@@ -22,9 +22,8 @@ struct World {
 }
 
 async fn setup() -> Result<World> {
-    let sandbox = Sandbox::for_job(retrial::job_index())?;
+    let sandbox = Sandbox::create()?;
     let pool = sandbox.pool()?;
-    sandbox.create(&pool).await?;
     sqlx::raw_sql(books::SCHEMA).execute(&pool).await?;
     Ok(World { sandbox, services: Services { pool, mailer: Mailer::default() } })
 }
@@ -38,8 +37,8 @@ async fn relay(world: &World) -> Result<()> {
     jobs::relay(&world.services).await
 }
 
-async fn teardown(world: &World) -> Result<()> {
-    world.sandbox.remove(&world.services.pool).await
+async fn teardown(world: &World) {
+    world.services.pool.close().await;
 }
 
 /// Checks retrial's own count against the database's rows and the provider's record.
@@ -55,7 +54,7 @@ async fn books_agree(world: &World, _: &Trace) -> Result<()> {
 }
 
 #[agent_target(
-    prepare = sweep, setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
+    setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
     xfail = "the retry repeats a commit whose acknowledgement was lost",
 )]
 async fn retry_blindly(_: &World, services: &Services, deposit: &Deposit) -> Result<()> {
@@ -63,7 +62,7 @@ async fn retry_blindly(_: &World, services: &Services, deposit: &Deposit) -> Res
 }
 
 #[agent_target(
-    prepare = sweep, setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
+    setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
     xfail = "two workers both pass the check",
 )]
 async fn check_then_credit(_: &World, services: &Services, deposit: &Deposit) -> Result<()> {
@@ -71,7 +70,7 @@ async fn check_then_credit(_: &World, services: &Services, deposit: &Deposit) ->
 }
 
 #[agent_target(
-    prepare = sweep, setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
+    setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
     xfail = "an attempt that ends between the commit and the mail loses the receipt",
 )]
 async fn mail_after_commit(_: &World, services: &Services, deposit: &Deposit) -> Result<()> {
@@ -79,7 +78,7 @@ async fn mail_after_commit(_: &World, services: &Services, deposit: &Deposit) ->
 }
 
 #[agent_target(
-    prepare = sweep, setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
+    setup = setup, boot = boot, teardown = teardown, messages = DEPOSITS, invariants = [books_agree],
     settle = relay,
 )]
 async fn claim_with_outbox(_: &World, services: &Services, deposit: &Deposit) -> Result<()> {

@@ -5,10 +5,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Output};
-use std::time::SystemTime;
 
 use serde_json::Value;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{Connection, PgConnection};
 use tempfile::TempDir;
 
 const FIXED: &str = "claim_with_outbox";
@@ -79,33 +78,21 @@ impl Database {
 
     fn sandboxes(&self) -> Vec<String> {
         let mut names = match &self.postgres {
-            Some(url) => query(url, "SELECT nspname::text FROM pg_namespace"),
+            Some(url) => query(url, "SELECT datname::text FROM pg_database"),
             None => {
                 let entries = fs::read_dir(self.folder.path()).unwrap();
                 entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
             }
         };
-        names.retain(|name| name.starts_with("retrial_example_queue_"));
+        names.retain(|name| name.starts_with("retrial_held_") || name.starts_with(".tmp"));
         names
-    }
-
-    /// Leaves a sandbox behind, as a run that was killed long ago would have.
-    fn abandon(&self, name: &str) {
-        if let Some(url) = &self.postgres {
-            query(url, &format!("CREATE SCHEMA {name} CREATE TABLE entries (deposit TEXT)"));
-        } else {
-            let folder = self.folder.path().join(name);
-            fs::create_dir(&folder).unwrap();
-            fs::write(folder.join("books.db"), "half written").unwrap();
-            File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        }
     }
 }
 
-fn query(url: &str, sql: &str) -> Vec<String> {
+fn query(url: &str, sql: &'static str) -> Vec<String> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let mut connection = PgConnection::connect(url).await.unwrap();
-        sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap()
+        sqlx::query_scalar(sql).fetch_all(&mut connection).await.unwrap()
     })
 }
 
@@ -167,14 +154,6 @@ fn a_second_worker_waits_in_the_database_for_the_first_ones_commit() {
 fn the_waiting_worker_takes_over_when_the_first_one_crashes() {
     let trace = Database::take().trace(&format!("{RACE},crash@commit#1:before"));
     assert_eq!(commits(&trace), [("A", "not_run"), ("B", "applied")]);
-}
-
-#[test]
-fn what_a_killed_run_left_is_swept_up() {
-    let database = Database::take();
-    database.abandon("retrial_example_queue_900");
-    assert_eq!(database.sandboxes(), ["retrial_example_queue_900"]);
-    database.test(&[FIXED, "--max-faults", "0"]);
 }
 
 #[test]
