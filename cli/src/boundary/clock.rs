@@ -41,6 +41,8 @@ static IS_DELIVERING: AtomicBool = AtomicBool::new(false);
 static KEEPS_UP: AtomicBool = AtomicBool::new(false);
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 static HAS_READ_WALL: AtomicBool = AtomicBool::new(false);
+/// Whether it has read that clock, or retrial's own.
+static HAS_READ_DATE: AtomicBool = AtomicBool::new(false);
 static HAS_MET_OTHER_PROCESS: AtomicBool = AtomicBool::new(false);
 /// Whether it has read a wall clock that had run ahead, or has skipped a sleep.
 static HAS_RUN_AHEAD: AtomicBool = AtomicBool::new(false);
@@ -64,10 +66,15 @@ fn mode() -> Mode {
 
 pub(super) fn start(mode: Mode, seed: u64) {
     STARTED.get_or_init(|| (mode, Instant::now()));
-    let (real, behind) =
-        (real_wall(), if let Mode::Virtual(WallClock::Behind(by)) = mode { by } else { Duration::ZERO });
+    let real = real_wall();
     // The seed decides where in its second the wall clock starts, so that what falls in one second does in every run.
-    WALL.store(real - (real - seed % 1_000 * MILLISECOND) % SECOND - nanoseconds(behind).min(real / 2), Relaxed);
+    let now = real - (real - seed % 1_000 * MILLISECOND) % SECOND;
+    let wall = match mode {
+        Mode::Virtual(WallClock::Behind(by)) => now - nanoseconds(by).min(real / 2),
+        Mode::Virtual(WallClock::StartsAt(time)) => nanoseconds(time),
+        _ => now,
+    };
+    WALL.store(wall, Relaxed);
     let origin = nanoseconds(os::uptime()).next_multiple_of(MONOTONIC_GRID) + seed % (1 << 20) * SECOND;
     ORIGIN.store(origin, Relaxed);
     // Some generators take their seed from this clock, and `setup` must get other names from them in every run.
@@ -137,6 +144,17 @@ pub(crate) fn note_use() {
     IS_IN_USE.store(true, Relaxed);
 }
 
+/// Notes that the code under test asks what day and time it is.
+pub(crate) fn note_date_read() {
+    note_use();
+    HAS_READ_DATE.store(true, Relaxed);
+}
+
+/// Whether it has asked that of a clock which another run can set.
+pub(crate) fn has_read_date() -> bool {
+    HAS_READ_DATE.load(Relaxed) && mode() == Mode::Virtual(WallClock::Ahead)
+}
+
 /// Whether the passing of time can have made a difference to the code under test.
 pub(crate) fn is_in_use() -> bool {
     IS_IN_USE.load(Relaxed) || mode() != Mode::Virtual(WallClock::Ahead)
@@ -169,6 +187,7 @@ pub(super) fn read_monotonic(thread: &Thread) -> Option<Duration> {
 /// What `SystemTime::now` reads. None for the real clock.
 pub(super) fn read_wall(thread: &Thread) -> Option<Duration> {
     HAS_READ_WALL.store(true, Relaxed);
+    note_date_read();
     match mode() {
         Mode::Real | Mode::Virtual(WallClock::Real) => return None,
         Mode::Virtual(WallClock::Ahead) if KEEPS_UP.load(Relaxed) => drop(WALL.fetch_max(real_wall(), Relaxed)),

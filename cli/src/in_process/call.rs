@@ -42,7 +42,7 @@ impl Backend for InProcess {
     }
 
     fn now(&self) -> SystemTime {
-        clock::note_use();
+        clock::note_date_read();
         self.started_at + clock::elapsed() - Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()))
     }
 

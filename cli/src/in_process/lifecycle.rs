@@ -1,6 +1,8 @@
 //! A scenario from end to end: set-up, deliveries, settling, invariants and tear-down.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use retrial::__engine::registry::{Check, Hook, Hooks, Inputs, Shared};
 use retrial::Trace;
@@ -71,7 +73,9 @@ impl Lifecycle {
         boundary::clear_litter();
         let run = conclude(recording, stop, invariants);
         let Reliance { on_wall_clock, on_unwinding, .. } = run.reliance;
-        Run { reliance: Reliance { on_wall_clock, on_unwinding, ..reliance }, sealed, ..run }
+        let on_date = clock::has_read_date().then(|| between_attempts(&run.recording)).flatten();
+        let on_cutoff = Some(lock()).filter(|engine| !engine.is_clock_real).and_then(|engine| engine.simulation.cutoff);
+        Run { reliance: Reliance { on_wall_clock, on_unwinding, on_date, on_cutoff, ..reliance }, sealed, ..run }
     }
 
     fn set_up(&mut self) -> Result<Stage, Stop> {
@@ -290,6 +294,16 @@ fn reliance_on_one_process(changed: Changed) -> Reliance {
         on_severed: outside::has_used_severed(),
         ..Reliance::default()
     }
+}
+
+/// The time halfway between the first two calls that have one key and are not made at the same time.
+fn between_attempts(recording: &Recording) -> Option<Duration> {
+    let mut first_sent = HashMap::new();
+    recording.operations.iter().find_map(|call| {
+        let key = (&call.site.path, call.key.as_ref()?.fingerprint());
+        let first = *first_sent.entry(key).or_insert(call.began.elapsed);
+        (first < call.began.elapsed).then(|| (first + call.began.elapsed) / 2)
+    })
 }
 
 fn end_recording() -> Recording {

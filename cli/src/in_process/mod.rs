@@ -29,7 +29,7 @@ use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;
 use crate::boundary::{self, clock, scheduler};
-use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, Variant, Work};
+use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, Variant, WallClock, Work};
 use crate::simulation::{Rules, Script, Simulation};
 
 /// `retrial::clock::now()` starts at 2030-01-01T00:00:00Z, so that timestamps are the same in every run.
@@ -87,11 +87,12 @@ pub(crate) fn run(
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
     let script = Script::new(scenario, settings.given, settings.wanted);
     let (operations, seed) = (Vec::with_capacity(settings.expected_calls), settings.seed);
-    let recording = Recording { operations, seed, ..blank_recording(target, scenario) };
-    let (rules, started_at) = (
-        Rules::of(target.options, settings.order, hooks.boot.is_some(), settings.reduces_schedules),
-        recording.started_at,
-    );
+    let mut recording = Recording { operations, seed, ..blank_recording(target, scenario) };
+    if let WallClock::StartsAt(time) = variant.wall_clock {
+        recording.started_at = SystemTime::UNIX_EPOCH + time;
+    }
+    let rules = Rules::of(target.options, settings.order, hooks.boot.is_some(), settings.reduces_schedules);
+    let (rules, started_at) = (Rules { has_overtime: variant.has_overtime, ..rules }, recording.started_at);
     let is_real = target.options.real_clock;
     let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(variant.wall_clock) };
 

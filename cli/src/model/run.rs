@@ -38,6 +38,8 @@ pub struct Variant {
     pub spares_connections: bool,
     /// The statics of which each worker has a copy of its own, and loses it in a crash.
     pub own_statics: Option<OwnStatics>,
+    /// Whether background work runs on for a day after its time is up, with timers that fire later and later.
+    pub has_overtime: bool,
 }
 
 /// One of the user's statics that can change.
@@ -67,6 +69,8 @@ pub enum WallClock {
     Ahead,
     /// It follows the scenario, from this long before the real time.
     Behind(Duration),
+    /// It follows the scenario, from this Unix time. So does `retrial::clock::now`.
+    StartsAt(Duration),
     /// The real time, as in other processes. Blocking sleeps take real time too, for a few seconds in all.
     Real,
 }
@@ -76,6 +80,10 @@ pub enum WallClock {
 pub struct Reliance {
     /// How far it ran ahead of another process's clock, if it dealt with one.
     pub on_wall_clock: Option<Duration>,
+    /// If it read the date and sent a key again later: a time between the two calls.
+    pub on_date: Option<Duration>,
+    /// When the deliveries ended, if a timer was still set then.
+    pub on_cutoff: Option<Duration>,
     /// A crash unwound one of its threads.
     pub on_unwinding: bool,
     /// A crash ran `Drop`s, and there is no real database whose rollback they might stand for.

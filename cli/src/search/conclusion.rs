@@ -59,14 +59,27 @@ pub struct Witness {
     pub is_allowed: bool,
     /// Whether conditions are errors.
     pub is_strict: bool,
+    /// Whether its recording is that of an experiment, and not of the scenario's usual run.
+    pub is_experiment: bool,
 }
 
 impl Witness {
     /// The witness of a finding that one scenario has shown.
     pub fn new(finding: Finding, scenario: Scenario, recording: Recording, output: String) -> Self {
-        let (is_confirmed, is_allowed, is_strict) = Default::default();
+        let (is_confirmed, is_allowed, is_strict, is_experiment) = Default::default();
         let plainest = (scenario.clone(), None);
-        Self { finding, scenario, recording, output, scenarios: 1, plainest, is_confirmed, is_allowed, is_strict }
+        Self {
+            finding,
+            scenario,
+            recording,
+            output,
+            scenarios: 1,
+            plainest,
+            is_confirmed,
+            is_allowed,
+            is_strict,
+            is_experiment,
+        }
     }
 
     /// Whether it makes its target unsafe.
@@ -316,8 +329,13 @@ impl Conclusion {
         let expected: BTreeSet<&str> = baseline.operations.iter().map(|call| call.site.effect.as_str()).collect();
         let reached = self.reached.iter().map(|site| &self.sites[*site]);
         let due = reached.filter(|site| site.kind == SiteKind::Write && site.undoes.is_none() && !site.may_skip);
-        let names: Vec<_> =
-            due.filter(|site| !expected.contains(&*site.effect)).map(|site| site.name.clone()).collect();
+        let is_late = |site: &Site| {
+            self.conditions().any(|it| it.finding.code == Code::UnseenWrite && it.finding.is_at(&site.path))
+        };
+        let names: Vec<_> = due
+            .filter(|site| !expected.contains(&*site.effect) && !is_late(site))
+            .map(|site| site.name.clone())
+            .collect();
         for name in names {
             self.note(Remark::new(
                 format!("`{name}` is reached only after a fault or another answer, so its loss cannot show"),

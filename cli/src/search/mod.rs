@@ -12,6 +12,7 @@ mod experiments;
 mod frontier;
 mod novelty;
 mod order;
+mod other_times;
 mod outline;
 mod places;
 mod pruning;
@@ -106,7 +107,10 @@ pub fn carry_out(
         outcome
     };
     let outcome = judged(request);
-    Outcome { experiments: experiments::experiment(options, statics, request, &outcome, judged), ..outcome }
+    let mut experiments = experiments::experiment(options, statics, request, &outcome, &mut judged);
+    experiments.extend(other_times::cross_midnight(options, request, &outcome, judged));
+    experiments.extend(other_times::find_late_write(options, request, &outcome, run));
+    Outcome { experiments, ..outcome }
 }
 
 struct Search<'a> {

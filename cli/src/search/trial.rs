@@ -87,7 +87,7 @@ impl Request {
     }
 }
 
-/// A condition, with the run in which it is not met.
+/// A finding that only another [`Variant`] of a scenario shows, with that run.
 #[derive(Debug)]
 pub struct Experiment {
     pub finding: Finding,

@@ -55,6 +55,8 @@ pub(crate) struct Rules {
     pub longest_outage: Duration,
     /// Whether to leave out schedules that are equivalent to others.
     pub reduces_schedules: bool,
+    /// Whether the last deliveries' background work runs on after its time is up.
+    pub has_overtime: bool,
 }
 
 impl Rules {
@@ -69,6 +71,7 @@ impl Rules {
             is_unordered: order == Order::Any,
             longest_outage,
             reduces_schedules,
+            has_overtime: false,
         }
     }
 }
@@ -133,6 +136,8 @@ pub(crate) struct Simulation {
     longest_key_ttl: Option<Duration>,
     /// Until when the work that deliveries left behind may run on.
     linger_until: Duration,
+    /// When the deliveries ended, if a timer was still set then.
+    pub cutoff: Option<Duration>,
     /// All the time that stalls and redeliveries have been told to wait.
     imposed: Duration,
     commands: VecDeque<Command>,
@@ -163,6 +168,7 @@ impl Simulation {
             handed_over: Vec::new(),
             longest_key_ttl: None,
             linger_until: Duration::ZERO,
+            cutoff: None,
             imposed: Duration::ZERO,
             commands: VecDeque::new(),
             obstacles: Vec::new(),

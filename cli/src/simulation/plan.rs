@@ -6,6 +6,8 @@ use super::queue::{Duty, WORKERS};
 use super::{Command, Phase, Simulation};
 use crate::model::{Actor, Stuck};
 
+const OVERTIME: Duration = Duration::from_secs(25 * 3600);
+
 /// What a back end knows at a rest.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Rest {
@@ -72,11 +74,23 @@ impl Simulation {
         let world_timer = rest.world_timer.filter(|_| !is_over || is_last || rest.has_background);
         match self.next_time(rest.worker_timer, world_timer, is_over) {
             Some(at) if !is_over || at <= self.linger_until => Move::Advance(at),
+            Some(at) if is_delivering && is_last => self.cut_off(at),
             _ if is_over && is_last => Move::Finish,
             _ if is_over => Move::NextMessage,
             _ if is_expected => Move::Turn(Actor::B),
             _ => Move::Deadlock,
         }
+    }
+
+    /// The move when the time for background work is up, and its next timer is set for `at`.
+    fn cut_off(&mut self, at: Duration) -> Move {
+        // Each stride doubles the overtime, so that a ticker takes few of them.
+        let to = at.max(self.now() + self.now().saturating_sub(self.linger_until));
+        if self.rules.has_overtime && at <= self.linger_until + OVERTIME {
+            return Move::Advance(to);
+        }
+        self.cutoff = Some(self.now());
+        Move::Finish
     }
 
     /// Makes the move that [`Self::plan`] gave for `rest`.

@@ -115,8 +115,7 @@ fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
     // A finding that did not come back keeps the trace of its first run, and the others that of the second.
     // One that an experiment shows has the trace of that.
     let run_of = |witness: &'a Witness| {
-        let experiment =
-            matches!(witness.finding.code, Code::ProcessMemory | Code::CleanupOnCrash).then(|| witness.finding.key());
+        let experiment = witness.is_experiment.then(|| witness.finding.key());
         (&witness.scenario, witness.is_confirmed == Some(false), experiment)
     };
     let mut runs: Vec<Vec<&Witness>> = Vec::new();

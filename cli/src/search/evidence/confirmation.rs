@@ -78,9 +78,7 @@ impl Evidence<'_> {
                 }
             }
             // A run that was cut off by a limit ends at no particular call.
-            let is_experiment =
-                matches!(self.conclusion.witnesses[position].finding.code, Code::ProcessMemory | Code::CleanupOnCrash);
-            if again.stop.is_none() && !is_experiment {
+            if again.stop.is_none() && !self.conclusion.witnesses[position].is_experiment {
                 self.compare_runs(&scenario, &first, &recording);
             }
         }

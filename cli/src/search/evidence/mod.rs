@@ -309,7 +309,9 @@ impl<'a> Evidence<'a> {
         for Experiment { finding, recording, output } in outcome.experiments.drain(..) {
             // Whether a later scenario repeats the experiment depends on when it started, so those are not counted.
             if self.witness_of(&finding).is_none() {
-                shown.push(self.add_witness(finding, scenario, &recording, &output));
+                let position = self.add_witness(finding, scenario, &recording, &output);
+                self.conclusion.witnesses[position].is_experiment = true;
+                shown.push(position);
             }
         }
         let is_unsafe = shown.iter().any(|known| self.conclusion.witnesses[*known].is_fatal());

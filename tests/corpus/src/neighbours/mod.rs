@@ -7,6 +7,7 @@ mod guards;
 mod harmless_statics;
 mod http_calls;
 mod identities;
+mod other_times;
 mod payloads;
 mod pools;
 mod recovery_paths;

@@ -29,7 +29,6 @@ fn buggy_chrono_minute(shop: &Shop, order: &str) -> Result<()> {
     shop.charge(order, 100, &format!("{order}-{}", Utc::now().format("%Y%m%d%H%M")))
 }
 
-/// `redeliver_after = "1d"` is what safe.md suggests for a key that holds the date.
 #[agent_target(setup = Shop::default, messages = ["o1"], redeliver_after = "1d")]
 fn buggy_chrono_date(shop: &Shop, order: &str) -> Result<()> {
     shop.charge(order, 100, &format!("{order}-{}", Utc::now().date_naive()))
