@@ -123,7 +123,7 @@ pub(crate) struct Search {
     /// The most faults in one scenario [default: 2]
     #[arg(long, value_name = "N")]
     pub max_faults: Option<u32>,
-    /// The budget for each target. Single faults are searched even beyond it [default: 10000]
+    /// The budget for each target. Single faults are searched even beyond it [default: 10000, or 1000 for a program]
     #[arg(long, value_name = "N|all", value_parser = budget)]
     pub max_scenarios: Option<u64>,
     /// The budget for each target in real time, such as 30s. The verdict gives the --max-scenarios that repeats the run

@@ -97,7 +97,7 @@ pub(super) fn warnings(recording: &Recording) -> impl Iterator<Item = Finding> {
         let after = if deliveries == 1 { "its only delivery".to_owned() } else { format!("{deliveries} deliveries") };
         Finding::warning(Code::NeverAcknowledged, format!("message {message} was not acknowledged after {after}"))
             .detail("message", &message)
-            .help("return `Ok` when the work turns out to be done, or is rejected for good")
+            .help("acknowledge it when the work turns out to be done, or is rejected for good")
     });
     panic.into_iter().chain(dropped)
 }

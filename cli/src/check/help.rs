@@ -2,13 +2,16 @@
 
 use crate::model::{Actor, Body, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario, SiteKind};
 
-const SEND_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
+const DECLARE_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
+const SEND_THE_HEADER: &str = "send an `Idempotency-Key` header that every attempt shares";
 
 pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
     let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
     let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
     let has = |kind| scenario.steps.iter().any(|step| step.kind == kind);
     let is_race = [first.actor, repeat.actor].contains(&Actor::B) && has(FaultKind::Switch);
+    // An HTTP proxy names its sites by method and route, and reads that header by itself.
+    let send_a_key = if repeat.site.name.contains(" /") { SEND_THE_HEADER } else { DECLARE_A_KEY };
     match (&first.key, &repeat.key) {
         _ if first.site.path != repeat.site.path => format!(
             "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \
@@ -25,20 +28,20 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
         _ if first.batch.as_ref().is_some_and(|batch| !batch.rejected.is_empty()) => {
             "the callee took some entries of the first batch: send again only those that it rejected".into()
         }
-        _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {SEND_A_KEY}"),
+        _ if anywhere(FaultKind::StaleRead) => format!("the check read a stale answer: {send_a_key}"),
         _ if anywhere(FaultKind::LateWrite) => {
-            format!("a lookup cannot see a request that is still on its way: {SEND_A_KEY}")
+            format!("a lookup cannot see a request that is still on its way: {send_a_key}")
         }
-        _ if is_race => format!("both workers passed the check: make check and write one atomic step, or {SEND_A_KEY}"),
+        _ if is_race => format!("both workers passed the check: make check and write one atomic step, or {send_a_key}"),
         _ if first.delivery == repeat.delivery && has(FaultKind::Race) => {
-            format!("two tasks or threads passed the check: make check and write one atomic step, or {SEND_A_KEY}")
+            format!("two tasks or threads passed the check: make check and write one atomic step, or {send_a_key}")
         }
         _ if first.delivery == repeat.delivery
             && (first.suffered(FaultKind::LostAcknowledgement) || first.suffered(FaultKind::BadStatus)) =>
         {
-            format!("an ambiguous error may hide a success: retry only a definite refusal, or {SEND_A_KEY}")
+            format!("an ambiguous error may hide a success: retry only a definite refusal, or {send_a_key}")
         }
-        _ => SEND_A_KEY.into(),
+        _ => send_a_key.into(),
     }
 }
 

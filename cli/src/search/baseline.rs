@@ -36,6 +36,6 @@ pub(super) fn unacknowledged(baseline: &Recording) -> Remark {
     };
     Remark::new(
         format!("even with no fault, the baseline leaves message {message} unacknowledged{cause}"),
-        "the target must succeed when nothing goes wrong; a deliberate rejection returns `Ok`",
+        "the target must succeed when nothing goes wrong; a deliberate rejection acknowledges its message too",
     )
 }

@@ -128,14 +128,19 @@ impl Wire {
             let selector = selector.as_ref()?;
             let found = selector.select(&draft.facts);
             if found.is_none() {
-                let fields = selector.0.join("`, `");
-                self.gate.obstruct(format!("a call of `{}` lacks `{fields}`, which its rule names", site.name));
+                self.gate.obstruct(lack(&site, selector));
             }
             found.map(|found| (found, is_confidential(selector, &rule)))
         };
         let identities =
             required(&rule.identities).map(|(all, is_secret)| entries(all).map(|it| kept((it, is_secret))).collect());
-        let own_key = |selector: &Selector| Some((selector.select(&draft.facts)?, is_confidential(selector, &rule)));
+        let own_key = |selector: &Selector| {
+            let found = selector.select(&draft.facts);
+            if found.is_none() {
+                self.gate.note(format!("{}, and so has no key", lack(&site, selector)));
+            }
+            Some((found?, is_confidential(selector, &rule)))
+        };
         let key = rule.key.as_ref().map_or(draft.key.clone().map(|key| (key, false)), own_key);
         let args = draft.args.iter().filter(|(name, _)| !rule.skips(name));
         let question = || Value::of(&draft.args).fingerprint();
@@ -158,6 +163,10 @@ impl Wire {
         };
         (call, entry)
     }
+}
+
+fn lack(site: &Site, selector: &Selector) -> String {
+    format!("a call of `{}` lacks `{}`, which its rule names", site.name, selector.0.join("`, `"))
 }
 
 /// Whether only a fingerprint of what `selector` finds may be kept.

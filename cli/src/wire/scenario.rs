@@ -179,10 +179,12 @@ impl Player {
             );
             return run.caveats.push(Caveat::Wire(sentence));
         }
-        let reason = format!("no request came through {silent}: the program must take its address from that variable");
-        match run.recording.unacknowledged().next() {
-            Some(_) => run.obstacles.push(Obstacle::HookFailed(reason)),
-            None => run.stop = Some(Stop::Failed(reason)),
+        let reason = |advice| format!("no request came through {silent}: {advice}");
+        if run.recording.unacknowledged().next().is_some() {
+            let advice = "if the program starts at all, see that it takes its address from that variable";
+            run.obstacles.push(Obstacle::HookFailed(reason(advice)));
+        } else {
+            run.stop = Some(Stop::Failed(reason("the program must take its address from that variable")));
         }
     }
 }

@@ -56,3 +56,19 @@ fn a_rule_that_names_a_missing_field_gives_no_verdict() {
     let text = Project::new(&format!("run = py(job.py, 'check']\n{rule}")).run(2, "test --max-faults 0 --timeout 60s");
     assert_says(&text, &["a call of `POST /charges` lacks `body.ordr`"]);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_key_that_no_call_has_is_named_beside_the_duplicate() {
+    let rule = "http.API.sites = [{ route = 'POST /charges', key = 'header.Idempotency_Key' }]";
+    let text =
+        Project::new(&format!("run = py(job.py, 'graceful']\n{rule}")).run(1, "test --faults crash --timeout 60s");
+    assert_says(&text, &["lacks `header.Idempotency_Key`, which its rule names, and so has no key"]);
+}
+
+#[test]
+fn likely_slips_are_named() {
+    let project = Project::new("run = 'true'\n[target.t.http.API.sites]\nroute = 'POST /'");
+    assert_says(&project.run(2, "test"), &["retrial.toml:3", "double brackets"]);
+    assert_says(&project.run(2, "run --http A,B -- true"), &["`A,B` is no variable's name"]);
+}

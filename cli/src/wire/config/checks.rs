@@ -42,7 +42,7 @@ impl Program {
         }
         for (position, (variable, key, rules)) in self.wires().enumerate() {
             let place = self.source.locate(variable.span());
-            if variable.get_ref().is_empty() || variable.get_ref().contains(['=', '.', '\0', '/']) {
+            if variable.get_ref().is_empty() || variable.get_ref().contains(['=', '.', '\0', '/', ',', ' ']) {
                 return Err(mistake(&place, &format!("`{variable}` is no variable's name"), "write it like `API_URL`"));
             }
             if self.wires().take(position).any(|(other, ..)| other == variable) {

@@ -110,6 +110,9 @@ fn misread(location: &Location, message: &str) -> Error {
         (Some((_, noun)), Some((word, known)), _) => {
             mistake(location, &format!("unknown {noun} `{word}`"), select::near(word, known.iter().copied()))
         }
+        _ if message.ends_with("map, expected a sequence") => {
+            mistake(location, "this must be a list", "give each of its tables double brackets, as in `[[..sites]]`")
+        }
         (.., Some((cause, remedy))) => mistake(location, cause, remedy),
         _ => mistake(location, message, "correct that line"),
     }
