@@ -59,6 +59,7 @@ pub(crate) struct Settings {
 }
 
 /// Does what need be done only once for all scenarios. Call it before forking.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) fn warm_up() {
     Registry::get();
     boundary::warm_up();
