@@ -71,7 +71,7 @@ pub(super) fn start(mode: Mode, seed: u64) {
     let now = real - (real - seed % 1_000 * MILLISECOND) % SECOND;
     let wall = match mode {
         Mode::Virtual(WallClock::Behind(by)) => now - nanoseconds(by).min(real / 2),
-        Mode::Virtual(WallClock::StartsAt(time)) => nanoseconds(time),
+        Mode::Virtual(WallClock::Set { start, .. }) => nanoseconds(start),
         _ => now,
     };
     WALL.store(wall, Relaxed);
@@ -98,9 +98,18 @@ pub(crate) fn elapsed() -> Duration {
 
 /// Moves every clock on, so that the scenario has run for this long.
 pub(crate) fn advance(to: Duration) {
-    let to = nanoseconds(to);
-    WALL.fetch_add(to.saturating_sub(ELAPSED.fetch_max(to, Relaxed)), Relaxed);
+    let (to, leapt) = (nanoseconds(to), leap());
+    let step = to.saturating_sub(ELAPSED.fetch_max(to, Relaxed));
+    WALL.fetch_add(step + nanoseconds(leap() - leapt), Relaxed);
     MONOTONIC.fetch_max(ORIGIN.load(Relaxed) + to, Relaxed);
+}
+
+/// How far a wall clock that is set has leapt by now.
+pub(crate) fn leap() -> Duration {
+    match mode() {
+        Mode::Virtual(WallClock::Set { leap_at, leap, .. }) if elapsed() >= leap_at => leap,
+        _ => Duration::ZERO,
+    }
 }
 
 /// Has the wall clock of `process` fall behind its timers from now on.

@@ -11,6 +11,9 @@ use super::os::Memory;
 use super::thread::{Process, inside, lock};
 use crate::model::{OwnStatics, Static};
 
+/// A static beyond this size would cost too much to compare at every call, and so is compared only at the end.
+const LARGE: usize = 64 << 10;
+
 static STATICS: Mutex<Statics> = Mutex::new(Statics { all: Vec::new(), owner: None, stored: Vec::new() });
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static IS_SEPARATING: AtomicBool = AtomicBool::new(false);
@@ -33,6 +36,12 @@ struct Watched {
     has_changed_inside: bool,
 }
 
+impl Watched {
+    fn has_changed(&self) -> bool {
+        !self.memory.holds(&self.bytes)
+    }
+}
+
 /// Begins to watch all of `table`, or with `own` to keep those apart. Call it before any of the user's code runs.
 pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
     let chosen =
@@ -50,7 +59,7 @@ pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
 pub(crate) fn begin_deliveries(own: Option<&OwnStatics>) {
     let all = &mut lock(&STATICS).all;
     if own.is_none_or(|own| own.keeps_setup) {
-        for watched in all.iter_mut().filter(|watched| !watched.memory.holds(&watched.bytes)) {
+        for watched in all.iter_mut().filter(|watched| watched.has_changed()) {
             (watched.bytes, watched.has_changed_in_setup) = (watched.memory.read(), true);
         }
     }
@@ -60,7 +69,7 @@ pub(crate) fn begin_deliveries(own: Option<&OwnStatics>) {
 /// Looks for what has changed since the last look, which was inside a site or else outside all.
 pub(crate) fn look(was_inside: bool) {
     if IS_WATCHING.load(Relaxed) {
-        for watched in lock(&STATICS).all.iter_mut().filter(|watched| !watched.memory.holds(&watched.bytes)) {
+        for watched in lock(&STATICS).all.iter_mut().filter(|it| it.bytes.len() <= LARGE && it.has_changed()) {
             watched.bytes = watched.memory.read();
             *if was_inside { &mut watched.has_changed_inside } else { &mut watched.has_changed_outside } = true;
         }
@@ -72,7 +81,7 @@ pub(crate) fn look(was_inside: bool) {
 pub(crate) struct Changed {
     /// Only outside all sites, so they are a process's memory. One that only sites change is a fake of the world.
     pub outside: Vec<usize>,
-    /// Both outside and inside, or in `setup`, which may have put what changes later behind a pointer.
+    /// Perhaps both outside and inside, or in `setup`, which may have put what changes later behind a pointer.
     pub doubtful: Vec<usize>,
 }
 
@@ -81,6 +90,9 @@ pub(crate) fn finish() -> Changed {
     look(false);
     if !IS_WATCHING.swap(false, Relaxed) {
         return Changed::default();
+    }
+    for watched in lock(&STATICS).all.iter_mut().filter(|it| it.bytes.len() > LARGE && it.has_changed()) {
+        (watched.has_changed_inside, watched.has_changed_outside) = (true, true);
     }
     let those = |is_meant: fn(&&Watched) -> bool| {
         inside(|| lock(&STATICS).all.iter().filter(is_meant).map(|watched| watched.position).collect())

@@ -43,7 +43,8 @@ impl Backend for InProcess {
 
     fn now(&self) -> SystemTime {
         clock::note_date_read();
-        self.started_at + clock::elapsed() - Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()))
+        let lag = Thread::current().map_or(Duration::ZERO, |it| clock::lag(it.process()));
+        self.started_at + clock::elapsed() + clock::leap() - lag
     }
 
     fn sleep(&self, length: Duration) {

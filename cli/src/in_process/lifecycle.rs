@@ -1,6 +1,5 @@
 //! A scenario from end to end: set-up, deliveries, settling, invariants and tear-down.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::unwind;
 use crate::boundary::statics::{self, Changed};
 use crate::boundary::{self, clock, outside, scheduler};
 use crate::model::{
-    Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Sealed, Stop, Value,
+    Actor, Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Sealed, Stop, Value,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -296,14 +295,15 @@ fn reliance_on_one_process(changed: Changed) -> Reliance {
     }
 }
 
-/// The time halfway between the first two calls that have one key and are not made at the same time.
+/// A time soon after the first fault, if one worker had all deliveries and made a call after some wait.
 fn between_attempts(recording: &Recording) -> Option<Duration> {
-    let mut first_sent = HashMap::new();
-    recording.operations.iter().find_map(|call| {
-        let key = (&call.site.path, call.key.as_ref()?.fingerprint());
-        let first = *first_sent.entry(key).or_insert(call.began.elapsed);
-        (first < call.began.elapsed).then(|| (first + call.began.elapsed) / 2)
-    })
+    let (calls, deliveries) = (&recording.operations, &recording.deliveries);
+    let is_repeat = |delivery: usize| deliveries[delivery].attempt > 1;
+    let fault = calls.windows(2).position(|it| !it[0].faults.is_empty() || it[1].delivery.is_some_and(is_repeat))?;
+    let mut waits = calls[fault..].windows(2).map(|pair| (pair[0].began.elapsed, pair[1].began.elapsed));
+    let (from, to) = waits.find(|(from, to)| from < to)?;
+    let is_alone = deliveries.iter().all(|delivery| delivery.actor == Actor::A);
+    is_alone.then(|| from + ((to - from) / 2).min(Duration::from_secs(1)))
 }
 
 fn end_recording() -> Recording {

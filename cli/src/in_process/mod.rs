@@ -89,8 +89,8 @@ pub(crate) fn run(
     let script = Script::new(scenario, settings.given, settings.wanted);
     let (operations, seed) = (Vec::with_capacity(settings.expected_calls), settings.seed);
     let mut recording = Recording { operations, seed, ..blank_recording(target, scenario) };
-    if let WallClock::StartsAt(time) = variant.wall_clock {
-        recording.started_at = SystemTime::UNIX_EPOCH + time;
+    if let WallClock::Set { start, .. } = variant.wall_clock {
+        recording.started_at = SystemTime::UNIX_EPOCH + start;
     }
     let rules = Rules::of(target.options, settings.order, hooks.boot.is_some(), settings.reduces_schedules);
     let (rules, started_at) = (Rules { has_overtime: variant.has_overtime, ..rules }, recording.started_at);

@@ -69,8 +69,9 @@ pub enum WallClock {
     Ahead,
     /// It follows the scenario, from this long before the real time.
     Behind(Duration),
-    /// It follows the scenario, from this Unix time. So does `retrial::clock::now`.
-    StartsAt(Duration),
+    /// It follows the scenario from the Unix time `start`, and leaps on by `leap` once the scenario has run for
+    /// `leap_at`. So does `retrial::clock::now`.
+    Set { start: Duration, leap_at: Duration, leap: Duration },
     /// The real time, as in other processes. Blocking sleeps take real time too, for a few seconds in all.
     Real,
 }
@@ -80,7 +81,7 @@ pub enum WallClock {
 pub struct Reliance {
     /// How far it ran ahead of another process's clock, if it dealt with one.
     pub on_wall_clock: Option<Duration>,
-    /// If it read the date and sent a key again later: a time between the two calls.
+    /// If it read the date: a time between its fault and the retry.
     pub on_date: Option<Duration>,
     /// When the deliveries ended, if a timer was still set then.
     pub on_cutoff: Option<Duration>,
@@ -264,6 +265,12 @@ pub enum Caveat {
     Served(String),
     /// A scenario went wrong only while the wall clock ran ahead of another process's.
     ClocksParted,
+    /// Runs on another date went wrong whatever the time of day, or did not end.
+    NoOtherDate,
+    /// A run in which background work had more time did not end.
+    NoOvertime,
+    /// The write with this name may repeat, and comes only after the time for background work is up.
+    LateWrite(String),
     /// Background work waited too long for a reply from another process.
     UnseenReply,
     /// The write with this path calls another, and so is not counted.

@@ -275,6 +275,18 @@ impl Conclusion {
             Caveat::Polling(site) => self.note(Remark::plain(format!(
                 "`{site}` polls, so only the first calls of each stretch with the same answer got faults"
             ))),
+            Caveat::NoOtherDate => self.note(Remark::new(
+                "some scenarios do not work on a date other than today's, so no midnight was put between their attempts",
+                "check by eye that no key, identity or lookup holds the date of the attempt",
+            )),
+            Caveat::NoOvertime => self.note(Remark::new(
+                "a scenario did not end when its background work had more time, so what that does later was not seen",
+                "background work gets until `redeliver_after` has passed: raise that if it goes on to call a site",
+            )),
+            Caveat::LateWrite(site) => self.note(Remark::new(
+                format!("background work calls `{site}` only after the scenarios have ended, so its loss cannot show"),
+                "if it must not be lost, raise `redeliver_after` above the wait before it",
+            )),
             Caveat::Wire(sentence) => self.note(Remark::plain(sentence)),
             Caveat::Served(route) => drop(self.served.insert(route)),
             Caveat::Traffic(peer) => self.note(Remark::plain(format!(
@@ -330,7 +342,9 @@ impl Conclusion {
         let reached = self.reached.iter().map(|site| &self.sites[*site]);
         let due = reached.filter(|site| site.kind == SiteKind::Write && site.undoes.is_none() && !site.may_skip);
         let is_late = |site: &Site| {
-            self.conditions().any(|it| it.finding.code == Code::UnseenWrite && it.finding.is_at(&site.path))
+            let mut shown_in_overtime =
+                self.conditions().filter(|it| it.is_experiment && it.finding.code == Code::UnseenWrite);
+            shown_in_overtime.any(|it| it.finding.is_at(&site.path))
         };
         let names: Vec<_> = due
             .filter(|site| !expected.contains(&*site.effect) && !is_late(site))

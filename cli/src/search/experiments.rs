@@ -7,8 +7,7 @@ use super::allow::is_allowed;
 use super::{Experiment, Outcome, Request};
 use crate::check::{Aspect, differences};
 use crate::model::{
-    Code, Ending, FaultSet, Finding, HangCause, OwnStatics, Recording, Reliance, Static, Subject, TargetOptions,
-    Variant,
+    Code, Ending, Finding, HangCause, OwnStatics, Recording, Reliance, Static, Subject, TargetOptions, Variant,
 };
 
 struct Laboratory<'a, R> {
@@ -34,7 +33,7 @@ pub fn experiment(
     // A static that is allowed stands for something outside, and one that has its condition needs no second.
     let is_open = |position: &usize| {
         let finding = process_memory(statics, &[*position]);
-        !is_allowed(options, &finding) && !laboratory.is_known(&finding)
+        !is_allowed(options, &finding) && !request.knows(&finding)
     };
     let Reliance { on_statics, on_doubtful_statics, on_drop, .. } = &outcome.reliance;
     let [memory, doubtful] =
@@ -51,12 +50,8 @@ pub fn experiment(
 }
 
 impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
-    fn is_known(&self, finding: &Finding) -> bool {
-        self.request.known.iter().flatten().any(|known| *known == finding.key())
-    }
-
     fn run_variant(&mut self, variant: Variant) -> Outcome {
-        (self.run)(&Request { variant, known: None, wanted: FaultSet::NONE, ..self.request.clone() })
+        (self.run)(&self.request.in_variant(variant))
     }
 
     /// The first error of a run in this variant that `counts`.
@@ -92,7 +87,7 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
         attempt: fn(&mut Self, &[usize]) -> Option<Experiment>,
     ) -> Vec<Experiment> {
         let statics = self.statics;
-        if positions.is_empty() || (positions.len() > 1 && self.is_known(&process_memory(statics, changed))) {
+        if positions.is_empty() || (positions.len() > 1 && self.request.knows(&process_memory(statics, changed))) {
             return Vec::new();
         }
         let Some(together) = attempt(self, positions) else { return Vec::new() };
@@ -110,7 +105,7 @@ impl<R: FnMut(&Request) -> Outcome> Laboratory<'_, R> {
             "a killed process runs no `Drop`: let locks and claims expire. If the guard stands for a rollback that a \
              database would do, say `allow = [cleanup_on_crash]`",
         );
-        if self.is_known(&condition) {
+        if self.request.knows(&condition) {
             return None;
         }
         let has_statics = !positions.is_empty();

@@ -10,10 +10,11 @@ mod conclusion;
 mod evidence;
 mod experiments;
 mod frontier;
+mod midnight;
 mod novelty;
 mod order;
-mod other_times;
 mod outline;
+mod overtime;
 mod places;
 mod pruning;
 mod recheck;
@@ -106,11 +107,13 @@ pub fn carry_out(
         order::excuse_state(request, &mut outcome, &mut run);
         outcome
     };
-    let outcome = judged(request);
-    let mut experiments = experiments::experiment(options, statics, request, &outcome, &mut judged);
-    experiments.extend(other_times::cross_midnight(options, request, &outcome, judged));
-    experiments.extend(other_times::find_late_write(options, request, &outcome, run));
-    Outcome { experiments, ..outcome }
+    let mut outcome = judged(request);
+    outcome.experiments = experiments::experiment(options, statics, request, &outcome, &mut judged);
+    if request.is_first_of_its_kind && outcome.has_ended() {
+        midnight::cross(options, request, &mut outcome, &mut judged);
+        overtime::find_late_write(options, request, &mut outcome, judged);
+    }
+    outcome
 }
 
 struct Search<'a> {

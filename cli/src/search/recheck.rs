@@ -56,7 +56,9 @@ pub(super) fn run_and_recheck(
     // A database does not skip ahead with the scenario. A bug that needs time to pass comes back when the wall clock
     // starts early and ends on time, but one that comes of comparing the two clocks does not.
     let is_suspect = first.findings.iter().any(is_doubtful) || !first.unfired.is_empty();
-    let Some(lead) = first.reliance.on_wall_clock.filter(|_| is_suspect) else { return first };
+    // A run on another date has a control of its own.
+    let is_today = !matches!(request.variant.wall_clock, WallClock::Set { .. });
+    let Some(lead) = first.reliance.on_wall_clock.filter(|_| is_suspect && is_today) else { return first };
     let mut real = run(Variant { wall_clock: WallClock::Real, ..request.variant.clone() });
     let shows = |outcome: &Outcome, finding: &Finding| outcome.findings.iter().any(|it| it.key() == finding.key());
     if !real.has_run() || (first.findings.iter().all(|it| shows(&real, it)) && first.unfired == real.unfired) {

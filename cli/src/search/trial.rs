@@ -85,6 +85,16 @@ impl Request {
             known: None,
         }
     }
+
+    /// The same scenario in another variant, which gets its trace and leads to no others.
+    pub(super) fn in_variant(&self, variant: Variant) -> Self {
+        Self { variant, known: None, wanted: FaultSet::NONE, ..self.clone() }
+    }
+
+    /// Whether the search has seen this finding before.
+    pub(super) fn knows(&self, finding: &Finding) -> bool {
+        self.known.iter().flatten().any(|known| *known == finding.key())
+    }
 }
 
 /// A finding that only another [`Variant`] of a scenario shows, with that run.

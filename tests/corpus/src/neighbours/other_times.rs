@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use chrono::Utc;
-use retrial::agent_target;
+use chrono::{FixedOffset, Utc};
+use retrial::{agent_target, read};
 
 use crate::fakes::{Shop, key_for};
 
@@ -25,6 +25,19 @@ mod dated_key {
         shop.charge("o1", 100, &format!("o1-{}", Utc::now().format("%Y-%m")))
     }
 
+    #[agent_target(setup = Shop::default)]
+    fn buggy_in_another_zone(shop: &Shop) -> Result<()> {
+        let kathmandu = FixedOffset::east_opt(5 * 3600 + 45 * 60).unwrap();
+        shop.charge("o1", 100, &format!("o1-{}", Utc::now().with_timezone(&kathmandu).date_naive()))
+    }
+
+    /// The other process keeps the real date, as a database does.
+    #[agent_target(setup = Shop::default)]
+    fn buggy_beside_another_process(shop: &Shop) -> Result<()> {
+        std::process::Command::new("true").status()?;
+        buggy(shop)
+    }
+
     #[agent_target(setup = Shop::default, redeliveries = 0)]
     fn buggy_quick_retry(shop: &Shop) -> Result<()> {
         let charge = || {
@@ -41,6 +54,48 @@ mod dated_key {
     fn fixed(shop: &Shop) -> Result<()> {
         let day = shop.get_or_insert("o1", &Utc::now().date_naive().to_string())?;
         shop.charge("o1", 100, &format!("o1-{day}"))
+    }
+}
+
+/// The date of the attempt is in what is looked up, or in what the effect is called.
+mod dated_lookup {
+    use super::*;
+
+    #[read]
+    fn was_charged_on(shop: &Shop, day: &str) -> Result<bool> {
+        Ok(shop.books().keys.iter().any(|key| key.starts_with(day)))
+    }
+
+    fn today() -> String {
+        Utc::now().with_timezone(&FixedOffset::west_opt(8 * 3600).unwrap()).date_naive().to_string()
+    }
+
+    fn charge_once_on(shop: &Shop, day: &str) -> Result<()> {
+        if was_charged_on(shop, day)? { Ok(()) } else { shop.charge("o1", 100, day) }
+    }
+
+    #[agent_target(setup = Shop::default)]
+    fn buggy(shop: &Shop) -> Result<()> {
+        charge_once_on(shop, &today())
+    }
+
+    #[agent_target(setup = Shop::default)]
+    fn buggy_identity(shop: &Shop) -> Result<()> {
+        let invoice = format!("rent-{}", today());
+        shop.charge(&invoice, 100, &invoice)
+    }
+
+    #[agent_target(setup = Shop::default)]
+    fn fixed(shop: &Shop) -> Result<()> {
+        charge_once_on(shop, &shop.get_or_insert("o1", &today())?)
+    }
+
+    /// The key is replaced after some hours, which no retry here takes.
+    #[agent_target(setup = Shop::default)]
+    fn safe_with_an_expiry(shop: &Shop) -> Result<()> {
+        let now = Utc::now().timestamp();
+        let since: i64 = shop.get_or_insert("o1", &now.to_string())?.parse()?;
+        shop.charge("o1", 100, &format!("o1-{}", (now - since).max(0) / (6 * 3600)))
     }
 }
 
@@ -81,6 +136,29 @@ mod late_task {
     async fn buggy_with_time_enough(shop: &Arc<Shop>) -> Result<()> {
         charge_later(shop);
         shop.put("o1", "accepted")
+    }
+
+    /// The message comes again, and the task that was to try again does so as well.
+    #[agent_target(setup = shop)]
+    async fn buggy_second_try(shop: &Arc<Shop>) -> Result<()> {
+        let charged = shop.charge_async("o1", 100, &key_for("o1")).await;
+        if charged.is_err() {
+            let shop = shop.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(60 * MINUTE).await;
+                shop.charge_async("o1", 100, "o1-again").await
+            });
+        }
+        charged
+    }
+
+    #[agent_target(setup = shop)]
+    async fn safe_second_try(shop: &Arc<Shop>) -> Result<()> {
+        let charged = shop.charge_async("o1", 100, &key_for("o1")).await;
+        if charged.is_err() {
+            charge_later(shop);
+        }
+        charged
     }
 
     #[agent_target(setup = shop)]

@@ -35,6 +35,12 @@ fn atomic_flag(shop: &Shop) -> Result<()> {
     mail_if(!SENT.swap(true, SeqCst), shop)
 }
 
+#[agent_target(setup = Shop::default)]
+fn bloom_filter(shop: &Shop) -> Result<()> {
+    static BITS: [AtomicBool; 1 << 18] = [const { AtomicBool::new(false) }; 1 << 18];
+    mail_if(!BITS[200_000].swap(true, SeqCst), shop)
+}
+
 #[agent_target(setup = Shop::default, messages = [1, 2], order = "fifo")]
 fn high_water_mark(shop: &Shop, offset: &u64) -> Result<()> {
     static LAST: AtomicU64 = AtomicU64::new(0);

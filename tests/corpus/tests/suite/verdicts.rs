@@ -62,6 +62,13 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
     assert_eq!(fired, [("before_operation_failure", 2), ("duplicate_delivery", 1), ("lost_acknowledgement", 1)]);
 }
 
+#[test]
+fn a_late_write_that_may_repeat_is_named_in_the_verdict() {
+    let output = corpus(&["test", "late_task::safe_chore", "--max-faults", "0"]).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("note: background work calls `Shop::put` only after the scenarios have ended"), "{text}");
+}
+
 fn rows_of(folder: &str) -> impl Iterator<Item = (String, Want)> {
     expected::targets().into_iter().filter(move |(target, _)| target.split("::").nth(1) == Some(folder))
 }

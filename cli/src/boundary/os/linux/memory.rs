@@ -7,9 +7,6 @@ use object::{NativeEndian, ReadCache, SectionIndex, elf};
 
 use crate::model::Static;
 
-/// A static beyond this size is a buffer or a table, and would be compared at every call.
-const LARGEST: u64 = 64 << 10;
-
 /// What the offsets of statics are counted from, as the loader puts the binary somewhere else each time.
 #[unsafe(no_mangle)]
 #[used]
@@ -26,7 +23,7 @@ pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
     let (mut anchor, mut found) = (None, Vec::new());
     for symbol in symbols.symbols().iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT) {
         let (address, size) = (symbol.st_value(NativeEndian), symbol.st_size(NativeEndian));
-        if !data.contains(&SectionIndex(symbol.st_shndx(NativeEndian).0.into())) || !(1..=LARGEST).contains(&size) {
+        if !data.contains(&SectionIndex(symbol.st_shndx(NativeEndian).0.into())) || size == 0 {
             continue;
         }
         match str::from_utf8(symbols.symbol_name(NativeEndian, symbol).ok()?) {
