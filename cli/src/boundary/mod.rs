@@ -29,7 +29,7 @@ use std::sync::LazyLock;
 pub(crate) use self::files::clear_litter;
 pub(crate) use self::os::find_statics;
 use self::thread::Process;
-use crate::model::{Sent, Static, Variant};
+use crate::model::{Sent, Variant};
 
 /// Whether the code under test passes through this module's symbols.
 pub(crate) fn is_owned() -> bool {
@@ -59,7 +59,6 @@ pub(crate) struct Settings<'a> {
     /// Hears of what is sent over a connection.
     pub on_send: fn(Sent),
     pub variant: &'a Variant,
-    pub statics: &'a [Static],
 }
 
 /// Makes this process a scenario's. The calling thread stays outside it, on the real clock.
@@ -67,7 +66,7 @@ pub(crate) fn start(settings: &Settings<'_>) {
     clock::start(settings.clock, settings.seed);
     files::start(settings.on_file_change);
     outside::start(settings.on_send);
-    statics::start(settings.statics, settings.variant.own_statics.as_ref());
+    settings.variant.own_statics.iter().for_each(statics::keep_to);
     thread::start(settings.seed, settings.variant.crash_is_panic, is_owned());
 }
 

@@ -42,17 +42,21 @@ impl Watched {
     }
 }
 
-/// Begins to watch all of `table`, or with `own` to keep those apart. Call it before any of the user's code runs.
-pub(super) fn start(table: &[Static], own: Option<&OwnStatics>) {
-    let chosen =
-        table.iter().enumerate().filter(|(position, _)| own.is_none_or(|own| own.positions.contains(position)));
+/// Takes a copy of all of `table`, which serves every process that is forked afterwards. Call it before any of the
+/// user's code runs.
+pub(crate) fn copy(table: &[Static]) {
     let watch = |(position, found): (usize, &Static)| {
         let memory = Memory::of(found);
         let (bytes, (has_changed_in_setup, has_changed_outside, has_changed_inside)) =
             (memory.read(), Default::default());
         Watched { position, bytes, memory, has_changed_in_setup, has_changed_outside, has_changed_inside }
     };
-    lock(&STATICS).all = chosen.map(watch).collect();
+    lock(&STATICS).all = table.iter().enumerate().map(watch).collect();
+}
+
+/// Leaves all statics but these alone.
+pub(super) fn keep_to(own: &OwnStatics) {
+    lock(&STATICS).all.retain(|watched| own.positions.contains(&watched.position));
 }
 
 /// Notes that `setup` is over.

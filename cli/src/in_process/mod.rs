@@ -81,7 +81,7 @@ pub(crate) fn run(
     hooks: Hooks,
     work: &Work,
     settings: Settings,
-    (variant, statics): (&Variant, &[Static]),
+    variant: &Variant,
     journal: Option<Journal>,
 ) -> Run {
     let baseline = Scenario::default();
@@ -104,7 +104,6 @@ pub(crate) fn run(
         on_file_change: call::change_file,
         on_send: call::sent,
         variant,
-        statics,
     });
     backend::install(Box::leak(Box::new(call::InProcess {
         started_at,

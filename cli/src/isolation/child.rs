@@ -11,7 +11,7 @@ use super::INTERRUPTED;
 use super::wire::{Context, Frame, Order, send};
 use crate::check::Baseline;
 use crate::in_process::{self, Settings};
-use crate::model::{Change, Journal, Operation, Recording, Run, Static, Target, Work};
+use crate::model::{Change, Journal, Operation, Recording, Run, Target, Work};
 use crate::search::Outcome;
 
 /// More calls than this are not worth a journal: no story shows them all.
@@ -35,16 +35,15 @@ pub(crate) fn unwrapped(
 pub(super) struct Assignment {
     target: &'static Target,
     baseline: Option<Baseline>,
-    statics: Vec<Static>,
     brief: Option<(serde_json::Value, Wrapper)>,
 }
 
 impl Assignment {
     pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
+        crate::boundary::statics::copy(&context.statics);
         Some(Self {
             target: Registry::get().target(&context.target)?,
             baseline: context.baseline.map(|(recording, fresh)| Baseline::of(recording, fresh)),
-            statics: context.statics,
             brief: context.brief.map(|brief| (brief, wrapper)),
         })
     }
@@ -65,16 +64,8 @@ impl Assignment {
             interrupted: &INTERRUPTED,
         };
         let mut journal = order.keeps_journal.then(|| journal(frames.clone()));
-        let mut play = |hooks| {
-            in_process::run(
-                self.target,
-                hooks,
-                &request.work,
-                settings,
-                (&request.variant, &self.statics),
-                journal.take(),
-            )
-        };
+        let mut play =
+            |hooks| in_process::run(self.target, hooks, &request.work, settings, &request.variant, journal.take());
         let run = match &self.brief {
             Some((brief, wrapper)) => wrapper(brief, (self.target.hooks)(), &request.work, settings, &mut play),
             None => play((self.target.hooks)()),
