@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use chrono::{FixedOffset, Utc};
+use chrono::{Datelike, FixedOffset, Utc};
 use retrial::{agent_target, read};
 
 use crate::fakes::{Shop, key_for};
@@ -36,6 +36,15 @@ mod dated_key {
     fn buggy_beside_another_process(shop: &Shop) -> Result<()> {
         std::process::Command::new("true").status()?;
         buggy(shop)
+    }
+
+    /// The program gives up on a date before it was written, as one that checks a certificate does.
+    #[agent_target(setup = Shop::default)]
+    fn safe_only_from_today(shop: &Shop) -> Result<()> {
+        if Utc::now().year() < 2025 {
+            std::process::abort();
+        }
+        shop.charge("o1", 100, &key_for("o1"))
     }
 
     #[agent_target(setup = Shop::default, redeliveries = 0)]
@@ -159,6 +168,16 @@ mod late_task {
             charge_later(shop);
         }
         charged
+    }
+
+    /// A watchdog ends the process after an hour, so nobody can see what would come after.
+    #[agent_target(setup = shop)]
+    async fn safe_with_a_watchdog(shop: &Arc<Shop>) -> Result<()> {
+        tokio::spawn(async {
+            tokio::time::sleep(60 * MINUTE).await;
+            std::process::abort()
+        });
+        shop.charge_async("o1", 100, &key_for("o1")).await
     }
 
     #[agent_target(setup = shop)]

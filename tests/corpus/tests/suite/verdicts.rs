@@ -63,10 +63,16 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
 }
 
 #[test]
-fn a_late_write_that_may_repeat_is_named_in_the_verdict() {
-    let output = corpus(&["test", "late_task::safe_chore", "--max-faults", "0"]).output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
-    assert!(text.contains("note: background work calls `Shop::put` only after the scenarios have ended"), "{text}");
+fn what_another_time_could_not_show_is_named_in_the_verdict() {
+    for (target, note) in [
+        ("late_task::safe_chore", "background work calls `Shop::put` only after the scenarios have ended"),
+        ("late_task::safe_with_a_watchdog", "a scenario did not end when its background work had more time"),
+        ("dated_key::safe_only_from_today", "some scenarios do not work on a date other than today's"),
+    ] {
+        let output = corpus(&["test", target, "--max-faults", "1"]).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(text.contains(&format!("note: {note}")), "{text}");
+    }
 }
 
 fn rows_of(folder: &str) -> impl Iterator<Item = (String, Want)> {
