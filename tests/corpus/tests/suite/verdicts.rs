@@ -64,12 +64,12 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
 
 #[test]
 fn what_another_time_could_not_show_is_named_in_the_verdict() {
-    for (target, note) in [
-        ("late_task::safe_chore", "background work calls `Shop::put` only after the scenarios have ended"),
-        ("late_task::safe_with_a_watchdog", "a scenario did not end when its background work had more time"),
-        ("dated_key::safe_only_from_today", "some scenarios do not work on a date other than today's"),
+    for (target, faults, note) in [
+        ("late_task::safe_chore", "0", "background work calls `Shop::put` only after the scenarios have ended"),
+        ("late_task::safe_with_a_watchdog", "1", "a scenario did not end when its background work had more time"),
+        ("dated_key::safe_only_from_today", "1", "some scenarios do not work on a date other than today's"),
     ] {
-        let output = corpus(&["test", target, "--max-faults", "1"]).output().unwrap();
+        let output = corpus(&["test", target, "--max-faults", faults]).output().unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
         assert!(text.contains(&format!("note: {note}")), "{text}");
     }
