@@ -25,6 +25,7 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     piped_request: None,
     traffic: 0,
     has_connected: false,
+    has_had_children: false,
     has_used_severed: false,
 });
 
@@ -49,6 +50,7 @@ struct Outside {
     traffic: u64,
     /// Whether a socket has led to another process.
     has_connected: bool,
+    has_had_children: bool,
     /// Whether the living have tried to use a connection that a crash has closed.
     has_used_severed: bool,
 }
@@ -93,6 +95,15 @@ struct Child {
     parent: &'static Process,
     /// When its parent was killed.
     orphaned: Option<Instant>,
+    /// The inodes of the pipes that it may have been given for its output.
+    pipes: Vec<u64>,
+}
+
+impl Child {
+    /// A launcher or a sandbox may exit before the process that it has handed its output to.
+    fn is_at_work(&self) -> bool {
+        os::is_running(self.id) || os::is_written_elsewhere(&self.pipes)
+    }
 }
 
 /// Something that another process, or the kernel, has yet to finish.
@@ -201,13 +212,18 @@ pub(crate) fn standing() -> Standing {
             }
         }
         let is_awaited = |child: &Child| child.orphaned.is_none_or(|since| since.elapsed() < ORPHAN_PATIENCE);
-        outside.children.retain(|child| os::is_running(child.id) && is_awaited(child));
+        outside.children.retain(|child| is_awaited(child) && child.is_at_work());
         let piped = outside.piped_request.filter(|_| !outside.children.is_empty());
         let requests = outside.children.iter().filter_map(|child| child.request).chain(piped);
         standing.owed.extend(requests.map(|number| Owed { number, is_child: true }));
         standing.is_connected |= !outside.children.is_empty();
         standing
     })
+}
+
+/// Whether a child has left a process behind, which may yet be heard from. It reads all of `/proc`, so ask seldom.
+pub(crate) fn has_descendants() -> bool {
+    inside(|| lock(&OUTSIDE).has_had_children && os::has_descendants())
 }
 
 /// Takes the child processes that run now for servers, as `setup` or `boot` has returned without waiting for them.
@@ -220,7 +236,8 @@ pub(super) fn note_child(id: i32, parent: &'static Process) {
     IS_IN_USE.store(true, Relaxed);
     let mut outside = lock(&OUTSIDE);
     let request = Some(outside.next_number());
-    outside.children.push(Child { id, request, parent, orphaned: None });
+    outside.children.push(Child { id, request, parent, orphaned: None, pipes: os::writable_pipes() });
+    outside.has_had_children = true;
 }
 
 /// Notes that `parent` has been killed. Its children live on, but nobody waits for them any more.

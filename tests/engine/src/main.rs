@@ -1,6 +1,7 @@
 //! Targets that strain the engine. The tests beside this crate say what each must come to.
 
 mod chance;
+mod children;
 mod clock;
 mod crashes;
 mod kills;

@@ -111,13 +111,6 @@ async fn background_waits_long_outside_a_site(&server: &SocketAddr) -> Result<()
 }
 
 #[agent_target(faults = [timeout], max_faults = 1)]
-async fn child_process() -> Result<()> {
-    let status = tokio::process::Command::new("sleep").arg("0.1").status();
-    timeout(LIMIT, status).await.expect("a child process is not timed out")?;
-    keyed_async("a").await
-}
-
-#[agent_target(faults = [timeout], max_faults = 1)]
 async fn blocking_task() -> Result<()> {
     let task = tokio::task::spawn_blocking(|| std::thread::sleep(SLOW));
     timeout(LIMIT, task).await.expect("real work is not timed out")?;

@@ -49,6 +49,18 @@ pub fn is_running(_: i32) -> bool {
     false
 }
 
+pub fn writable_pipes() -> Vec<u64> {
+    Vec::new()
+}
+
+pub fn is_written_elsewhere(_: &[u64]) -> bool {
+    false
+}
+
+pub fn has_descendants() -> bool {
+    false
+}
+
 pub fn uptime() -> Duration {
     Duration::ZERO
 }

@@ -71,6 +71,15 @@ fn a_deadlock_names_where_each_worker_waits() {
 }
 
 #[test]
+fn a_child_that_has_left_nothing_behind_does_not_hide_a_deadlock() {
+    for isolation in ISOLATIONS {
+        let mut command = strain(&["is_stuck_after_its_child_has_gone", "--timeout", "30s"]);
+        let report = Report::of(command.env("RETRIAL_ISOLATION", isolation));
+        assert_eq!(report.find("hang").0["message"], "worker A deadlocked", "{isolation}");
+    }
+}
+
+#[test]
 fn a_future_that_nothing_can_wake_is_a_deadlock() {
     let report = Report::of(&mut strain(&["awaits_for_ever", "--timeout", "1h"]));
     assert_eq!(report.find("hang").0["message"], "worker A deadlocked");

@@ -76,8 +76,13 @@ expect! {
         process_outside_a_site;
         client_shared_through_the_world;
         background_waits_long_inside_a_site => duplicate_write, 0;
-        child_process;
         blocking_task;
+    }
+    children {
+        is_not_timed_out;
+        late_output_is_no_deadlock;
+        late_output_is_not_timed_out;
+        late_word_on_a_socket_is_no_deadlock;
     }
     ledger {
         namesakes_are_different_effects;

@@ -1,6 +1,7 @@
 //! The system calls that the boundary makes for itself, and what `/proc` says about threads that it cannot see wait.
 #![allow(unsafe_code)]
 
+mod children;
 mod memory;
 
 use std::fs;
@@ -12,9 +13,9 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
 use rustix::io::{DupFlags, Errno, dup3};
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use rustix::time::{ClockId, clock_gettime};
 
+pub use self::children::{has_descendants, is_running, is_written_elsewhere, writable_pipes};
 pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
 
@@ -116,12 +117,6 @@ pub fn sever(inodes: &[u64]) -> Option<u64> {
         }
     }
     if let Kind::Socket(inode) = describe(stand_in.as_raw_fd()) { Some(inode) } else { None }
-}
-
-/// Whether a child process has yet to exit. It is not reaped.
-pub fn is_running(child: i32) -> bool {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    Pid::from_raw(child).is_some_and(|child| matches!(waitid(WaitId::Pid(child), options), Ok(None)))
 }
 
 /// `inside` is for builds in which rustix has been told to go through the C library.
