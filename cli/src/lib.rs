@@ -32,6 +32,8 @@ mod isolation;
 mod launch;
 mod model;
 pub mod policy;
+#[cfg(unix)]
+mod processes;
 mod report;
 mod search;
 mod select;

@@ -116,11 +116,6 @@ impl Conductor {
                 self.wait(pause.min(POLL), is_imposed, next == Move::Deadlock && !threads.unseen.is_empty());
                 continue;
             }
-            if next == Move::Deadlock && outside::has_descendants() {
-                drop(engine);
-                self.wait(20 * POLL, false, false);
-                continue;
-            }
             // A reply may have come since the threads were looked at, and then no longer counts as owed.
             if outside.traffic > 0 && watch::await_input(Duration::ZERO) {
                 continue;

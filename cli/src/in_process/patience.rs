@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use crate::boundary;
-use crate::boundary::outside::Standing;
+use crate::boundary::outside::{Standing, has_descendants};
 use crate::boundary::thread::Origin;
 use crate::boundary::watch::{self, Threads, Watch};
 use crate::model::Caveat;
@@ -66,12 +66,22 @@ pub(super) struct Patience {
     news: (u32, Instant),
     traffic: (u64, Instant),
     moved: Instant,
+    /// When a process that a child has left behind was last seen. It may yet end a deadlock.
+    descendant_seen: Instant,
 }
 
 impl Patience {
     pub fn new(background_limit: Duration) -> Self {
         let (now, pending, slowest_reply) = (Instant::now(), BTreeMap::new(), Duration::ZERO);
-        Self { background_limit, pending, slowest_reply, news: (0, now), traffic: (0, now), moved: now }
+        Self {
+            background_limit,
+            pending,
+            slowest_reply,
+            news: (0, now),
+            traffic: (0, now),
+            moved: now,
+            descendant_seen: now,
+        }
     }
 
     pub fn note_move(&mut self) {
@@ -92,7 +102,12 @@ impl Patience {
             let crowding = if since.elapsed() >= BLOCKED { watch.crowding() } else { 1 };
             self.limit(*pending, next, situation, crowding).saturating_sub(since.elapsed())
         };
-        self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max)
+        let pause = self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max);
+        if next == Move::Deadlock && pause.is_zero() && has_descendants() {
+            self.descendant_seen = Instant::now();
+            return DEADLOCK;
+        }
+        pause
     }
 
     /// What the verdict must say if `next` is made now.
@@ -184,7 +199,7 @@ impl Patience {
             Move::Deadlock if outside.is_connected || threads.awaits_file_lock => (Duration::MAX, self.moved),
             Move::Turn(_) if boundary::is_owned() || !engine.simulation.is_contended() => return Duration::ZERO,
             _ if !boundary::is_owned() => (if is_in_body { PAUSE_IN_BODY.min(jump) } else { BLIND }, self.news.1),
-            Move::Deadlock => (DEADLOCK, self.moved),
+            Move::Deadlock => (DEADLOCK, self.moved.max(self.descendant_seen)),
             // A reply may come in parts, and nothing says which is the last.
             _ if outside.is_connected && is_in_body => (PAUSE_IN_BODY.min(jump), self.traffic.1.max(self.moved)),
             _ if outside.is_connected && self.is_sole_wait(situation) => (PAUSE.min(jump / 100), self.traffic.1),

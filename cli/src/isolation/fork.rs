@@ -15,6 +15,7 @@ use super::is_interrupted;
 use super::lane::{Lane, read_frames};
 use super::unix::{self, Cores, Pid};
 use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
+use crate::processes;
 
 #[derive(Serialize, Deserialize)]
 enum Instruction<C, O> {
@@ -173,7 +174,7 @@ impl Supervisor {
             if has_output {
                 self.drain(&mut tail);
             }
-            if unix::has_ended(child) {
+            if !processes::is_running(child.as_raw_nonzero().get()) {
                 break;
             }
             if (is_orphaned || is_interrupted()) && asked.is_none() {

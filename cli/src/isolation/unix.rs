@@ -37,7 +37,7 @@ mod linux {
     use std::time::Duration;
 
     use rustix::event::{PollFd, PollFlags, poll};
-    use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
+    use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
     use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
     /// Forks into a new process group, out of reach of the terminal's Ctrl-C. None in the child.
@@ -141,12 +141,6 @@ mod linux {
         let _ = poll(&mut watched, limit.try_into().ok().as_ref());
         let mut events = watched.iter().map(PollFd::revents);
         files.map(|file| file.and_then(|_| events.next()).is_some_and(|events| !events.is_empty()))
-    }
-
-    /// Whether `child` has exited. It is not reaped.
-    pub fn has_ended(child: Pid) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(process::waitid(WaitId::Pid(child), options), Ok(None))
     }
 
     /// Waits for `child` to exit, and reaps it.

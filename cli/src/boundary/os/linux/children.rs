@@ -1,12 +1,12 @@
-//! Whether a child process, or one that it has left behind, is still there.
+//! Whether a child process has left another behind.
 
-use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use super::{Interest, borrow, numbered_entries, ready};
+use crate::processes::{self, Status};
 
 /// One of this process's descriptors of a pipe.
 struct PipeEnd {
@@ -37,21 +37,8 @@ pub fn is_written_elsewhere(pipes: &[u64]) -> bool {
     ends.iter().any(|end| is_only_read(end.inode) && ready(vec![Interest(end.file, 0)], Duration::ZERO).is_empty())
 }
 
-/// Whether a child process has yet to exit. It is not reaped.
-pub fn is_running(child: i32) -> bool {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    Pid::from_raw(child).is_some_and(|child| matches!(waitid(WaitId::Pid(child), options), Ok(None)))
-}
-
 /// Whether a descendant lives in this process's group. The group's other members have the same parent as this one.
 pub fn has_descendants() -> bool {
-    let kin = |process: &str| {
-        let status = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-        let mut fields = status.rsplit_once(')')?.1.split_ascii_whitespace().map(str::to_owned);
-        let (state, parent, group) = (fields.next()?, fields.next()?, fields.next()?);
-        (state != "Z").then_some((parent, group))
-    };
-    let Some((own_parent, own_group)) = kin("self") else { return false };
-    let mut processes = numbered_entries::<u32>("/proc").into_iter().filter_map(|process| kin(&process.to_string()));
-    processes.any(|(parent, group)| group == own_group && parent != own_parent)
+    let Some(own) = Status::of(Path::new("/proc/self")) else { return false };
+    processes::all().any(|(_, other)| other.state != 'Z' && other.group == own.group && other.parent != own.parent)
 }

@@ -15,9 +15,10 @@ use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
 use rustix::io::{DupFlags, Errno, dup3};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::children::{has_descendants, is_running, is_written_elsewhere, writable_pipes};
+pub use self::children::{has_descendants, is_written_elsewhere, writable_pipes};
 pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
+pub(crate) use crate::processes::is_running;
 
 /// What a descriptor is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
