@@ -1,5 +1,5 @@
 //! What the system says of other processes. Where there is no `/proc`, it lists none.
-#![cfg_attr(not(has_boundary), allow(dead_code))]
+#![cfg_attr(not(all(has_boundary, feature = "wire")), allow(dead_code))]
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Status {
     /// `R` if it runs or wants to, `D` if it waits for the disk, and `Z` if it has exited.
     pub state: char,
-    pub parent: i32,
     pub group: i32,
 }
 
@@ -23,8 +22,8 @@ impl Status {
     fn parse(stat: &[u8]) -> Option<Self> {
         let stat = String::from_utf8_lossy(stat);
         let mut fields = stat.rsplit_once(')')?.1.split_ascii_whitespace();
-        let (state, parent, group) = (fields.next()?, fields.next()?, fields.next()?);
-        Some(Self { state: state.parse().ok()?, parent: parent.parse().ok()?, group: group.parse().ok()? })
+        let (state, _parent, group) = (fields.next()?, fields.next()?, fields.next()?);
+        Some(Self { state: state.parse().ok()?, group: group.parse().ok()? })
     }
 }
 
@@ -53,7 +52,7 @@ mod tests {
         // The kernel cuts a name at 15 bytes, even within a character.
         for name in [&b"sh"[..], b"a) R 1 2 (b", b"cut short at \xe2\x82"] {
             let stat = [b"9 (", name, b") S 7 8 8 0 -1"].concat();
-            assert_eq!(Status::parse(&stat), Some(Status { state: 'S', parent: 7, group: 8 }), "{name:?}");
+            assert_eq!(Status::parse(&stat), Some(Status { state: 'S', group: 8 }), "{name:?}");
         }
     }
 }

@@ -25,7 +25,6 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     piped_request: None,
     traffic: 0,
     has_connected: false,
-    has_had_children: false,
     has_used_severed: false,
 });
 
@@ -50,7 +49,6 @@ struct Outside {
     traffic: u64,
     /// Whether a socket has led to another process.
     has_connected: bool,
-    has_had_children: bool,
     /// Whether the living have tried to use a connection that a crash has closed.
     has_used_severed: bool,
 }
@@ -97,20 +95,34 @@ struct Child {
     orphaned: Option<Instant>,
     /// The inodes of the pipes that it may have been given for its output.
     pipes: Vec<u64>,
+    mark: os::Mark,
+    /// A process that it has left running, once it has exited and its output has ended.
+    descendant: Option<i32>,
 }
 
 impl Child {
-    /// A launcher or a sandbox may exit before the process that it has handed its output to.
-    fn is_at_work(&self) -> bool {
-        os::is_running(self.id) || os::is_written_elsewhere(&self.pipes)
+    /// Whether it, or anything that it has started, still runs.
+    fn follow(&mut self) -> bool {
+        // A launcher or a sandbox may exit before the process that it has handed its output to.
+        if self.descendant.is_none() && (os::is_running(self.id) || os::is_written_elsewhere(&self.pipes)) {
+            return true;
+        }
+        self.descendant = self.mark.find(self.descendant);
+        self.descendant.is_some()
+    }
+
+    fn owed(&self) -> Option<Owed> {
+        self.request.map(if self.descendant.is_some() { Owed::Descendant } else { Owed::Child })
     }
 }
 
-/// Something that another process, or the kernel, has yet to finish.
-pub(crate) struct Owed {
-    /// Tells it from every other.
-    pub number: u64,
-    pub is_child: bool,
+/// Something that another process, or the kernel, has yet to finish. Its number tells it from every other.
+#[derive(Clone, Copy)]
+pub(crate) enum Owed {
+    Reply(u64),
+    Child(u64),
+    /// The end of what a child has left running, which never comes if that is a daemon.
+    Descendant(u64),
 }
 
 /// How the scenario stands with other processes.
@@ -208,22 +220,16 @@ pub(crate) fn standing() -> Standing {
                 Request::Data(_) => os::has_unsent(socket.file),
             });
             if let Some(Request::Connect(number) | Request::Data(number)) = socket.request {
-                standing.owed.push(Owed { number, is_child: false });
+                standing.owed.push(Owed::Reply(number));
             }
         }
         let is_awaited = |child: &Child| child.orphaned.is_none_or(|since| since.elapsed() < ORPHAN_PATIENCE);
-        outside.children.retain(|child| is_awaited(child) && child.is_at_work());
-        let piped = outside.piped_request.filter(|_| !outside.children.is_empty());
-        let requests = outside.children.iter().filter_map(|child| child.request).chain(piped);
-        standing.owed.extend(requests.map(|number| Owed { number, is_child: true }));
+        outside.children.retain_mut(|child| is_awaited(child) && child.follow());
+        let piped = outside.piped_request.filter(|_| outside.children.iter().any(|child| child.descendant.is_none()));
+        standing.owed.extend(outside.children.iter().filter_map(Child::owed).chain(piped.map(Owed::Child)));
         standing.is_connected |= !outside.children.is_empty();
         standing
     })
-}
-
-/// Whether a child has left a process behind, which may yet be heard from. It reads all of `/proc`, so ask seldom.
-pub(crate) fn has_descendants() -> bool {
-    inside(|| lock(&OUTSIDE).has_had_children && os::has_descendants())
 }
 
 /// Takes the child processes that run now for servers, as `setup` or `boot` has returned without waiting for them.
@@ -231,13 +237,13 @@ pub(crate) fn adopt_children() {
     inside(|| lock(&OUTSIDE).children.iter_mut().for_each(|child| child.request = None));
 }
 
-pub(super) fn note_child(id: i32, parent: &'static Process) {
+pub(super) fn note_child(id: i32, mark: os::Mark, parent: &'static Process) {
     clock::meet_other_process();
     IS_IN_USE.store(true, Relaxed);
     let mut outside = lock(&OUTSIDE);
     let request = Some(outside.next_number());
-    outside.children.push(Child { id, request, parent, orphaned: None, pipes: os::writable_pipes() });
-    outside.has_had_children = true;
+    let pipes = os::writable_pipes();
+    outside.children.push(Child { id, request, parent, orphaned: None, pipes, mark, descendant: None });
 }
 
 /// Notes that `parent` has been killed. Its children live on, but nobody waits for them any more.

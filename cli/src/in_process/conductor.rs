@@ -111,7 +111,8 @@ impl Conductor {
             let situation = Situation { engine: &engine, threads: &threads, outside: &outside, rest: &rest };
             let pause = self.patience.pause_before(next, &situation, &self.watch);
             if !pause.is_zero() {
-                let is_imposed = engine.simulation.is_stalled() || matches!(next, Move::Turn(_));
+                let may_await_daemon = next != Move::Deadlock && self.patience.awaits_only_descendants();
+                let is_imposed = engine.simulation.is_stalled() || matches!(next, Move::Turn(_)) || may_await_daemon;
                 drop(engine);
                 self.wait(pause.min(POLL), is_imposed, next == Move::Deadlock && !threads.unseen.is_empty());
                 continue;
@@ -161,7 +162,7 @@ impl Conductor {
     fn wait(&mut self, limit: Duration, is_imposed: bool, moves_clock: bool) {
         let since = Instant::now();
         let has_input = watch::await_input(limit);
-        // While a stall is waited out, or a call is kept from its turn, the target is not the slow one.
+        // While a stall or a daemon is waited out, or a call is kept from its turn, the target is not the slow one.
         self.excused += if is_imposed { since.elapsed() } else { Duration::ZERO };
         // A thread whose wait cannot be seen may be waiting for the clock, and nothing else would move that.
         let mut engine = lock();

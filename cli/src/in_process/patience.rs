@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use crate::boundary;
-use crate::boundary::outside::{Standing, has_descendants};
+use crate::boundary::outside::{Owed, Standing};
 use crate::boundary::thread::Origin;
 use crate::boundary::watch::{self, Threads, Watch};
 use crate::model::Caveat;
@@ -50,6 +50,8 @@ impl Situation<'_> {
 enum Pending {
     Reply(u64),
     Child(u64),
+    /// What a child has left running, which may well run for ever.
+    Descendant(u64),
     /// The thread with this id computes, or is a host's own and waits unseen.
     Work(usize),
     /// Any other thread that waits unseen, which may well do so for ever.
@@ -66,22 +68,12 @@ pub(super) struct Patience {
     news: (u32, Instant),
     traffic: (u64, Instant),
     moved: Instant,
-    /// When a process that a child has left behind was last seen. It may yet end a deadlock.
-    descendant_seen: Instant,
 }
 
 impl Patience {
     pub fn new(background_limit: Duration) -> Self {
         let (now, pending, slowest_reply) = (Instant::now(), BTreeMap::new(), Duration::ZERO);
-        Self {
-            background_limit,
-            pending,
-            slowest_reply,
-            news: (0, now),
-            traffic: (0, now),
-            moved: now,
-            descendant_seen: now,
-        }
+        Self { background_limit, pending, slowest_reply, news: (0, now), traffic: (0, now), moved: now }
     }
 
     pub fn note_move(&mut self) {
@@ -102,12 +94,12 @@ impl Patience {
             let crowding = if since.elapsed() >= BLOCKED { watch.crowding() } else { 1 };
             self.limit(*pending, next, situation, crowding).saturating_sub(since.elapsed())
         };
-        let pause = self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max);
-        if next == Move::Deadlock && pause.is_zero() && has_descendants() {
-            self.descendant_seen = Instant::now();
-            return DEADLOCK;
-        }
-        pause
+        self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max)
+    }
+
+    /// Whether all that is pending is what child processes have left running.
+    pub fn awaits_only_descendants(&self) -> bool {
+        !self.pending.is_empty() && self.pending.keys().all(|pending| matches!(pending, Pending::Descendant(_)))
     }
 
     /// What the verdict must say if `next` is made now.
@@ -116,12 +108,13 @@ impl Patience {
         let thread = |id| situation.threads.unseen.iter().find(|unseen| unseen.thread.id == id).map(|it| it.thread);
         let has_really_expired = matches!(next, Move::Advance(_)) && self.is_sole_wait(situation);
         let caveat = |pending: &Pending| match *pending {
-            Pending::Reply(_) | Pending::Child(_) if is_last => {
+            Pending::Reply(_) | Pending::Child(_) | Pending::Descendant(_) if is_last => {
                 self.has_side_work(situation).then_some(Caveat::UnseenReply)
             }
             Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
             Pending::Reply(_) => Some(Caveat::Guess("a reply from another process".to_owned())),
             Pending::Child(_) => Some(Caveat::Guess("a child process".to_owned())),
+            Pending::Descendant(_) => Some(Caveat::Guess("what a child process left running".to_owned())),
             Pending::Work(id) | Pending::Helper(id) => thread(id).map(|thread| Caveat::Guess(watch::describe(thread))),
         };
         self.pending.keys().filter_map(caveat).collect()
@@ -129,9 +122,11 @@ impl Patience {
 
     fn note(&mut self, situation: &Situation<'_>) {
         let (now, simulation) = (Instant::now(), &situation.engine.simulation);
-        let owed = situation.outside.owed.iter();
-        let owed =
-            owed.map(|owed| if owed.is_child { Pending::Child(owed.number) } else { Pending::Reply(owed.number) });
+        let owed = situation.outside.owed.iter().map(|owed| match *owed {
+            Owed::Reply(number) => Pending::Reply(number),
+            Owed::Child(number) => Pending::Child(number),
+            Owed::Descendant(number) => Pending::Descendant(number),
+        });
         let unseen = situation.threads.unseen.iter().map(|unseen| match unseen.thread {
             thread if unseen.is_computing || thread.origin == Origin::Main => Pending::Work(thread.id),
             thread => Pending::Helper(thread.id),
@@ -146,7 +141,7 @@ impl Patience {
         if self.news.0 != simulation.news() {
             self.news = (simulation.news(), now);
             // What has happened may have freed the lock that a reply was waiting for.
-            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_));
+            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_) | Pending::Descendant(_));
             self.pending.iter_mut().filter(|(pending, _)| may_be_freed(pending)).for_each(|(_, since)| *since = now);
         }
         current.into_iter().for_each(|pending| _ = self.pending.entry(pending).or_insert(now));
@@ -169,13 +164,16 @@ impl Patience {
     /// For how long, from its start, `pending` holds back the move `next`.
     fn limit(&self, pending: Pending, next: Move, situation: &Situation<'_>, crowding: u32) -> Duration {
         let simulation = &situation.engine.simulation;
-        let usual = if matches!(pending, Pending::Child(_)) { CHILD_BLOCKED } else { BLOCKED };
+        let usual = if matches!(pending, Pending::Child(_) | Pending::Descendant(_)) { CHILD_BLOCKED } else { BLOCKED };
         let blocked = (usual * crowding).max(self.slowest_reply * 3);
         let limit = match (next, pending) {
             (Move::Deadlock, _) => Duration::MAX,
             (Move::Turn(_), _) => blocked,
             (_, Pending::Helper(_)) if !self.is_sole_wait(situation) => blocked,
             (_, Pending::Helper(_)) => SIDE_WORK,
+            (_, Pending::Descendant(_)) if situation.is_awaited() || self.has_side_work(situation) => {
+                SIDE_WORK.max(blocked)
+            }
             _ if self.is_sole_wait(situation) => Duration::MAX,
             _ if simulation.busy_workers() == 2 && simulation.is_stalled() => blocked,
             _ if situation.is_awaited() => SIDE_WORK,
@@ -199,7 +197,7 @@ impl Patience {
             Move::Deadlock if outside.is_connected || threads.awaits_file_lock => (Duration::MAX, self.moved),
             Move::Turn(_) if boundary::is_owned() || !engine.simulation.is_contended() => return Duration::ZERO,
             _ if !boundary::is_owned() => (if is_in_body { PAUSE_IN_BODY.min(jump) } else { BLIND }, self.news.1),
-            Move::Deadlock => (DEADLOCK, self.moved.max(self.descendant_seen)),
+            Move::Deadlock => (DEADLOCK, self.moved),
             // A reply may come in parts, and nothing says which is the last.
             _ if outside.is_connected && is_in_body => (PAUSE_IN_BODY.min(jump), self.traffic.1.max(self.moved)),
             _ if outside.is_connected && self.is_sole_wait(situation) => (PAUSE.min(jump / 100), self.traffic.1),

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use retrial::agent_target;
+use retrial::{Trace, agent_target};
 use tokio::time::timeout;
 
 use crate::sites::{keyed, keyed_async};
@@ -45,12 +45,60 @@ async fn late_output_is_not_timed_out() -> Result<()> {
     keyed_async("a").await
 }
 
+/// Gives a socket on which a daemon speaks later. That has neither the child's group nor its environment.
+fn late_word() -> Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let script = "setsid env -i /bin/sh -c 'sleep 0.2; printf late' 2>/dev/null &";
+    Command::new("sh").args(["-c", script]).stdout(OwnedFd::from(theirs)).status()?;
+    Ok(ours)
+}
+
 #[agent_target(faults = [timeout], max_faults = 1)]
 fn late_word_on_a_socket_is_no_deadlock() -> Result<()> {
-    let (mut ours, theirs) = UnixStream::pair()?;
-    Command::new("sh").args(["-c", "(sleep 0.2; printf late) &"]).stdout(OwnedFd::from(theirs)).status()?;
-    ours.read_exact(&mut [0; 4])?;
+    late_word()?.read_exact(&mut [0; 4])?;
     keyed("a")
+}
+
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn late_word_on_a_socket_is_not_timed_out() -> Result<()> {
+    let mut socket = late_word()?;
+    socket.set_read_timeout(Some(LIMIT))?;
+    socket.read_exact(&mut [0; 4]).expect("a late word is not timed out");
+    keyed("a")
+}
+
+/// What a child has started dies some time after the child, as in a sandbox.
+fn hang_up_follows_a_kill(_: &Trace) {
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    let script = "(printf up; sleep 0.2) 2>/dev/null & exec sleep 60";
+    let mut child = Command::new("sh").args(["-c", script]).stdout(OwnedFd::from(theirs)).spawn().unwrap();
+    ours.read_exact(&mut [0; 2]).unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    ours.set_read_timeout(Some(LIMIT)).unwrap();
+    assert_eq!(ours.read(&mut [0]).ok(), Some(0));
+}
+
+#[agent_target(invariants = [hang_up_follows_a_kill], faults = [timeout], max_faults = 1)]
+fn invariant_waits_for_the_end_of_a_killed_child() -> Result<()> {
+    keyed("a")
+}
+
+fn start_daemon() -> Result<()> {
+    Command::new("sh").args(["-c", "sleep 600 >/dev/null 2>&1 &"]).status().map(drop)
+}
+
+#[agent_target(max_faults = 0)]
+fn sleeps_long_beside_a_daemon() -> Result<()> {
+    start_daemon()?;
+    std::thread::sleep(Duration::from_secs(3600));
+    keyed("a")
+}
+
+#[agent_target(max_faults = 0)]
+async fn is_stuck_beside_a_daemon() -> Result<()> {
+    start_daemon()?;
+    keyed_async("a").await?;
+    std::future::pending().await
 }
 
 /// Both pipes stay open, but no other process can write to either.

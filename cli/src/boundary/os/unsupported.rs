@@ -57,8 +57,13 @@ pub fn is_written_elsewhere(_: &[u64]) -> bool {
     false
 }
 
-pub fn has_descendants() -> bool {
-    false
+#[derive(Clone, Copy)]
+pub struct Mark;
+
+impl Mark {
+    pub fn find(self, _: Option<i32>) -> Option<i32> {
+        None
+    }
 }
 
 pub fn uptime() -> Duration {

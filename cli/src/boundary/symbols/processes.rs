@@ -7,7 +7,7 @@ use libc::pid_t;
 
 use super::files::refuse;
 use super::real::{self, Path, aside, fail};
-use crate::boundary::os::Interest;
+use crate::boundary::os::{Interest, Mark};
 use crate::boundary::outside;
 use crate::boundary::scheduler::{self, Wait};
 use crate::boundary::thread::{Thread, is_dead, set_intercepting};
@@ -36,16 +36,16 @@ pub unsafe extern "C" fn getpid() -> pid_t {
 }
 
 pub unsafe extern "C" fn fork() -> pid_t {
-    let thread = Thread::intercepted();
     if is_dead() {
         return fail(libc::EIO);
     }
+    let parent = Thread::intercepted().map(|thread| (thread.process(), aside(Mark::next_child)));
     let child = real::fork();
     if child == 0 {
         // The child has none of the other threads, which may hold the boundary's locks.
         set_intercepting(false);
-    } else if let Some(thread) = thread.filter(|_| child > 0) {
-        aside(|| outside::note_child(child, thread.process()));
+    } else if let Some((parent, mark)) = parent.filter(|_| child > 0) {
+        aside(|| outside::note_child(child, mark, parent));
     }
     child
 }
@@ -55,8 +55,8 @@ unsafe fn spawn(id: *mut pid_t, start: impl FnOnce() -> c_int) -> c_int {
         None => start(),
         Some(thread) if thread.is_dead() => libc::EIO,
         Some(thread) => aside(|| {
-            let error = start();
-            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child, thread.process()));
+            let (mark, error) = (Mark::next_child(), start());
+            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child, mark, thread.process()));
             error
         }),
     }

@@ -80,6 +80,22 @@ fn a_child_that_has_left_nothing_behind_does_not_hide_a_deadlock() {
 }
 
 #[test]
+fn the_wait_for_a_daemon_is_said_and_is_not_the_targets_time() {
+    for isolation in ISOLATIONS {
+        let mut command = strain(&["sleeps_long_beside_a_daemon", "--timeout", "1900ms"]);
+        let report = Report::of(command.env("RETRIAL_ISOLATION", isolation));
+        assert_eq!(report.verdict(), "safe", "{isolation}: {report}");
+        let notes = report.0["targets"][0]["notes"].to_string();
+        assert!(notes.contains("stopped waiting for what a child process left running"), "{isolation}: {notes}");
+    }
+}
+
+#[test]
+fn a_daemon_does_not_hide_a_hang() {
+    Report::of(&mut strain(&["is_stuck_beside_a_daemon", "--timeout", "1s"])).find("hang");
+}
+
+#[test]
 fn a_future_that_nothing_can_wake_is_a_deadlock() {
     let report = Report::of(&mut strain(&["awaits_for_ever", "--timeout", "1h"]));
     assert_eq!(report.find("hang").0["message"], "worker A deadlocked");

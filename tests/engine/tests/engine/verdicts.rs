@@ -83,6 +83,8 @@ expect! {
         late_output_is_no_deadlock;
         late_output_is_not_timed_out;
         late_word_on_a_socket_is_no_deadlock;
+        late_word_on_a_socket_is_not_timed_out;
+        invariant_waits_for_the_end_of_a_killed_child;
     }
     ledger {
         namesakes_are_different_effects;

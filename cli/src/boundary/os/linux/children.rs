@@ -1,12 +1,13 @@
 //! Whether a child process has left another behind.
 
-use std::path::Path;
+use std::fs;
 use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
+use rustix::process::{Resource, Rlimit, getpid, getrlimit, setrlimit};
 
-use super::{Interest, borrow, numbered_entries, ready};
-use crate::processes::{self, Status};
+use super::{Interest, borrow, lock_limit, numbered_entries, ready, thread_id, uptime};
+use crate::processes::Status;
 
 /// One of this process's descriptors of a pipe.
 struct PipeEnd {
@@ -37,8 +38,33 @@ pub fn is_written_elsewhere(pipes: &[u64]) -> bool {
     ends.iter().any(|end| is_only_read(end.inode) && ready(vec![Interest(end.file, 0)], Duration::ZERO).is_empty())
 }
 
-/// Whether a descendant lives in this process's group. The group's other members have the same parent as this one.
-pub fn has_descendants() -> bool {
-    let Some(own) = Status::of(Path::new("/proc/self")) else { return false };
-    processes::all().any(|(_, other)| other.state != 'Z' && other.group == own.group && other.parent != own.parent)
+/// Tells a child and its descendants from every other process.
+///
+/// A daemon sheds its parent, its group, its environment and its files, but keeps its resource limits. So the mark is the
+/// value of `RLIMIT_LOCKS`, which only Linux 2.4 enforced. Adopting orphans would find them too, but then the engine
+/// would have to reap them, and could take an exit status that the program waits for.
+#[derive(Clone, Copy)]
+pub struct Mark(u64);
+
+impl Mark {
+    /// Gives a new mark to the child that is started next. Under a hard limit on locks, no process gets it.
+    pub fn next_child() -> Self {
+        let mark = (u64::from(thread_id()) << 40) | (uptime().as_micros() as u64 % (1 << 40));
+        let _ = setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..getrlimit(Resource::Locks) });
+        Self(mark)
+    }
+
+    /// The id of another living process with this mark. `known` is tried first.
+    pub fn find(self, known: Option<i32>) -> Option<i32> {
+        let own = getpid().as_raw_nonzero().get();
+        // A process may start another and exit just after it was listed, so the list is read twice.
+        let mut all = known.into_iter().chain((0..2).flat_map(|_| numbered_entries("/proc")));
+        all.find(|id| *id != own && lock_limit(*id) == Some(self.0) && is_alive(*id))
+    }
+}
+
+/// A process holds its files until its last thread has exited, which need not be the first.
+fn is_alive(process: i32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| Status::of(&thread.path())).any(|thread| thread.state != 'Z')
 }

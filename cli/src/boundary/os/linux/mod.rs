@@ -15,7 +15,7 @@ use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
 use rustix::io::{DupFlags, Errno, dup3};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::children::{has_descendants, is_written_elsewhere, writable_pipes};
+pub use self::children::{Mark, is_written_elsewhere, writable_pipes};
 pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
 pub(crate) use crate::processes::is_running;
@@ -89,6 +89,14 @@ pub fn has_unsent(socket: i32) -> bool {
     let mut bytes: libc::c_int = 0;
     // SAFETY: this request writes one int.
     unsafe { libc::ioctl(socket, SIOCOUTQNSD, &mut bytes) == 0 && bytes > 0 }
+}
+
+/// Another process's soft `RLIMIT_LOCKS`. None if it has gone, or is another user's. rustix can only read it by setting it.
+fn lock_limit(process: i32) -> Option<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with no new limit, the call only fills in `limit`.
+    let status = unsafe { libc::prlimit64(process, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+    (status == 0).then_some(limit.rlim_cur)
 }
 
 /// Tries `flock` without waiting. False if another holds the lock.
