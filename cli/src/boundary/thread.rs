@@ -76,7 +76,9 @@ impl Process {
 pub(crate) enum Origin {
     /// The engine started it, to call the user's functions.
     Main,
-    /// The code under test started it.
+    /// The engine started it, as a worker thread of a runtime.
+    Runtime,
+    /// The code under test started it, by itself or as a blocking task.
     Spawned,
     /// Nobody saw it start, and nobody sees it wait.
     Unknown,

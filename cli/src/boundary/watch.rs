@@ -21,7 +21,7 @@ pub(crate) struct Threads {
     /// When the next timer of a worker, and of the world, is set for.
     pub worker_timer: Option<Duration>,
     pub world_timer: Option<Duration>,
-    /// Whether a worker, and the world, has a thread that it started itself.
+    /// Whether a worker, and the world, has a thread that it started itself, such as a blocking task.
     pub has_worker_helpers: bool,
     pub has_world_helpers: bool,
     /// Whether any only waits for the conductor.
@@ -159,7 +159,7 @@ fn survey(scheduler: &Scheduler) -> Threads {
         let own = scheduler.waiting.iter().filter(|waiter| is_worker(waiter.thread) == of_worker);
         own.filter_map(|waiter| waiter.timer()).min()
     };
-    let is_helper = |thread: &Thread| thread.origin != Origin::Main && !thread.is_in_runtime() && !thread.is_dead();
+    let is_helper = |thread: &Thread| !matches!(thread.origin, Origin::Main | Origin::Runtime) && !thread.is_dead();
     for dead in scheduler.threads.iter().filter(|thread| thread.is_dead()) {
         dead.process().is_buried.store(true, Relaxed);
     }

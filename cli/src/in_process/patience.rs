@@ -107,11 +107,14 @@ impl Patience {
         let is_last = matches!(next, Move::Finish | Move::NextMessage);
         let thread = |id| situation.threads.unseen.iter().find(|unseen| unseen.thread.id == id).map(|it| it.thread);
         let has_really_expired = matches!(next, Move::Advance(_)) && self.is_sole_wait(situation);
+        // Nothing runs until the next turn, which waits for the same processes.
+        let is_idle = matches!(next, Move::Advance(_)) && !situation.is_awaited() && !self.has_side_work(situation);
         let caveat = |pending: &Pending| match *pending {
             Pending::Reply(_) | Pending::Child(_) | Pending::Descendant(_) if is_last => {
                 self.has_side_work(situation).then_some(Caveat::UnseenReply)
             }
             Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
+            Pending::Child(_) | Pending::Descendant(_) if is_idle => None,
             Pending::Reply(_) => Some(Caveat::Guess("a reply from another process".to_owned())),
             Pending::Child(_) => Some(Caveat::Guess("a child process".to_owned())),
             Pending::Descendant(_) => Some(Caveat::Guess("what a child process left running".to_owned())),

@@ -7,9 +7,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use retrial::{Trace, agent_target};
+use tempfile::TempDir;
 use tokio::time::timeout;
 
-use crate::sites::{keyed, keyed_async};
+use crate::sites::{keyed, keyed_async, plain};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
@@ -81,6 +82,49 @@ fn hang_up_follows_a_kill(_: &Trace) {
 #[agent_target(invariants = [hang_up_follows_a_kill], faults = [timeout], max_faults = 1)]
 fn invariant_waits_for_the_end_of_a_killed_child() -> Result<()> {
     keyed("a")
+}
+
+/// Writes once, and has `script` make the file that says so. It starts last, so that no call waits for it.
+fn write_and_have_it_noted(folder: &TempDir, script: &str) -> Result<()> {
+    if folder.path().join("done").exists() {
+        return keyed("b");
+    }
+    plain("a")?;
+    let result = keyed("b");
+    Command::new("sh").args(["-c", script]).current_dir(folder).spawn()?;
+    result
+}
+
+#[agent_target(setup = TempDir::new, faults = [before_operation_failure], max_faults = 1)]
+fn child_ends_before_the_redelivery(folder: &TempDir) -> Result<()> {
+    write_and_have_it_noted(folder, "sleep 0.2; touch done")
+}
+
+#[agent_target(setup = TempDir::new, faults = [before_operation_failure], max_faults = 1)]
+fn descendant_ends_before_the_redelivery(folder: &TempDir) -> Result<()> {
+    write_and_have_it_noted(folder, "(sleep 0.2; touch done) >/dev/null 2>&1 &")
+}
+
+#[agent_target(max_faults = 0)]
+async fn blocking_task_hears_a_late_word() -> Result<()> {
+    keyed_async("a").await?;
+    tokio::task::spawn_blocking(|| {
+        let mut socket = late_word()?;
+        socket.set_read_timeout(Some(LIMIT))?;
+        socket.read_exact(&mut [0; 4])?;
+        plain("b").and(plain("b"))
+    });
+    Ok(())
+}
+
+#[agent_target(max_faults = 0)]
+async fn blocking_task_goes_on_after_its_child() -> Result<()> {
+    keyed_async("a").await?;
+    tokio::task::spawn_blocking(|| {
+        Command::new("sleep").arg("0.2").status()?;
+        plain("b").and(plain("b"))
+    });
+    Ok(())
 }
 
 fn start_daemon() -> Result<()> {

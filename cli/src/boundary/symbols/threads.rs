@@ -85,7 +85,7 @@ pub unsafe extern "C" fn pthread_create(
     if !dormant::is_deferring() {
         // A pool's threads take their work from one queue, so they must start in the order in which they were asked for.
         dormant::rouse(|owner| !owner.is_killed());
-        return create(process, handle, attributes, start, argument);
+        return create(process, Origin::Spawned, handle, attributes, start, argument);
     }
     let argument = argument.expose_provenance();
     let start_later = move || {
@@ -93,7 +93,8 @@ pub unsafe extern "C" fn pthread_create(
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setstacksize(&mut attributes, scheduler::STACK_BYTES);
         libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
-        let error = create(process, &mut handle, &attributes, start, std::ptr::with_exposed_provenance_mut(argument));
+        let argument = std::ptr::with_exposed_provenance_mut(argument);
+        let error = create(process, Origin::Runtime, &mut handle, &attributes, start, argument);
         libc::pthread_attr_destroy(&mut attributes);
         assert_eq!(error, 0, "a runtime's thread could not be started");
     };
@@ -108,6 +109,7 @@ pub unsafe extern "C" fn pthread_detach(handle: pthread_t) -> c_int {
 
 unsafe fn create(
     process: &'static Process,
+    origin: Origin,
     handle: *mut pthread_t,
     attributes: *const pthread_attr_t,
     start: Start,
@@ -120,7 +122,7 @@ unsafe fn create(
         start(argument)
     }
 
-    let thread = scheduler::announce(process, Origin::Spawned);
+    let thread = scheduler::announce(process, origin);
     let body = Thread::intercepted().and(BODY.get().or(STARTED_FROM.get()));
     let heritage = Box::into_raw(Box::new(Heritage { thread, body, start, argument }));
     inside(|| {

@@ -85,6 +85,8 @@ expect! {
         late_word_on_a_socket_is_no_deadlock;
         late_word_on_a_socket_is_not_timed_out;
         invariant_waits_for_the_end_of_a_killed_child;
+        blocking_task_goes_on_after_its_child => duplicate_write, 0;
+        blocking_task_hears_a_late_word => duplicate_write, 0;
     }
     ledger {
         namesakes_are_different_effects;
@@ -133,6 +135,15 @@ fn what_could_not_be_searched_is_said() {
         let report = Report::of(&mut strain(&[target]));
         assert_eq!(report.verdict(), verdict, "{target}: {report}");
         assert!(report.0["targets"][0][key].to_string().contains(words), "{target}: {}", report.0["targets"][0]);
+    }
+}
+
+#[test]
+fn a_process_that_ends_between_deliveries_is_no_guess() {
+    for target in ["child_ends_before_the_redelivery", "descendant_ends_before_the_redelivery"] {
+        let report = Report::of(&mut strain(&[target]));
+        let notes = report.0["targets"][0]["notes"].to_string();
+        assert_eq!((report.verdict(), notes.as_str()), ("safe", "[]"), "{target}: {report}");
     }
 }
 
