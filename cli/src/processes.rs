@@ -14,7 +14,7 @@ pub(crate) struct Status {
 
 impl Status {
     /// That of the process or thread with this folder in `/proc`. None if it has gone.
-    pub fn of(folder: &Path) -> Option<Self> {
+    fn of(folder: &Path) -> Option<Self> {
         Self::parse(&fs::read(folder.join("stat")).ok()?)
     }
 
@@ -32,6 +32,11 @@ pub(crate) fn all() -> impl Iterator<Item = (PathBuf, Status)> {
     let is_process = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
     let folders = fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_process).map(|entry| entry.path());
     folders.filter_map(|folder| Status::of(&folder).map(|status| (folder, status)))
+}
+
+/// The status of each thread of the process with this folder in `/proc`.
+pub(crate) fn threads(folder: PathBuf) -> impl Iterator<Item = Status> {
+    fs::read_dir(folder.join("task")).into_iter().flatten().flatten().filter_map(|thread| Status::of(&thread.path()))
 }
 
 /// Whether a child process has yet to exit. It is not reaped.

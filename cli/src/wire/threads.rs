@@ -1,6 +1,5 @@
 //! Whether a group of processes is computing, as Linux's `/proc` shows it.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -27,8 +26,8 @@ impl Members {
     /// Whether a thread of the groups' first processes, or of their known members, is computing or wants to.
     pub fn is_running(&self, groups: &[Pid]) -> bool {
         let firsts = groups.iter().map(|group| PathBuf::from(format!("/proc/{}", group.as_raw_nonzero())));
-        let threads = firsts.chain(self.folders.iter().cloned()).flat_map(|it| fs::read_dir(it.join("task"))).flatten();
-        threads.flatten().filter_map(|thread| Status::of(&thread.path())).any(|it| matches!(it.state, 'R' | 'D'))
+        let mut threads = firsts.chain(self.folders.iter().cloned()).flat_map(processes::threads);
+        threads.any(|it| matches!(it.state, 'R' | 'D'))
     }
 
     /// Looks for the members again, unless that was done lately and after `since`.

@@ -1,13 +1,12 @@
 //! Whether a child process has left another behind.
 
-use std::fs;
 use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::process::{Resource, Rlimit, getpid, getrlimit, setrlimit};
 
 use super::{Interest, borrow, lock_limit, numbered_entries, ready, thread_id, uptime};
-use crate::processes::Status;
+use crate::processes;
 
 /// One of this process's descriptors of a pipe.
 struct PipeEnd {
@@ -65,6 +64,5 @@ impl Mark {
 
 /// A process holds its files until its last thread has exited, which need not be the first.
 fn is_alive(process: i32) -> bool {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    threads.filter_map(|thread| Status::of(&thread.path())).any(|thread| thread.state != 'Z')
+    processes::threads(format!("/proc/{process}").into()).any(|thread| thread.state != 'Z')
 }
