@@ -82,7 +82,6 @@ pub(crate) fn kill(process: &'static Process, spares_connections: bool) {
     process.kill();
     thread::inside(|| {
         outside::close_sockets_of(process, spares_connections);
-        outside::orphan_children_of(process);
         files::release_locks_of(process);
     });
     scheduler::cut_sleeps_short();

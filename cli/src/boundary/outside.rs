@@ -8,14 +8,11 @@ use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::thread::{Process, inside, lock};
 use super::{clock, http, os};
 use crate::model::{Destination, Sent};
-
-/// How long a killed worker's child gets to finish what it does. One that runs longer is taken for a server.
-const ORPHAN_PATIENCE: Duration = Duration::from_secs(1);
 
 static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
@@ -91,8 +88,6 @@ struct Child {
     /// Its number as a request. None once it is taken for a server, which owes nothing by merely running.
     request: Option<u64>,
     parent: &'static Process,
-    /// When its parent was killed.
-    orphaned: Option<Instant>,
     /// The inodes of the pipes that it may have been given for its output.
     pipes: Vec<u64>,
     mark: os::Mark,
@@ -111,8 +106,13 @@ impl Child {
         self.descendant.is_some()
     }
 
+    /// Whether what still runs of it has outlived its parent, which is the child itself or a worker that has crashed.
+    fn is_orphan(&self) -> bool {
+        self.descendant.is_some() || self.parent.is_killed()
+    }
+
     fn owed(&self) -> Option<Owed> {
-        self.request.map(if self.descendant.is_some() { Owed::Descendant } else { Owed::Child })
+        self.request.map(if self.is_orphan() { Owed::Orphan } else { Owed::Child })
     }
 }
 
@@ -121,8 +121,8 @@ impl Child {
 pub(crate) enum Owed {
     Reply(u64),
     Child(u64),
-    /// The end of what a child has left running, which never comes if that is a daemon.
-    Descendant(u64),
+    /// The end of a process that has outlived its parent, which never comes if that is a daemon.
+    Orphan(u64),
 }
 
 /// How the scenario stands with other processes.
@@ -223,9 +223,8 @@ pub(crate) fn standing() -> Standing {
                 standing.owed.push(Owed::Reply(number));
             }
         }
-        let is_awaited = |child: &Child| child.orphaned.is_none_or(|since| since.elapsed() < ORPHAN_PATIENCE);
-        outside.children.retain_mut(|child| is_awaited(child) && child.follow());
-        let piped = outside.piped_request.filter(|_| outside.children.iter().any(|child| child.descendant.is_none()));
+        outside.children.retain_mut(Child::follow);
+        let piped = outside.piped_request.filter(|_| outside.children.iter().any(|child| !child.is_orphan()));
         standing.owed.extend(outside.children.iter().filter_map(Child::owed).chain(piped.map(Owed::Child)));
         standing.is_connected |= !outside.children.is_empty();
         standing
@@ -243,13 +242,7 @@ pub(super) fn note_child(id: i32, mark: os::Mark, parent: &'static Process) {
     let mut outside = lock(&OUTSIDE);
     let request = Some(outside.next_number());
     let pipes = os::writable_pipes();
-    outside.children.push(Child { id, request, parent, orphaned: None, pipes, mark, descendant: None });
-}
-
-/// Notes that `parent` has been killed. Its children live on, but nobody waits for them any more.
-pub(super) fn orphan_children_of(parent: &Process) {
-    let children = &mut lock(&OUTSIDE).children;
-    children.iter_mut().filter(|child| child.parent.is(parent)).for_each(|child| child.orphaned = Some(Instant::now()));
+    outside.children.push(Child { id, request, parent, pipes, mark, descendant: None });
 }
 
 /// Whether there has been any socket or child process.

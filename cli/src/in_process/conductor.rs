@@ -111,7 +111,7 @@ impl Conductor {
             let situation = Situation { engine: &engine, threads: &threads, outside: &outside, rest: &rest };
             let pause = self.patience.pause_before(next, &situation, &self.watch);
             if !pause.is_zero() {
-                let may_await_daemon = next != Move::Deadlock && self.patience.awaits_only_descendants();
+                let may_await_daemon = self.patience.may_await_daemon(next);
                 let is_imposed = engine.simulation.is_stalled() || matches!(next, Move::Turn(_)) || may_await_daemon;
                 drop(engine);
                 self.wait(pause.min(POLL), is_imposed, next == Move::Deadlock && !threads.unseen.is_empty());

@@ -50,8 +50,8 @@ impl Situation<'_> {
 enum Pending {
     Reply(u64),
     Child(u64),
-    /// What a child has left running, which may well run for ever.
-    Descendant(u64),
+    /// A process that has outlived its parent, and may well run for ever.
+    Orphan(u64),
     /// The thread with this id computes, or is a host's own and waits unseen.
     Work(usize),
     /// Any other thread that waits unseen, which may well do so for ever.
@@ -97,9 +97,14 @@ impl Patience {
         self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max)
     }
 
-    /// Whether all that is pending is what child processes have left running.
-    pub fn awaits_only_descendants(&self) -> bool {
-        !self.pending.is_empty() && self.pending.keys().all(|pending| matches!(pending, Pending::Descendant(_)))
+    /// Whether `next` is held back only for processes that may be daemons.
+    pub fn may_await_daemon(&self, next: Move) -> bool {
+        let may_be_daemon = |pending: &Pending| match pending {
+            Pending::Orphan(_) => next != Move::Deadlock,
+            Pending::Child(_) => next == Move::Finish,
+            _ => false,
+        };
+        !self.pending.is_empty() && self.pending.keys().all(may_be_daemon)
     }
 
     /// What the verdict must say if `next` is made now.
@@ -110,14 +115,15 @@ impl Patience {
         // Nothing runs until the next turn, which waits for the same processes.
         let is_idle = matches!(next, Move::Advance(_)) && !situation.is_awaited() && !self.has_side_work(situation);
         let caveat = |pending: &Pending| match *pending {
-            Pending::Reply(_) | Pending::Child(_) | Pending::Descendant(_) if is_last => {
-                self.has_side_work(situation).then_some(Caveat::UnseenReply)
+            Pending::Reply(_) | Pending::Child(_) | Pending::Orphan(_) if is_last && self.has_side_work(situation) => {
+                Some(Caveat::UnseenReply)
             }
+            Pending::Reply(_) | Pending::Child(_) | Pending::Orphan(_) if next == Move::NextMessage => None,
             Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
-            Pending::Child(_) | Pending::Descendant(_) if is_idle => None,
+            Pending::Child(_) | Pending::Orphan(_) if is_idle => None,
             Pending::Reply(_) => Some(Caveat::Guess("a reply from another process".to_owned())),
             Pending::Child(_) => Some(Caveat::Guess("a child process".to_owned())),
-            Pending::Descendant(_) => Some(Caveat::Guess("what a child process left running".to_owned())),
+            Pending::Orphan(_) => Some(Caveat::Guess("a process that outlived its parent".to_owned())),
             Pending::Work(id) | Pending::Helper(id) => thread(id).map(|thread| Caveat::Guess(watch::describe(thread))),
         };
         self.pending.keys().filter_map(caveat).collect()
@@ -128,7 +134,7 @@ impl Patience {
         let owed = situation.outside.owed.iter().map(|owed| match *owed {
             Owed::Reply(number) => Pending::Reply(number),
             Owed::Child(number) => Pending::Child(number),
-            Owed::Descendant(number) => Pending::Descendant(number),
+            Owed::Orphan(number) => Pending::Orphan(number),
         });
         let unseen = situation.threads.unseen.iter().map(|unseen| match unseen.thread {
             thread if unseen.is_computing || thread.origin == Origin::Main => Pending::Work(thread.id),
@@ -144,7 +150,7 @@ impl Patience {
         if self.news.0 != simulation.news() {
             self.news = (simulation.news(), now);
             // What has happened may have freed the lock that a reply was waiting for.
-            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_) | Pending::Descendant(_));
+            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_) | Pending::Orphan(_));
             self.pending.iter_mut().filter(|(pending, _)| may_be_freed(pending)).for_each(|(_, since)| *since = now);
         }
         current.into_iter().for_each(|pending| _ = self.pending.entry(pending).or_insert(now));
@@ -167,14 +173,14 @@ impl Patience {
     /// For how long, from its start, `pending` holds back the move `next`.
     fn limit(&self, pending: Pending, next: Move, situation: &Situation<'_>, crowding: u32) -> Duration {
         let simulation = &situation.engine.simulation;
-        let usual = if matches!(pending, Pending::Child(_) | Pending::Descendant(_)) { CHILD_BLOCKED } else { BLOCKED };
+        let usual = if matches!(pending, Pending::Child(_) | Pending::Orphan(_)) { CHILD_BLOCKED } else { BLOCKED };
         let blocked = (usual * crowding).max(self.slowest_reply * 3);
         let limit = match (next, pending) {
             (Move::Deadlock, _) => Duration::MAX,
             (Move::Turn(_), _) => blocked,
             (_, Pending::Helper(_)) if !self.is_sole_wait(situation) => blocked,
             (_, Pending::Helper(_)) => SIDE_WORK,
-            (_, Pending::Descendant(_)) if situation.is_awaited() || self.has_side_work(situation) => {
+            (_, Pending::Orphan(_)) if situation.is_awaited() || self.has_side_work(situation) => {
                 SIDE_WORK.max(blocked)
             }
             _ if self.is_sole_wait(situation) => Duration::MAX,
@@ -182,6 +188,9 @@ impl Patience {
             _ if situation.is_awaited() => SIDE_WORK,
             _ if simulation.is_in_body() || matches!(pending, Pending::Work(_)) => self.background_limit,
             _ if self.has_side_work(situation) => SIDE_WORK,
+            // Nobody waits for it, but the invariants are about to look at what it does.
+            (Move::Finish, Pending::Reply(_)) => blocked,
+            (Move::Finish, _) => SIDE_WORK.max(blocked),
             _ => Duration::ZERO,
         };
         let Move::Advance(to) = next else { return limit };

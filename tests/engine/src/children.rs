@@ -3,10 +3,10 @@
 use std::io::{Read, Result};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use retrial::{Trace, agent_target};
+use retrial::{Trace, agent_target, write};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
@@ -91,8 +91,12 @@ fn write_and_have_it_noted(folder: &TempDir, script: &str) -> Result<()> {
     }
     plain("a")?;
     let result = keyed("b");
-    Command::new("sh").args(["-c", script]).current_dir(folder).spawn()?;
+    leave_running(folder, script)?;
     result
+}
+
+fn leave_running(folder: &TempDir, script: &str) -> Result<()> {
+    Command::new("sh").args(["-c", script]).current_dir(folder).spawn().map(drop)
 }
 
 #[agent_target(setup = TempDir::new, faults = [before_operation_failure], max_faults = 1)]
@@ -103,6 +107,48 @@ fn child_ends_before_the_redelivery(folder: &TempDir) -> Result<()> {
 #[agent_target(setup = TempDir::new, faults = [before_operation_failure], max_faults = 1)]
 fn descendant_ends_before_the_redelivery(folder: &TempDir) -> Result<()> {
     write_and_have_it_noted(folder, "(sleep 0.2; touch done) >/dev/null 2>&1 &")
+}
+
+fn mail_was_sent(folder: &TempDir, _: &Trace) {
+    assert!(folder.path().join("sent").exists());
+}
+
+fn no_mail_was_sent(folder: &TempDir, _: &Trace) {
+    assert!(!folder.path().join("sent").exists());
+}
+
+#[agent_target(setup = TempDir::new, invariants = [mail_was_sent], faults = [timeout], max_faults = 1)]
+fn unawaited_child_meets_an_invariant(folder: &TempDir) -> Result<()> {
+    keyed("a")?;
+    leave_running(folder, "sleep 0.2; touch sent")
+}
+
+#[agent_target(setup = TempDir::new, invariants = [no_mail_was_sent], max_faults = 0)]
+fn unawaited_child_breaks_an_invariant(folder: &TempDir) -> Result<()> {
+    keyed("a")?;
+    leave_running(folder, "sleep 0.2; touch sent")
+}
+
+#[agent_target(setup = TempDir::new, invariants = [no_mail_was_sent], max_faults = 0)]
+fn unawaited_descendant_breaks_an_invariant(folder: &TempDir) -> Result<()> {
+    keyed("a")?;
+    leave_running(folder, "(sleep 0.2; touch sent) >/dev/null 2>&1 &")
+}
+
+#[write(identity = "a", key = "a")]
+fn start_long_job() -> Result<Child> {
+    Command::new("sleep").arg("600").spawn()
+}
+
+#[agent_target(max_faults = 0)]
+fn leaves_its_child_running() -> Result<()> {
+    start_long_job().map(drop)
+}
+
+#[agent_target(faults = [crash], max_faults = 1)]
+fn crash_leaves_its_child_running() -> Result<()> {
+    let mut child = start_long_job()?;
+    child.kill().and_then(|()| child.wait()).map(drop)
 }
 
 #[agent_target(max_faults = 0)]

@@ -110,6 +110,13 @@ async fn background_waits_long_outside_a_site(&server: &SocketAddr) -> Result<()
     keyed_async("a").await
 }
 
+#[agent_target(setup = server_in_a_process, max_faults = 0)]
+async fn leaves_a_request_unanswered(server: &SocketAddr) -> Result<()> {
+    keyed_async("a").await?;
+    // The connection stays open, as in a pool.
+    Box::leak(Box::new(TcpStream::connect(server).await?)).write_u8(b'l').await
+}
+
 #[agent_target(faults = [timeout], max_faults = 1)]
 async fn blocking_task() -> Result<()> {
     let task = tokio::task::spawn_blocking(|| std::thread::sleep(SLOW));

@@ -86,8 +86,16 @@ fn the_wait_for_a_daemon_is_said_and_is_not_the_targets_time() {
         let report = Report::of(command.env("RETRIAL_ISOLATION", isolation));
         assert_eq!(report.verdict(), "safe", "{isolation}: {report}");
         let notes = report.0["targets"][0]["notes"].to_string();
-        assert!(notes.contains("stopped waiting for what a child process left running"), "{isolation}: {notes}");
+        assert!(notes.contains("stopped waiting for a process that outlived its parent"), "{isolation}: {notes}");
     }
+}
+
+#[test]
+fn the_wait_for_a_child_that_nobody_awaits_is_said_and_is_not_the_targets_time() {
+    let report = Report::of(&mut strain(&["children::leaves_its_child_running", "--timeout", "1900ms"]));
+    assert_eq!(report.verdict(), "safe", "{report}");
+    let notes = report.0["targets"][0]["notes"].to_string();
+    assert!(notes.contains("stopped waiting for a child process"), "{notes}");
 }
 
 #[test]

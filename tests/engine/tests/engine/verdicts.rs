@@ -85,6 +85,9 @@ expect! {
         late_word_on_a_socket_is_no_deadlock;
         late_word_on_a_socket_is_not_timed_out;
         invariant_waits_for_the_end_of_a_killed_child;
+        unawaited_child_meets_an_invariant;
+        unawaited_child_breaks_an_invariant => invariant_violated, 0;
+        unawaited_descendant_breaks_an_invariant => invariant_violated, 0;
         blocking_task_goes_on_after_its_child => duplicate_write, 0;
         blocking_task_hears_a_late_word => duplicate_write, 0;
     }
@@ -122,6 +125,8 @@ fn what_harms_no_counted_effect_is_a_warning() {
 fn what_could_not_be_searched_is_said() {
     for (target, verdict, key, words) in [
         ("background_waits_long_outside_a_site", "safe", "notes", "waiting for another process"),
+        ("leaves_a_request_unanswered", "safe", "notes", "stopped waiting for a reply from another process"),
+        ("crash_leaves_its_child_running", "safe", "notes", "stopped waiting for a process that outlived its parent"),
         ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
         ("wrapper_only_after_a_fault", "safe", "notes", "reports_its_retries` calls another write"),
         ("write_behind_a_second_answer", "safe", "notes", "`keyed` is reached only after"),
