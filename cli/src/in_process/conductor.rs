@@ -41,7 +41,7 @@ pub(super) struct Conductor {
     limited_since: Instant,
     excused: Duration,
     interrupted: &'static AtomicBool,
-    /// Whether to give up when the harness is interrupted. Tear-down is not.
+    /// Whether to give up when the harness is interrupted. `setup` and tear-down run to their end.
     pub is_interruptible: bool,
     /// What the count of traffic with other processes was when the clock last moved.
     traffic: u64,

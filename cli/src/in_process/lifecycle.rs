@@ -89,7 +89,10 @@ impl Lifecycle {
         }
         if hooks.setup.is_some() {
             let hooks = hooks.clone();
+            // Only a world that `setup` has returned can be torn down.
+            self.conductor.is_interruptible = false;
             world = self.build("setup", move |local| call(local, hooks.setup.as_ref(), NOTHING))?.unwrap_or(world);
+            self.conductor.is_interruptible = true;
         }
         outside::adopt_children();
         Ok(Stage { hooks, world, messages })

@@ -171,3 +171,15 @@ fn leases_and_sleeps(lease: &Path) -> Result<()> {
     }
     keyed("a")
 }
+
+fn lease_slowly() -> Result<PathBuf> {
+    let lease = lease()?;
+    std::fs::write(lease.with_file_name("asleep"), "")?;
+    std::process::Command::new("sleep").arg("1").status().map(|_| lease)
+}
+
+#[agent_target(setup = lease_slowly, teardown = give_back)]
+fn is_slow_to_set_up(_: &Path) -> Result<()> {
+    std::process::Command::new("sleep").arg("600").status()?;
+    keyed("a")
+}

@@ -208,6 +208,14 @@ fn an_interrupt_tears_down_reports_what_was_found_and_calls_nothing_safe() {
 }
 
 #[test]
+fn an_interrupt_during_setup_still_tears_down() {
+    for isolation in ISOLATIONS {
+        let output = signal_while_asleep(&["is_slow_to_set_up", "--timeout", "1h"], "INT", isolation);
+        assert_eq!(Report::read(&output).verdict(), "no_verdict");
+    }
+}
+
+#[test]
 fn a_killed_harness_leaves_nothing_behind() {
     for isolation in ISOLATIONS {
         assert_eq!(signal_while_asleep(&SLEEPER, "KILL", isolation).status.code(), None);
