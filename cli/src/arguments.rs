@@ -8,8 +8,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use crate::model::{FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
-use crate::search::Plan;
-use crate::select;
+use crate::search::{Plan, Syntax};
+use crate::{back_end, select};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds the flags for a search that has no command line of its own.
@@ -19,7 +19,7 @@ const MAX_JOBS: usize = 256;
 /// Finds out whether an agent, job handler or webhook is safe to retry.
 #[derive(Debug, Parser)]
 #[command(name = "retrial", version, args_conflicts_with_subcommands = true)]
-#[command(after_help = "Exit codes: 0 safe, 1 unsafe, 2 no verdict or bad usage.")]
+#[command(after_help = "Exit codes: 0 safe, 1 unsafe or safe only on a condition, 2 no verdict or bad usage.")]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -126,13 +126,13 @@ pub(crate) struct Search {
     /// The budget for each target. Single faults are searched even beyond it [default: 10000, or 1000 for a program]
     #[arg(long, value_name = "N|all", value_parser = budget)]
     pub max_scenarios: Option<u64>,
-    /// The budget for each target in real time, such as 30s. The verdict gives the --max-scenarios that repeats the run
+    /// The budget for each target in real time, such as 30s. Single faults that it leaves are a condition
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub budget: Option<Duration>,
     /// Run even the scenarios that are equivalent to others
     #[arg(long)]
     pub exhaustive: bool,
-    /// Make conditions errors
+    /// Fail on a condition even if the target says `strict = false`
     #[arg(long)]
     pub strict: bool,
     /// Go on to more faults after an error is found
@@ -191,6 +191,7 @@ impl Search {
             time_limit: self.limit.get(),
             shard: (0, 1),
             is_exhaustive: self.exhaustive,
+            syntax: if back_end::current().is_in_process() { Syntax::Attribute } else { Syntax::Toml },
         };
         if let Some(scenario) = &self.scenario {
             select::check_sites(scenario)?;

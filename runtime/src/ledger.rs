@@ -92,6 +92,8 @@ pub struct Ledger<'a> {
     pub wrappers: Vec<&'a str>,
     /// Each entry that took effect again: its call, its position in that, and the call whose effect still stood.
     pub repeats: Vec<(usize, usize, usize)>,
+    /// Each entry of an undo that took effect with nothing left to cancel: its call, and its position in that.
+    pub idle_undos: Vec<(usize, usize)>,
     keys: HashMap<(&'a str, u128), (usize, Duration)>,
 }
 
@@ -123,8 +125,8 @@ impl<'a> Ledger<'a> {
         }
         writes.sort_unstable();
 
-        let mut ledger =
-            Self { recording, bookings, accounts: Vec::new(), wrappers, repeats: Vec::new(), keys: HashMap::new() };
+        let (accounts, repeats, idle_undos, keys) = Default::default();
+        let mut ledger = Self { recording, bookings, accounts, wrappers, repeats, idle_undos, keys };
         for (.., index) in writes {
             if ledger.bookings[index] != Booking::Wrapper {
                 ledger.bookings[index] = ledger.book(index);
@@ -168,7 +170,7 @@ impl<'a> Ledger<'a> {
         let mut whole = Booking::Nothing;
         for entry in call.accepted_entries().filter(|_| body != Body::Declined) {
             let booking = match &call.site.undoes {
-                Some(effect) => self.undo(call.identity_at(entry), effect, body != Body::Interrupted),
+                Some(effect) => self.undo(index, entry, effect, body != Body::Interrupted),
                 None => self.apply(index, entry, body != Body::Interrupted),
             };
             if let Booking::Repeat(first) = booking {
@@ -216,9 +218,10 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    fn undo(&mut self, identity: Option<&Value>, effect: &str, certain: bool) -> Booking {
-        let (identity, twin) = (identity.map(Value::fingerprint), identity.and_then(twin_of));
+    fn undo(&mut self, index: usize, entry: usize, effect: &str, certain: bool) -> Booking {
         let operations = &self.recording.operations;
+        let identity = operations[index].identity_at(entry);
+        let (identity, twin) = (identity.map(Value::fingerprint), identity.and_then(twin_of));
         let undone = self
             .accounts
             .iter_mut()
@@ -229,6 +232,8 @@ impl<'a> Ledger<'a> {
         if let Some(unit) = undone {
             (unit.stands, unit.uncertain) = (false, !certain);
             unit.times = if certain { 0 } else { unit.times };
+        } else if certain {
+            self.idle_undos.push((index, entry));
         }
         if certain { Booking::Undo } else { Booking::Uncertain }
     }

@@ -120,14 +120,10 @@ impl Case {
 
     /// What to search: the pinned faults, and on top of them the target's own plan if every fault is tried.
     pub(super) fn plan(&self, own: Plan) -> Plan {
-        let root = Scenario { steps: self.parts.pins.iter().map(|(pin, _)| pin.clone()).collect() };
+        let root = Scenario::of(self.parts.pins.iter().map(|(pin, _)| pin.clone()).collect());
         let races = root.steps.iter().any(|step| step.kind.brings_rival());
         // A step that puts messages out of order says that they can be.
-        let own = if root.steps.iter().any(|step| step.kind.changes_order()) {
-            Plan { order: Order::Any, ..own }
-        } else {
-            own
-        };
+        let own = if root.changes_order() { Plan { order: Order::Any, ..own } } else { own };
         match self.parts.searches {
             true if root.steps.is_empty() => own,
             // The target's hand-written scenarios do not have this one's faults, so its expectations are not for them.

@@ -135,8 +135,8 @@ impl Case {
         let is_reported = |code: Code| {
             let stands = conclusion.witnesses.iter().any(|witness| witness.finding.code == code);
             match code {
-                // It comes of comparing runs, so no one run has it.
-                Code::Nondeterministic => stands,
+                // These come of comparing runs, so no one run need have them.
+                Code::Nondeterministic | Code::NotSearched => stands,
                 // The search withdraws what rests on a baseline that drifts. Of one that fails, it drops the warnings.
                 _ => seen.codes.contains(&code) && (stands || !conclusion.baseline_succeeded()),
             }

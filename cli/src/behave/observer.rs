@@ -1,14 +1,15 @@
-//! Looks at each outcome on its way to the search, whose conclusion does not say what came together in one run.
+//! Looks at each trial on its way to the search, whose conclusion does not say what came together in one run.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::builtin::Counted;
 use super::case::Parts;
 use super::stage::{EXACT, FEWER, invariant_name};
 use super::suite::MISFIT;
 use crate::model::{Code, Finding, Key, Obstacle, Recording, Scenario, Subject, Work};
-use crate::search::{Outcome, Request, Runner, Witness};
+use crate::search::{Request, RightRuns, Runner, Shown, Trial, Witness};
 
 /// What the runs of a case showed, the baseline that it is only compared with aside.
 #[derive(Default)]
@@ -35,7 +36,7 @@ impl Seen {
 
 pub(super) struct Plain {
     pub scenario: Scenario,
-    pub recording: Recording,
+    pub recording: Arc<Recording>,
     output: String,
     /// The positions of the pins that never fired.
     pub unfired: Vec<usize>,
@@ -59,19 +60,18 @@ impl<'a> Observer<'a> {
         Self { runner, parts, in_flight: VecDeque::new(), seen: Seen::default() }
     }
 
-    fn observe(&mut self, scenario: Scenario, known: &[Key], outcome: &Outcome) {
+    fn observe(&mut self, scenario: Scenario, Trial { outcome, findings, .. }: &Trial) {
         let (parts, seen) = (self.parts, &mut self.seen);
         let is_step = |invariant: &str| parts.check_named(invariant).is_some();
-        let repeated = outcome.repeated.iter().map(|position| known[*position].clone());
-        let mut findings: Vec<_> = outcome.findings.iter().map(Finding::key).chain(repeated).collect();
+        let mut findings: Vec<_> = findings.iter().map(|it| it.finding.key()).collect();
         findings.retain(|(_, subject)| !matches!(subject, Subject::Clause(invariant, _) if is_step(invariant)));
-        seen.codes
-            .extend(findings.iter().map(|(code, _)| *code).chain(outcome.experiments.iter().map(|it| it.finding.code)));
-        seen.has_ended |= outcome.invariants.iter().any(|(name, clauses)| is_step(name) && !clauses.is_empty());
+        seen.codes.extend(findings.iter().map(|(code, _)| *code));
+        seen.has_ended |=
+            outcome.coverage.invariants.iter().any(|(name, clauses)| is_step(name) && !clauses.is_empty());
 
         for step in parts.effect_counts() {
             let name = invariant_name(step);
-            let own = outcome.invariants.iter().filter(|(invariant, _)| *invariant == name);
+            let own = outcome.coverage.invariants.iter().filter(|(invariant, _)| *invariant == name);
             if own.flat_map(|(_, clauses)| clauses).any(|(clause, _)| clause == EXACT) {
                 let sites = Counted::Effects.sites(&step.args[0]).unwrap_or_default();
                 let is_duplicate = |key: &Key| {
@@ -88,13 +88,13 @@ impl<'a> Observer<'a> {
 }
 
 /// A `Then` that does not fit its definition has not failed: it could not be judged.
-fn set_misfits_aside(outcome: &mut Outcome) {
-    let misfit = |finding: &Finding| {
+fn set_misfits_aside(trial: &mut Trial) {
+    let misfit = |Shown { finding, .. }: &Shown| {
         let breach = finding.breach.as_ref()?;
         Some((breach.invariant.clone(), breach.error.strip_prefix(MISFIT)?.to_owned()))
     };
-    outcome.invalid.extend(outcome.findings.iter().filter_map(misfit));
-    outcome.findings.retain(|finding| misfit(finding).is_none());
+    trial.outcome.coverage.invalid.extend(trial.findings.iter().filter_map(misfit));
+    trial.findings.retain(|shown| misfit(shown).is_none());
 }
 
 impl Runner for Observer<'_> {
@@ -102,8 +102,12 @@ impl Runner for Observer<'_> {
         self.runner.window()
     }
 
-    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
-        self.runner.set_baseline(baseline, fresh);
+    fn set_right_runs(&mut self, right_runs: Arc<RightRuns>) {
+        self.runner.set_right_runs(right_runs);
+    }
+
+    fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.runner.set_deadline(deadline);
     }
 
     fn set_time_limit(&mut self, limit: Duration) {
@@ -115,26 +119,24 @@ impl Runner for Observer<'_> {
         self.runner.submit(request);
     }
 
-    fn collect(&mut self) -> Outcome {
-        let mut outcome = self.runner.collect();
-        set_misfits_aside(&mut outcome);
-        self.seen.has_trouble |= !outcome.invalid.is_empty()
-            || !outcome.has_run()
-            || outcome.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
-        // A run in another variant is only compared with.
-        let request = self.in_flight.pop_front().filter(|request| request.variant == Default::default());
-        let Some(Request { work: Work::Play(scenario), known, .. }) = request else {
-            return outcome;
-        };
+    fn collect(&mut self) -> Option<Trial> {
+        let request = self.in_flight.pop_front();
+        let mut trial = self.runner.collect()?;
+        set_misfits_aside(&mut trial);
+        let coverage = &trial.outcome.coverage;
+        self.seen.has_trouble |= !coverage.invalid.is_empty()
+            || !trial.outcome.has_run()
+            || coverage.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::HookFailed(_)));
+        let Some(Request { work: Work::Play(scenario), .. }) = request else { return Some(trial) };
         if scenario.steps.is_empty() && !self.parts.pins.is_empty() {
             // This is not the run that the case describes. All that matters is whether it can be compared with.
-            outcome
+            trial
                 .findings
-                .retain(|finding| matches!(finding.code, Code::Hang | Code::Aborted) || finding.baseline.is_some());
-        } else {
-            self.observe(scenario, &known.unwrap_or_default(), &outcome);
+                .retain(|it| matches!(it.finding.code, Code::Hang | Code::Aborted) || it.finding.is_relative());
+        } else if scenario.variant.is_usual() {
+            self.observe(scenario, &trial);
         }
-        outcome
+        Some(trial)
     }
 
     fn show_progress(&mut self, done: u64, planned: u64) {

@@ -7,19 +7,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use super::os;
-use super::thread::{BODY, Process, STARTED_FROM, lock};
+use super::thread::{BODY, Process, STARTED_FROM, Thread, lock};
 
 static ON_CHANGE: OnceLock<fn(usize, bool)> = OnceLock::new();
 static HAS_CHANGED_ANY: AtomicBool = AtomicBool::new(false);
-static FILES: Mutex<Files> =
-    Mutex::new(Files { locks: Vec::new(), journals: Vec::new(), has_used_journal: false, litter: Vec::new() });
+static HAS_CHANGED_OUTSIDE_BODIES: AtomicBool = AtomicBool::new(false);
+static FILES: Mutex<Files> = Mutex::new(Files { locks: Vec::new(), journals: Vec::new(), litter: Vec::new() });
 
 struct Files {
     /// Each `flock`: its descriptor, what that was at the time, and who took it.
     locks: Vec<(i32, os::Kind, &'static Process)>,
     /// SQLite's journals.
     journals: Vec<os::Kind>,
-    has_used_journal: bool,
     litter: Vec<PathBuf>,
 }
 
@@ -32,7 +31,14 @@ pub(super) fn announce_change(is_database: bool) {
     HAS_CHANGED_ANY.store(true, Relaxed);
     if let (Some(on_change), Some(body)) = (ON_CHANGE.get(), BODY.get().or(STARTED_FROM.get())) {
         on_change(body, is_database);
+    } else if Thread::current().is_some_and(|thread| thread.process().incarnation.is_some()) {
+        HAS_CHANGED_OUTSIDE_BODIES.store(true, Relaxed);
     }
+}
+
+/// Whether a worker has changed a file outside all sites.
+pub(crate) fn has_changed_outside_bodies() -> bool {
+    HAS_CHANGED_OUTSIDE_BODIES.load(Relaxed)
 }
 
 pub(super) fn has_changed_any() -> bool {
@@ -44,18 +50,13 @@ pub(super) fn is_journal_path(path: &[u8]) -> bool {
     path.ends_with(b"-journal") || path.ends_with(b"-wal")
 }
 
-pub(super) fn has_used_journal() -> bool {
-    lock(&FILES).has_used_journal
-}
-
 pub(super) fn is_journal(file: os::Kind) -> bool {
     lock(&FILES).journals.contains(&file)
 }
 
 /// Notes what a file was opened as. A new file may have the inode of a journal that is gone.
 pub(super) fn note_opened(file: os::Kind, is_journal: bool) {
-    let Files { journals, has_used_journal, .. } = &mut *lock(&FILES);
-    *has_used_journal |= is_journal;
+    let journals = &mut lock(&FILES).journals;
     journals.retain(|journal| *journal != file);
     journals.extend(is_journal.then_some(file));
 }

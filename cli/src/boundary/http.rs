@@ -1,5 +1,7 @@
 //! Recognises the start of an HTTP/1 request in what is written to a socket.
 
+use crate::model::route_of;
+
 /// A request line longer than this is not looked for.
 const LONGEST_LINE: usize = 16 << 10;
 
@@ -21,15 +23,11 @@ pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
         && !bytes.contains(&b'\r')
 }
 
-/// The name of a request that may change something. It has only the first segment of the path, as the rest may hold an
-/// id or a secret.
+/// The name of a request that may change something. It has no query and no ids, which may be secrets.
 pub(super) fn changing_route((method, target): (&str, &str)) -> Option<String> {
     let path = target.split(['?', '#']).next()?;
     let path = path.split_once("://").map_or(path, |(_, rest)| rest.find('/').map_or("/", |start| &rest[start..]));
-    let mut segments = path.split('/').skip(1);
-    let first = segments.next().filter(|first| first.len() <= 24 && !first.contains(':')).unwrap_or("…");
-    let route = format!("{method} /{first}{}", if segments.next().is_some() { "/…" } else { "" });
-    (!["GET", "HEAD", "OPTIONS", "CONNECT"].contains(&method)).then_some(route)
+    (!["GET", "HEAD", "OPTIONS", "CONNECT"].contains(&method)).then(|| format!("{method} {}", route_of(path)))
 }
 
 #[cfg(test)]
@@ -46,8 +44,9 @@ mod tests {
     fn a_route_shows_no_id_query_or_token() {
         for (start, route) in [
             ("POST /mail HTTP/1.1\r\nhost: a", Some("POST /mail")),
-            ("PUT /v1/orders/7?token=x HTTP/1.1\r\n", Some("PUT /v1/…")),
-            ("POST /bot123:secret/send HTTP/1.1\r\n", Some("POST /…/…")),
+            ("PUT /v1/orders/7?token=x HTTP/1.1\r\n", Some("PUT /v1/orders/{id}")),
+            ("POST /hooks/aBcDeFgHiJkLmNoPqRsTuVwX HTTP/1.1\r\n", Some("POST /hooks/{id}")),
+            ("POST /bot123:secret/send HTTP/1.1\r\n", Some("POST /{id}/send")),
             ("DELETE http://user:pw@host/items HTTP/1.1\r\n", Some("DELETE /items")),
             ("GET /mail HTTP/1.1\r\n", None),
             ("DELETE FROM orders WHERE id = 1", None),

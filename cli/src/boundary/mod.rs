@@ -26,7 +26,7 @@ mod symbols;
 
 use std::sync::LazyLock;
 
-pub(crate) use self::files::clear_litter;
+pub(crate) use self::files::{clear_litter, has_changed_outside_bodies};
 pub(crate) use self::os::find_statics;
 use self::thread::Process;
 use crate::model::{Sent, Variant};
@@ -92,9 +92,9 @@ pub(crate) fn close_sockets_of(process: &'static Process) {
     thread::inside(|| outside::close_sockets_of(process, false));
 }
 
-/// Whether the scenario has used a real database, in this process or in another.
-pub(crate) fn may_have_database() -> bool {
-    outside::has_connected() || files::has_used_journal()
+/// Whether a transaction may be open now: in SQLite, which then holds a lock on its file, or in a server.
+pub(crate) fn may_be_in_transaction() -> bool {
+    thread::inside(|| outside::has_session() || os::holds_record_lock())
 }
 
 /// Whether the scenario has changed a file, opened a socket or started a process. True if that cannot be seen.

@@ -21,7 +21,6 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     children: Vec::new(),
     piped_request: None,
     traffic: 0,
-    has_connected: false,
     has_used_severed: false,
 });
 
@@ -44,8 +43,6 @@ struct Outside {
     piped_request: Option<u64>,
     /// Numbers everything that goes to or comes from another process.
     traffic: u64,
-    /// Whether a socket has led to another process.
-    has_connected: bool,
     /// Whether the living have tried to use a connection that a crash has closed.
     has_used_severed: bool,
 }
@@ -168,8 +165,10 @@ pub(super) fn start(on_send: fn(Sent)) {
     ON_SEND.get_or_init(|| on_send);
 }
 
-pub(super) fn has_connected() -> bool {
-    lock(&OUTSIDE).has_connected
+/// Whether a connection to another process is open that does not carry HTTP, and so may be a database's.
+pub(super) fn has_session() -> bool {
+    let is_open = |inode: u64, socket: &Socket| os::describe(socket.file) == os::Kind::Socket(inode);
+    lock(&OUTSIDE).sockets.iter().any(|(inode, it)| it.leads_outside() && !it.is_http && is_open(*inode, it))
 }
 
 /// Whether a connection that a crash has closed was used again, as one in a static would be.
@@ -274,7 +273,7 @@ pub(super) fn note_connection(file: i32, address: Address) {
     socket.to = Some(to);
     if socket.leads_outside() {
         clock::meet_other_process();
-        (outside.traffic, outside.has_connected) = (outside.traffic + 1, true);
+        outside.traffic += 1;
     }
     socket.request = Some(Request::Connect(if socket.leads_outside() { outside.traffic } else { 0 }));
 }

@@ -84,6 +84,8 @@ pub(super) struct Scheduler {
     /// In the order in which they began to wait.
     pub waiting: Vec<Waiter>,
     pub loose: Vec<Loose>,
+    /// The threads that are set aside until [`thaw`], each with what it waited for.
+    frozen: Vec<Waiter>,
     /// Counts the times that a thread was let run.
     pub turns: u64,
     started: usize,
@@ -98,6 +100,7 @@ impl Scheduler {
             ready: VecDeque::new(),
             waiting: Vec::new(),
             loose: Vec::new(),
+            frozen: Vec::new(),
             turns: 0,
             started: 0,
             has_waited_for_files: false,
@@ -150,7 +153,7 @@ impl Scheduler {
         if self.running.is_some() {
             return None;
         }
-        self.drop_frozen();
+        self.set_frozen_aside();
         if self.ready.is_empty() && self.poll_files() == 0 {
             self.end_first_wait(|waiter| matches!(waiter.wait, Wait::Yield))
                 .or_else(|| self.end_first_wait(|waiter| matches!(waiter.wait, Wait::Others)));
@@ -161,10 +164,12 @@ impl Scheduler {
         self.running
     }
 
-    fn drop_frozen(&mut self) {
+    fn set_frozen_aside(&mut self) {
         if self.threads.iter().any(|thread| thread.is_frozen()) {
+            let ready = self.ready.iter().copied().filter(|thread| thread.is_frozen());
+            self.frozen.extend(ready.map(|thread| Waiter { thread, wait: Wait::Yield, deadline: None }));
             self.ready.retain(|thread| !thread.is_frozen());
-            self.waiting.retain(|waiter| !waiter.thread.is_frozen());
+            self.frozen.extend(self.waiting.extract_if(.., |waiter| waiter.thread.is_frozen()));
         }
     }
 
@@ -384,6 +389,25 @@ pub(crate) fn let_others_run(thread: &'static Thread) -> bool {
             let is_next = |waiter: &Waiter| matches!(waiter.wait, Wait::Others);
             scheduler.loose.iter().all(|loose| loose.is_parked) && !scheduler.waiting.iter().any(is_next)
         })
+}
+
+/// Blocks for as long as the process of `thread` is frozen.
+pub(crate) fn await_thaw(thread: &'static Thread) {
+    while thread.is_frozen() {
+        wait(thread, Wait::Yield, None);
+    }
+}
+
+/// Lets the threads of a frozen process go on, so that they drop what they hold.
+pub(crate) fn thaw(process: &Process) {
+    inside(|| {
+        let scheduler = &mut *lock(&SCHEDULER);
+        scheduler.set_frozen_aside();
+        process.is_frozen.store(false, Ordering::SeqCst);
+        scheduler.waiting.extend(scheduler.frozen.extract_if(.., |waiter| waiter.thread.process().is(process)));
+        // They have missed their wake-ups, and a futex may always wake without one.
+        scheduler.end_waits(|it| it.thread.process().is(process) && matches!(it.wait, Wait::Futex(..) | Wait::Sleep));
+    });
 }
 
 /// Stops this thread for good.

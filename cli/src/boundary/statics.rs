@@ -15,6 +15,7 @@ use crate::model::{OwnStatics, Static};
 const LARGE: usize = 64 << 10;
 
 static STATICS: Mutex<Statics> = Mutex::new(Statics { all: Vec::new(), owner: None, stored: Vec::new() });
+static ARE_KNOWN: AtomicBool = AtomicBool::new(false);
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static IS_SEPARATING: AtomicBool = AtomicBool::new(false);
 
@@ -26,8 +27,7 @@ struct Statics {
 }
 
 struct Watched {
-    /// Its position in the table.
-    position: usize,
+    name: String,
     memory: Memory,
     /// Its bytes at the latest look. For a worker's own static: those that a new worker gets.
     bytes: Vec<u8>,
@@ -44,19 +44,25 @@ impl Watched {
 
 /// Takes a copy of all of `table`, which serves every process that is forked afterwards. Call it before any of the
 /// user's code runs.
-pub(crate) fn copy(table: &[Static]) {
-    let watch = |(position, found): (usize, &Static)| {
-        let memory = Memory::of(found);
+pub(crate) fn copy(table: Option<&[Static]>) {
+    ARE_KNOWN.store(table.is_some(), Relaxed);
+    let watch = |found: &Static| {
+        let (name, memory) = (found.name.clone(), Memory::of(found));
         let (bytes, (has_changed_in_setup, has_changed_outside, has_changed_inside)) =
             (memory.read(), Default::default());
-        Watched { position, bytes, memory, has_changed_in_setup, has_changed_outside, has_changed_inside }
+        Watched { name, bytes, memory, has_changed_in_setup, has_changed_outside, has_changed_inside }
     };
-    lock(&STATICS).all = table.iter().enumerate().map(watch).collect();
+    lock(&STATICS).all = table.into_iter().flatten().map(watch).collect();
+}
+
+/// Whether there was a table of them.
+pub(crate) fn are_known() -> bool {
+    ARE_KNOWN.load(Relaxed)
 }
 
 /// Leaves all statics but these alone.
 pub(super) fn keep_to(own: &OwnStatics) {
-    lock(&STATICS).all.retain(|watched| own.positions.contains(&watched.position));
+    lock(&STATICS).all.retain(|watched| own.names.contains(&watched.name));
 }
 
 /// Notes that `setup` is over.
@@ -80,13 +86,15 @@ pub(crate) fn look(was_inside: bool) {
     }
 }
 
-/// The positions of the statics that have changed.
+/// The names of the statics that have changed.
 #[derive(Default)]
 pub(crate) struct Changed {
-    /// Only outside all sites, so they are a process's memory. One that only sites change is a fake of the world.
-    pub outside: Vec<usize>,
+    /// Only outside all sites, so they are a process's memory.
+    pub outside: Vec<String>,
+    /// Only in sites, so they are fakes of the world.
+    pub inside: Vec<String>,
     /// Perhaps both outside and inside, or in `setup`, which may have put what changes later behind a pointer.
-    pub doubtful: Vec<usize>,
+    pub doubtful: Vec<String>,
 }
 
 /// Stops watching.
@@ -99,10 +107,11 @@ pub(crate) fn finish() -> Changed {
         (watched.has_changed_inside, watched.has_changed_outside) = (true, true);
     }
     let those = |is_meant: fn(&&Watched) -> bool| {
-        inside(|| lock(&STATICS).all.iter().filter(is_meant).map(|watched| watched.position).collect())
+        inside(|| lock(&STATICS).all.iter().filter(is_meant).map(|watched| watched.name.clone()).collect())
     };
     Changed {
         outside: those(|it| it.has_changed_outside && !it.has_changed_inside),
+        inside: those(|it| it.has_changed_inside && !it.has_changed_outside),
         doubtful: those(|it| if it.has_changed_inside { it.has_changed_outside } else { it.has_changed_in_setup }),
     }
 }

@@ -30,7 +30,7 @@ pub(crate) struct Process {
     /// What `process::id` gives: the id of its main thread, which signals and `/proc` accept too.
     pub(super) id: AtomicU32,
     is_killed: AtomicBool,
-    /// Whether its threads are never to run again.
+    /// Whether its threads are kept from running.
     pub(super) is_frozen: AtomicBool,
     /// How long the scenario had run when its wall clock began to fall behind.
     pub(super) skewed_since: OnceLock<Duration>,
@@ -157,7 +157,7 @@ impl Thread {
         self.process().is_killed()
     }
 
-    /// Whether it is never to run again.
+    /// Whether it is kept from running.
     pub fn is_frozen(&self) -> bool {
         self.process().is_frozen.load(Relaxed)
     }

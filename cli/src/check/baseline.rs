@@ -1,14 +1,16 @@
 //! The effects of the run with no faults, and how another run's differ from them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::contrast::contrast;
 use super::effects::note_keys;
-use super::{brief, help, times};
+use super::excuses::{Excuses, spent_quota};
+use super::updates::Updates;
+use super::{Fresh, Judgement, brief, help, times};
 use crate::model::{
-    Account, Code, FaultKind, Finding, Fingerprints, Ledger, Operation, Recording, Site, SiteKind, TargetOptions, Unit,
+    Account, Code, FaultKind, Finding, Fingerprints, Ledger, Operation, Premise, Recording, Site, TargetOptions, Unit,
     Value,
 };
 
@@ -20,11 +22,12 @@ const ONLY_COUNTED: &str =
 pub struct Baseline {
     /// What happened in it.
     pub recording: Recording,
-    /// The effects whose identities are new in every run, and so say nothing about which effect is which.
-    fresh: Vec<String>,
+    /// What in it is new in every run.
+    pub fresh: Fresh,
     /// Paths of the write sites that only wrap other writes.
     pub wrappers: Vec<String>,
     effects: Vec<Expected>,
+    updates: Vec<Updates>,
     /// The fingerprints of all its identities.
     known: HashSet<u128, Fingerprints>,
 }
@@ -50,28 +53,9 @@ struct Effect {
     identity: Option<u128>,
 }
 
-/// The effects whose identities differ between two runs that have only different random numbers and times.
-pub fn fresh_effects(first: &Recording, second: &Recording) -> Vec<String> {
-    let identities = |recording: &Recording| {
-        let mut all = BTreeMap::<String, BTreeSet<u128>>::new();
-        for call in recording.operations.iter().filter(|call| call.site.kind == SiteKind::Write) {
-            all.entry(call.site.effect.clone()).or_default().extend(call.identities().iter().map(Value::fingerprint));
-        }
-        all
-    };
-    let (first, second) = (identities(first), identities(second));
-    // One that has merely more or fewer is made by chance, not named by it.
-    let is_fresh = |own: &BTreeSet<u128>, other: &BTreeSet<u128>| !own.is_subset(other) && !other.is_subset(own);
-    first
-        .into_iter()
-        .filter(|(effect, own)| second.get(effect).is_some_and(|other| is_fresh(own, other)))
-        .map(|it| it.0)
-        .collect()
-}
-
 impl Baseline {
     /// Reads the baseline's recording.
-    pub fn of(recording: Recording, fresh: Vec<String>) -> Self {
+    pub fn of(recording: Recording, fresh: Fresh) -> Self {
         let ledger = Ledger::of(&recording);
         let expect = |account: &Account<'_>| Expected {
             effect: account.effect.to_owned(),
@@ -91,7 +75,8 @@ impl Baseline {
         let effects = ledger.accounts.iter().map(expect).collect();
         let wrappers = ledger.wrappers.iter().map(|path| (*path).to_owned()).collect();
         let known = recording.operations.iter().flat_map(Operation::identities).map(Value::fingerprint).collect();
-        Self { recording, fresh, wrappers, effects, known }
+        let updates = Updates::of(&ledger, &fresh);
+        Self { recording, fresh, wrappers, effects, updates, known }
     }
 
     /// How many calls it made.
@@ -99,44 +84,58 @@ impl Baseline {
         self.recording.operations.len()
     }
 
-    pub(super) fn compare(&self, recording: &Recording, ledger: &Ledger<'_>, options: &TargetOptions) -> Vec<Finding> {
-        let excuses = self.excuses(recording, options);
-        let mut findings = Vec::new();
+    pub(super) fn compare(&self, ledger: &Ledger<'_>, options: &TargetOptions, judgement: &mut Judgement) {
+        let (recording, findings) = (ledger.recording, &mut judgement.findings);
+        let excuses = Excuses::of(ledger, &self.recording, options);
         for account in &ledger.accounts {
             let expected = self.effects.iter().find(|expected| expected.effect == account.effect);
             findings.extend(too_many(recording, account, expected));
             findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
         }
+        findings.extend(self.missing(ledger, |index| excuses.covers(index)));
+        // What the sender has been told of, or a gate has refused, is missing from the end state too.
+        findings.extend(self.diverged(recording).filter(|_| excuses.is_empty()));
+        for (gate, is_doubtful) in excuses.gates() {
+            let missing = self.missing(ledger, |index| excuses.covers_without(gate, index));
+            let is_new = |loss: &Finding| loss.is_error() && findings.iter().all(|known| known.key() != loss.key());
+            match missing.into_iter().find(is_new) {
+                Some(loss) if is_doubtful => findings.push(spent_quota(recording, gate, loss)),
+                Some(_) => judgement.caveats.push(Premise::Gate.of(&recording.operations[gate].site.name)),
+                None => {}
+            }
+        }
+    }
+
+    /// Its effects that another run lacks, unless the call with that index `is_excused`.
+    fn missing(&self, ledger: &Ledger<'_>, is_excused: impl Fn(usize) -> bool) -> Vec<Finding> {
+        let (recording, mut findings) = (ledger.recording, Vec::new());
+        let is_due = |index: usize| {
+            let site = &self.recording.operations[index].site;
+            // A site may turn out to be a wrapper only under faults. Its inner write then counts.
+            !site.may_skip && !is_excused(index) && !ledger.wrappers.contains(&site.path.as_str())
+        };
         for expected in &self.effects {
             let units = ledger
                 .accounts
                 .iter()
                 .find(|account| account.effect == expected.effect)
                 .map_or(&[][..], |account| &account.units);
-            // A site may turn out to be a wrapper only under faults. Its inner write then counts.
-            let is_due = |Effect { call: index, .. }: &Effect| {
-                let call = &self.recording.operations[*index];
-                // What `settle` does may be for any message.
-                let is_excused = |(message, from): &(u32, usize)| {
-                    self.recording.message_of(call).is_none_or(|own| own == *message) && index >= from
-                };
-                !call.site.may_skip
-                    && !excuses.iter().any(is_excused)
-                    && !ledger.wrappers.contains(&call.site.path.as_str())
-            };
             let present = units.iter().map(|unit| unit.count().min(expected.most_alike)).sum();
-            let due = || expected.effects.iter().copied().filter(is_due).collect::<Vec<_>>();
+            let due = || expected.effects.iter().copied().filter(|it| is_due(it.call)).collect::<Vec<_>>();
             let is_unknown = |unit: &&Unit| unit.stands && unit.identity.is_some_and(|it| !self.known.contains(&it));
             if present < expected.effects.len() {
                 findings.extend(self.lost(ledger, units, &due(), present, expected.effects.len()));
             } else if let Some(unknown) =
-                units.iter().find(is_unknown).filter(|_| !self.fresh.contains(&expected.effect))
+                units.iter().find(is_unknown).filter(|_| !self.fresh.identities.contains(&expected.effect))
             {
                 findings.extend(self.replaced(recording, units, unknown, &due()));
             }
         }
-        // What the sender has been told of, or a gate has refused, is missing from the end state too.
-        findings.extend(self.diverged(recording).filter(|_| excuses.is_empty()));
+        for loss in self.updates.iter().filter(|it| is_due(it.last)).filter_map(|it| it.lost(ledger, &self.recording)) {
+            if findings.iter().all(|known| known.key() != loss.key()) {
+                findings.push(loss);
+            }
+        }
         findings
     }
 
@@ -171,16 +170,14 @@ impl Baseline {
         .at(&call.site)
         .calls([unknown.call])
         .note(format!("with no fault it takes effect for {was}, which it never does here"))
-        .help(format!(
-            "if the two are one effect, take `identity` from the message, and not from a counter or the clock. \
-                 If either will do, say `allow = [identity_changed({name})]`"
-        ));
+        .help("if the two are one effect, take `identity` from the message, and not from a counter or the clock")
+        .accept_if("If either will do");
         Some(finding.against_baseline(due.len()))
     }
 
     /// More identities than the baseline has: an error if they are new on each attempt, and else a condition.
     fn extra_identities(&self, recording: &Recording, account: &Account<'_>, expected: &Expected) -> Option<Finding> {
-        let is_fresh = self.fresh.contains(&expected.effect);
+        let is_fresh = self.fresh.identities.contains(&expected.effect);
         let mut calls: Vec<usize> = standing(recording, account, true).collect();
         let mut usual = Some(expected.identified).filter(|usual| *usual > 0 || expected.has_undone);
         if is_fresh && calls.is_empty() {
@@ -199,6 +196,7 @@ impl Baseline {
             )
             .note(format!("{count} of its effects still stand, but {usual} with no fault"))
             .help("if an undo was lost, return its error, so that the message comes again")
+            .accept_if("If it may stand")
         } else if is_fresh && !excess.site.may_repeat {
             let message = format!("`{name}` took effect {}, but {} with no fault", times(count), times(usual));
             note_keys(Finding::new(Code::DuplicateWrite, message), first, excess)
@@ -220,38 +218,9 @@ impl Baseline {
             } else {
                 "if a retry makes a new identity for the same effect, this is a duplicate: derive it from the message"
             })
+            .accept_if("If each of them is right")
         };
         Some(finding.at(&excess.site).detail("count", &count).against_baseline(usual).calls(calls))
-    }
-
-    /// The writes that may be missing: for a message, those from this index of the baseline on.
-    fn excuses(&self, recording: &Recording, options: &TargetOptions) -> Vec<(u32, usize)> {
-        // With no redelivery the failure is the sender's to handle, and it has been told.
-        let reported = recording.unacknowledged().filter(|_| options.redeliveries == 0).map(|message| (message, 0));
-        let gates = || recording.operations.iter().enumerate().filter(|(_, call)| call.verdict.is_some());
-        let is_same_question = |a: &Operation, b: &Operation| a.site.path == b.site.path && a.identity == b.identity;
-        let refused = gates().filter_map(|(index, gate)| {
-            let message = recording.message_of(gate).filter(|_| !permits(gate))?;
-            let asked_again = |(later, again): (usize, &Operation)| {
-                later > index && is_same_question(gate, again) && recording.message_of(again) == Some(message)
-            };
-            if gates().any(asked_again) {
-                return None;
-            }
-            let before = || {
-                let calls = self.recording.operations.iter().enumerate();
-                calls.filter(|(_, call)| {
-                    call.site.kind == SiteKind::Gate && self.recording.message_of(call) == Some(message)
-                })
-            };
-            // A subject may be new in every run, or the gate may be asked only after a fault.
-            let same = before().rfind(|(_, call)| is_same_question(call, gate));
-            match same.or_else(|| before().find(|(_, call)| call.site.path == gate.site.path)) {
-                Some((_, call)) if same.is_some() && !permits(call) => None,
-                found => Some((message, found.map_or(0, |(from, _)| from))),
-            }
-        });
-        reported.chain(refused).collect()
     }
 
     fn lost(
@@ -305,10 +274,6 @@ impl Baseline {
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))
     }
-}
-
-fn permits(gate: &Operation) -> bool {
-    gate.verdict.as_ref().is_some_and(|verdict| verdict.decision.permits())
 }
 
 /// The calls whose effects stand and must not repeat, among those with or without an identity.

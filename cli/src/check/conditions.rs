@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::brief;
-use crate::model::{Body, Code, FaultKind, Finding, Ledger, Operation, Recording, Sighting, Subject};
+use crate::model::{Body, Booking, Code, FaultKind, Finding, Ledger, Operation, Recording, Sighting, Subject};
 
 /// For each site, the first effect that may be one which another site has just made under its own name.
 pub(super) fn shared_effects(ledger: &Ledger<'_>, baseline: &Recording) -> Vec<Finding> {
@@ -39,10 +39,11 @@ pub(super) fn shared_effects(ledger: &Ledger<'_>, baseline: &Recording) -> Vec<F
             .calls([first, unit.call])
             .detail("identity", identity)
             .note(format!("`{other}` seemed to fail, but both took effect for {}", brief(identity)))
-            .help(format!(
-                "if they are two ways to one effect, give both `effect = \"...\"`, and fall back only after a \
-                     definite refusal. If not, say `allow = [shared_effect({name})]`"
-            ));
+            .help(
+                "if they are two ways to one effect, give both `effect = \"...\"`, and fall back only after a definite \
+                 refusal",
+            )
+            .accept_if("If not");
             findings.push(finding);
         }
         if is_unsure(call) {
@@ -52,15 +53,45 @@ pub(super) fn shared_effects(ledger: &Ledger<'_>, baseline: &Recording) -> Vec<F
     findings
 }
 
+/// For each site, the first undo that takes effect again when nothing is left to cancel.
+pub(super) fn repeated_undos(ledger: &Ledger<'_>) -> Vec<Finding> {
+    let (recording, mut findings) = (ledger.recording, Vec::<Finding>::new());
+    for &(index, entry) in &ledger.idle_undos {
+        let (call, identity) = (&recording.operations[index], recording.operations[index].identity_at(entry));
+        let is_same = |other: &usize| {
+            let earlier = &recording.operations[*other];
+            let is_for_same = match identity {
+                Some(identity) => earlier.identities().contains(identity),
+                None => recording.message_of(earlier) == recording.message_of(call) && earlier.args == call.args,
+            };
+            *other != index && earlier.site == call.site && ledger.booking(*other) == Booking::Undo && is_for_same
+        };
+        let is_new = !call.site.may_repeat && findings.iter().all(|it| !it.is_at(&call.site.path));
+        let Some(other) = (0..recording.operations.len()).rfind(is_same).filter(|_| is_new) else { continue };
+        let (name, subject) = (&call.site.name, identity.map(|it| format!(" for {}", brief(it))).unwrap_or_default());
+        let finding = Finding::condition(Code::UndoRepeated, format!("safe only if `{name}` may take effect twice"))
+            .at(&call.site)
+            .calls([other.min(index), other.max(index)])
+            .detail("identity", &identity)
+            .note(format!("it took effect more often{subject} than there was something to undo"))
+            .help(
+                "if it gives something back, as a refund does, send a key that every attempt shares. If a second one \
+                 changes nothing, as with a delete, declare `may_repeat`",
+            );
+        findings.push(finding);
+    }
+    findings
+}
+
 /// The condition that comes of something seen on a socket.
 pub(super) fn of_sighting(recording: &Recording, sighting: &Sighting) -> Option<Finding> {
     Some(match sighting {
         Sighting::UnseenRequest(route) => {
             let message = format!("safe only if `{route}` may repeat and be lost, as no site stands for that request");
-            let finding = Finding::condition(Code::UnseenWrite, message).detail("request", route).help(format!(
-                "put `#[write]` on the function that sends it, or `#[read]` if it changes nothing. If it does not \
-                 matter, say `allow = [unseen_write({route:?})]`"
-            ));
+            let finding = Finding::condition(Code::UnseenWrite, message)
+                .detail("request", route)
+                .help("put `#[write]` on the function that sends it, or `#[read]` if it changes nothing")
+                .accept_if("If it does not matter");
             Finding { subject: Subject::Names(vec![route.clone()]), ..finding }
         }
         Sighting::SecondRequest(call, route) => {

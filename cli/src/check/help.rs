@@ -8,7 +8,7 @@ const SEND_THE_HEADER: &str = "send an `Idempotency-Key` header that every attem
 pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
     let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
     let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
-    let has = |kind| scenario.steps.iter().any(|step| step.kind == kind);
+    let has = |kind| scenario.has(kind);
     let is_race = [first.actor, repeat.actor].contains(&Actor::B) && has(FaultKind::Switch);
     // An HTTP proxy names its sites by method and route, and reads that header by itself.
     let send_a_key = if repeat.site.name.contains(" /") { SEND_THE_HEADER } else { DECLARE_A_KEY };
@@ -87,6 +87,9 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         }
         Some(call) if call.batch.as_ref().is_some_and(|batch| !batch.rejected.is_empty()) => {
             "the batch succeeded, but the callee rejected this entry: read the reply, and send those entries again"
+        }
+        _ if recording.operations.iter().any(|call| call.actor == Actor::Settle && !call.faults.is_empty()) => {
+            "`settle` ran again after its fault, and took the entry for done: mark it done only after the write"
         }
         // The delivery stored something first, so the background work may well be an outbox's relay.
         Some(call) if outlived_delivery(call) && has_stored(call) => {

@@ -1,10 +1,10 @@
 //! What a write says, which must not change from one attempt to the next.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use super::brief;
 use super::contrast::contrast;
-use crate::model::{Code, FaultKind, Finding, Operation, Recording, SiteKind, Value};
+use super::{Baseline, Judgement, brief};
+use crate::model::{Body, Code, FaultKind, Finding, Operation, Premise, Recording, SiteKind, Value};
 
 /// What makes two calls attempts at one effect: the site's path, and a fingerprint of the key or the identity.
 type Slot<'a> = (&'a str, Option<u128>);
@@ -21,45 +21,52 @@ fn writes(recording: &Recording) -> impl Iterator<Item = (usize, &Operation)> {
     recording.operations.iter().enumerate().filter(|(_, call)| call.site.kind == SiteKind::Write)
 }
 
-/// The `baseline` less the payloads that `other`, with other random numbers and times, does not share. None if it
-/// shares all. Those can be compared only between the attempts of one run.
-pub fn without_fresh_payloads(baseline: &Recording, other: &Recording) -> Option<Recording> {
-    let payloads = |recording, effect: &str| {
-        let calls = writes(recording).filter(|(_, call)| call.site.effect == effect);
-        calls.filter_map(|(_, call)| call.payload.as_deref().map(Value::fingerprint)).collect::<BTreeSet<_>>()
-    };
-    let declared = writes(baseline).filter(|(_, call)| call.payload.is_some());
-    let mut fresh: BTreeSet<&str> = declared.map(|(_, call)| call.site.effect.as_str()).collect();
-    fresh.retain(|effect| payloads(baseline, effect) != payloads(other, effect));
-    let mut comparable = (!fresh.is_empty()).then(|| baseline.clone())?;
-    comparable.operations.iter_mut().filter(|call| fresh.contains(&*call.site.effect)).for_each(|it| it.payload = None);
-    Some(comparable)
-}
-
 /// For each site, the first call whose contents differ from another attempt's, or from the baseline's.
-pub(super) fn changes(recording: &Recording, baseline: Option<&Recording>) -> Vec<Finding> {
+pub(super) fn changes(recording: &Recording, baseline: Option<&Baseline>, judgement: &mut Judgement) {
     let mut findings: Vec<Finding> = Vec::new();
     // Another answer of a fake may rightly lead to another amount.
     let baseline = baseline.filter(|_| !recording.operations.iter().any(|call| call.suffered(FaultKind::Choose)));
     let mut usual = HashMap::<Slot<'_>, Vec<&Value>>::new();
     if writes(recording).any(|(_, call)| call.payload.is_some()) {
-        for (_, call) in baseline.into_iter().flat_map(writes) {
+        let is_fresh = |call: &Operation| baseline.is_some_and(|it| it.fresh.payloads.contains(&call.site.effect));
+        for (_, call) in baseline.into_iter().flat_map(|it| writes(&it.recording)).filter(|(_, call)| !is_fresh(call)) {
             usual.entry(by_identity(call)).or_default().extend(call.payload.as_deref());
         }
     }
     let (mut keyed, mut identified) = (HashMap::new(), HashMap::new());
     for (index, call) in writes(recording).filter(|(_, call)| call.key.is_some() || call.payload.is_some()) {
         let with_key = by_key(call).map(|slot| *keyed.entry(slot).or_insert(index));
-        // A write that may repeat may be an update, which says something new each time.
-        let is_once = call.payload.is_some() && call.identity.is_some() && !call.site.may_repeat;
+        let usual = usual.get(&by_identity(call)).map_or(&[][..], Vec::as_slice);
+        // A write that may repeat is an update, which says something new each time, unless the baseline has only one.
+        let is_once = call.payload.is_some() && call.identity.is_some() && (!call.site.may_repeat || usual.len() == 1);
         let with_identity = is_once.then(|| *identified.entry(by_identity(call)).or_insert(index));
         let mut earlier = with_key.into_iter().chain(with_identity).filter(|earlier| *earlier != index);
-        let finding = earlier
-            .find_map(|earlier| between_attempts(recording, earlier, index))
-            .or_else(|| against_baseline(call, usual.get(&by_identity(call))?).map(|it| it.calls([index])));
+        let finding = earlier.find_map(|earlier| between_attempts(recording, earlier, index)).or_else(|| {
+            let finding = against_baseline(call, usual)?.calls([index]);
+            if !has_other_answer(recording, index, &baseline?.recording) {
+                return Some(finding);
+            }
+            judgement.caveats.push(Premise::MovedPayload.of(&call.site.name));
+            None
+        });
         findings.extend(finding.filter(|_| findings.iter().all(|known| !known.is_at(&call.site.path))));
     }
-    findings
+    judgement.findings.extend(findings);
+}
+
+/// Whether a read for the message of the call with this index has answered before it as it never does in the baseline.
+/// A failure is no answer.
+fn has_other_answer(recording: &Recording, index: usize, baseline: &Recording) -> bool {
+    let message = recording.message_of(&recording.operations[index]);
+    let is_answered = |recording: &Recording, call: &Operation| {
+        let is_for_message = message.is_none() || recording.message_of(call) == message;
+        call.site.kind == SiteKind::Read && call.body == Body::Applied && call.error.is_none() && is_for_message
+    };
+    recording.operations[..index].iter().filter(|read| is_answered(recording, read)).any(|read| {
+        let is_same_site = |usual: &&Operation| usual.site.path == read.site.path && is_answered(baseline, usual);
+        let mut usual = baseline.operations.iter().filter(is_same_site).peekable();
+        usual.peek().is_some() && usual.all(|usual| usual.result != read.result)
+    })
 }
 
 fn between_attempts(recording: &Recording, first: usize, again: usize) -> Option<Finding> {

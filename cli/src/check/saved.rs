@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{effects, payloads};
+use super::{Judgement, effects, payloads};
 use crate::model::{Booking, Finding, Ledger, Recording, SiteKind, Value};
 
 /// What a saved trace shows.
@@ -18,8 +18,9 @@ pub struct SavedCheck {
 /// Checks a saved trace.
 pub fn check_saved(mut recording: Recording) -> SavedCheck {
     // Before the arguments stand in: a correct key may come with a timestamp among them.
-    let of_keys =
-        [effects::reused_keys(&recording, &Ledger::of(&recording)), payloads::changes(&recording, None)].concat();
+    let findings = effects::reused_keys(&recording, &Ledger::of(&recording));
+    let mut of_keys = Judgement { findings, ..Judgement::default() };
+    payloads::changes(&recording, None, &mut of_keys);
     let (mut blind, mut half_blind) = (Vec::new(), HashSet::new());
     let mut usual_names: HashMap<String, Vec<String>> = HashMap::new();
     for (index, call) in recording.operations.iter_mut().enumerate() {
@@ -60,6 +61,6 @@ pub fn check_saved(mut recording: Recording) -> SavedCheck {
         }
         false => finding,
     };
-    let findings = effects::duplicates(&recording, &ledger).into_iter().map(qualify).chain(of_keys).collect();
+    let findings = effects::duplicates(&recording, &ledger).into_iter().map(qualify).chain(of_keys.findings).collect();
     SavedCheck { recording, findings, undecidable }
 }

@@ -1,7 +1,7 @@
 //! The checks, on runs of the fake back end.
 
 use super::contrast::contrast;
-use super::{Aspect, Baseline, check, check_saved, differences, fresh_effects, ledger};
+use super::{Aspect, Baseline, Fresh, check, check_saved, differences};
 use crate::fake::{Handled, Program, Worker};
 use crate::model::{Checked, Finding, Order, Run, Value};
 
@@ -22,9 +22,9 @@ async fn mark_and_ship(worker: Worker) -> Handled {
 }
 
 fn judge(program: &Program, run: &Run, fresh: &[&str]) -> Vec<Finding> {
-    let baseline = Baseline::of(program.play("baseline").recording, fresh.iter().map(ToString::to_string).collect());
-    let ledger = ledger(&run.recording, Some(&baseline));
-    check(&ledger, run.stop.as_ref(), &run.invariants, &run.sightings, Some(&baseline), &program.options)
+    let fresh = Fresh { identities: fresh.iter().map(ToString::to_string).collect(), ..Fresh::default() };
+    let baseline = Baseline::of(program.play("baseline").recording, fresh);
+    check(run, Some(&baseline), &program.options).findings
 }
 
 fn findings(program: &Program, scenario: &str) -> Vec<Finding> {
@@ -107,8 +107,8 @@ fn an_identity_that_is_new_in_every_run_is_only_counted() {
 fn identities_are_fresh_if_they_differ_and_not_if_there_are_merely_more() {
     let (one, two) = (Program::new(mail).play("baseline"), Program::new(mail).messages(2).play("baseline"));
     let other = Program::new(async |worker: Worker| worker.mail(7).await).play("baseline");
-    assert_eq!(fresh_effects(&one.recording, &other.recording), ["mail"]);
-    assert_eq!(fresh_effects(&one.recording, &two.recording), [""; 0]);
+    assert_eq!(Fresh::between(&one.recording, &other.recording).identities, ["mail"]);
+    assert_eq!(Fresh::between(&one.recording, &two.recording).identities, [""; 0]);
 }
 
 #[test]

@@ -16,5 +16,5 @@ pub(super) fn run(file: &Path) -> Result<Exit> {
         return Err(Error::new(cause, "declare `identity = ...` on it, and record again"));
     }
     console::print(&terminal::saved_check(&checked))?;
-    Ok(if is_unsafe { Exit::Unsafe } else { Exit::Safe })
+    Ok(if checked.findings.is_empty() { Exit::Safe } else { Exit::Unsafe })
 }

@@ -9,22 +9,21 @@ use crate::back_end::{self, Runners};
 use crate::console::{self, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::in_process::blank_recording;
-use crate::model::{Code, Ending, Scenario, Stop, Target, Variant, WallClock, Work};
-use crate::search::{Outcome, Request};
+use crate::model::{Code, Ending, Scenario, Stop, Target, Work};
+use crate::search::{Request, Trial};
 use crate::{files, select};
 
 pub(super) fn run(pattern: &str, out: &Path, scenario: &Scenario, seed: u64, limit: Limit) -> Result<Exit> {
     let target = select::target(pattern)?;
     select::check_sites(scenario)?;
-    let outcome =
-        run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, (seed, WallClock::Ahead), limit);
+    let trial = run_once(&mut *back_end::current().start(&[target], 1)?, target, scenario, seed, limit);
     let blank = blank_recording(target, scenario);
-    let recording = outcome.recording.as_ref().unwrap_or(&blank);
+    let recording = trial.outcome.recording.as_deref().unwrap_or(&blank);
     files::save(out, &files::to_json(recording))?;
     let summary =
         format!("Recorded {} of {} in {}", counted(recording.operations.len(), "call"), target.path, out.display());
     console::print(&(printable(&summary) + "\n"))?;
-    match failure(&outcome, scenario) {
+    match failure(&trial, scenario) {
         Some(cause) => Err(Error::new(format!("`{}` failed: {cause}", target.path), "the trace shows how far it got")),
         None => Ok(Exit::Safe),
     }
@@ -35,30 +34,31 @@ pub(super) fn run_once(
     pool: &mut dyn Runners,
     target: &'static Target,
     scenario: &Scenario,
-    (seed, wall_clock): (u64, WallClock),
+    seed: u64,
     limit: Limit,
-) -> Outcome {
+) -> Trial {
     let mut runner = pool.runner(target, 1, ProgressBar::hidden());
     runner.set_time_limit(limit.get());
     let mut run = |work| {
-        let variant = Variant { wall_clock, ..Variant::default() };
-        runner.submit(Request { variant, ..Request::alone(work, seed, target.options.order) });
-        runner.collect()
+        runner.submit(Request::alone(work, seed, target.options.order));
+        runner.collect().expect("with no deadline, every request runs")
     };
     let failed_to_prepare =
-        target.options.has_prepare.then(|| run(Work::Prepare)).filter(|outcome| outcome.stop.is_some());
+        target.options.has_prepare.then(|| run(Work::Prepare)).filter(|trial| trial.outcome.stop.is_some());
     failed_to_prepare.unwrap_or_else(|| run(Work::Play(scenario.clone())))
 }
 
 /// Why a run did not do what it was asked, if it did not.
-pub(super) fn failure(outcome: &Outcome, scenario: &Scenario) -> Option<String> {
+pub(super) fn failure(Trial { outcome, findings, .. }: &Trial, scenario: &Scenario) -> Option<String> {
     match &outcome.stop {
         Some(Stop::Failed(reason)) => return Some(reason.clone()),
         Some(Stop::Skipped(reason)) => return Some(format!("it is skipped: {reason}")),
         Some(Stop::Interrupted) => return Some("it was interrupted".to_owned()),
         Some(Stop::Hang(_)) | None => {}
     }
-    if let Some(finding) = outcome.findings.iter().find(|finding| matches!(finding.code, Code::Hang | Code::Aborted)) {
+    if let Some(finding) =
+        findings.iter().map(|it| &it.finding).find(|finding| matches!(finding.code, Code::Hang | Code::Aborted))
+    {
         return Some(finding.message.clone());
     }
     if matches!(outcome.stop, Some(Stop::Hang(_))) {

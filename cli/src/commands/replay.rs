@@ -9,10 +9,11 @@ use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, differences};
 use crate::console::{self, GREEN, RED, clipped, counted, printable};
 use crate::error::{Error, Exit, Result};
-use crate::model::{Ending, Operation, Recording, Scenario, WallClock};
+use crate::model::{Ending, Operation, Recording, Scenario, Variant, WallClock};
 use crate::{back_end, files, select};
 
 const STATE_CHARS: usize = 400;
+const MINUTE: Duration = Duration::from_secs(61);
 
 pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let mut saved = files::load_trace(file)?;
@@ -21,15 +22,15 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         |cause| Error::new(format!("the scenario in `{}` cannot be read: {cause}", file.display()), "record it again");
     let scenario: Scenario = saved.scenario.parse().map_err(unreadable)?;
     let mut pool = back_end::current().start(&[target], 1)?;
-    let mut run = |chance| {
-        let outcome = run_once(&mut *pool, target, &scenario, chance, limit);
-        let cause = failure(&outcome, &scenario).unwrap_or_default();
-        let has_run = outcome.has_run();
+    let mut run = |scenario: &Scenario, seed| {
+        let trial = run_once(&mut *pool, target, scenario, seed, limit);
+        let cause = failure(&trial, scenario).unwrap_or_default();
+        let has_run = trial.outcome.has_run();
         let not_run =
             || Error::new(format!("`{}` could not be run: {cause}", target.path), "see whether `test` can run it");
-        outcome.recording.filter(|_| has_run).ok_or_else(not_run)
+        trial.outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
-    let fresh = run((saved.seed, WallClock::Ahead))?;
+    let fresh = run(&scenario, saved.seed)?;
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
@@ -37,7 +38,12 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     if found.iter().any(is_about_value) || has_other_state {
         let before = found.len() + usize::from(has_other_state);
         // Another seed and another minute show which values are random, or come from the wall clock.
-        let again = run((saved.seed ^ 1, WallClock::Behind(Duration::from_secs(61))))?;
+        let wall_clock = match scenario.variant.wall_clock {
+            WallClock::Ahead => WallClock::Behind(MINUTE),
+            WallClock::Behind(length) => WallClock::Behind(length + MINUTE),
+            wall_clock => wall_clock,
+        };
+        let again = run(&scenario.in_variant(Variant { wall_clock, ..scenario.variant.clone() }), saved.seed ^ 1)?;
         forgive_volatile(&mut found, [&saved, &fresh, &again]);
         has_other_state &= fresh.state == again.state;
         if let forgiven @ 1.. = before - found.len() - usize::from(has_other_state) {

@@ -121,7 +121,7 @@ impl Program {
                     }
                     Command::Shutdown(incarnation) => stage.borrow_mut().stopping.push(incarnation),
                     Command::Skew(incarnation) => stage.borrow_mut().skewed.push(incarnation),
-                    Command::Resume(_) => {}
+                    Command::Resume(_) | Command::Settle(_) => {}
                 }
             }
         }

@@ -143,6 +143,11 @@ impl Worker {
         .await
     }
 
+    /// The same view, to hand to a second attempt.
+    pub fn again(&self) -> Self {
+        Self { stage: self.stage.clone(), ..*self }
+    }
+
     /// The next number, from 1, of a counter that survives a crash.
     pub fn next_id(&self) -> u32 {
         self.stage.borrow_mut().ids += 1;

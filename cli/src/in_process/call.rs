@@ -11,7 +11,7 @@ use super::engine::{self, Engine, current_thread, lock};
 use super::{nesting, unwind};
 use crate::boundary::thread::{Origin, Thread, set_dying};
 use crate::boundary::{self, clock, outside, scheduler, watch};
-use crate::model::{Caveat, ErrorClass, Fault, FaultKind, FaultSet, Obstacle, Sent, Site, SiteKind, Stop, Value};
+use crate::model::{ErrorClass, Fault, FaultKind, FaultSet, Gap, Obstacle, Premise, Sent, Site, SiteKind, Stop, Value};
 use crate::simulation::{Arrival, CallId, Crashed, Phase, Simulation, Strand};
 
 pub(super) struct InProcess {
@@ -99,14 +99,15 @@ fn describe(simulation: &mut Simulation, call: backend::Arrival, can_shut_down: 
         .with_if(is_write && can_fail && call.site.may_land_late, FaultKind::LateWrite)
         .with_if(is_write, FaultKind::Crash)
         .with_if(is_write && call.is_async, FaultKind::Cancellation);
-    if let (Failure::Unbuildable(error), Phase::Deliveries, false) =
+    if let (Failure::Unbuildable(error), Phase::Deliveries | Phase::Settle, false) =
         (call.failure, simulation.phase(), possible.is_empty())
     {
-        simulation.obstruct(Obstacle::UnbuildableError {
-            site: site.name.clone(),
-            error_type: error.to_owned(),
-            is_write,
-        });
+        let (site, error_type) = (site.name.clone(), error.to_owned());
+        // Without errors at the workers' writes, a search says next to nothing.
+        match is_write && simulation.phase() == Phase::Deliveries {
+            true => simulation.obstruct(Obstacle::UnbuildableError { site, error_type }),
+            false => simulation.qualify(Gap::UnbuildableError { site, error_type }),
+        }
     }
     let mut comparable = |value: Option<Value>| {
         if is_recorded && value.as_ref().is_some_and(Value::is_opaque) {
@@ -174,7 +175,7 @@ impl Call {
         let mut engine = lock();
         if thread.is_adopted() {
             set_dying(false);
-            engine.simulation.qualify(Caveat::Survivor(watch::describe(thread)));
+            engine.simulation.qualify(Premise::Survivor.of(watch::describe(thread)));
         }
         engine.rouse_runtimes(false);
         let Engine { simulation, tasks, .. } = &mut *engine;

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::engine::{Engine, lock};
-use super::host::{self, Stage};
+use super::host::{self, Scene};
 use super::patience::{Patience, Situation};
 use super::runtime;
 use crate::boundary::watch::{self, Threads, Watch};
 use crate::boundary::{self, clock, outside};
-use crate::model::{Caveat, HangCause, Stop};
+use crate::model::{Gap, HangCause, Stop};
 use crate::simulation::{Move, Phase, Rest};
 
 /// The longest real wait between two looks at the threads and the time limit.
@@ -20,6 +20,10 @@ const ENDLESS_STRIDE: Duration = Duration::from_secs(200 * 24 * 3600);
 /// How long, by the scenario's clock, the workers get to drop what they hold at the end.
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 
+/// After a crash that ran no `Drop`, a worker that gets nowhere for this long waits for what the dead one holds in
+/// another process.
+const STRANDED: Duration = Duration::from_secs(1);
+
 /// What to drive the scenario towards.
 #[derive(Clone, Copy)]
 pub(super) enum Goal<'a> {
@@ -27,8 +31,8 @@ pub(super) enum Goal<'a> {
     Returned(&'a dyn Fn(&Engine) -> bool),
     /// The same, and what it started has come to rest.
     Rested(&'a dyn Fn(&Engine) -> bool),
-    /// No message needs another delivery, and the work that they left is idle.
-    Delivered(&'a Arc<Stage>),
+    /// No message needs another delivery, nor `settle` another run, and the work that they left is idle.
+    Delivered(&'a Arc<Scene>),
     /// The workers have ended, or are stuck. Unless it is hurried, what other processes owe them is waited for.
     Stopped { is_hurried: bool },
 }
@@ -45,6 +49,8 @@ pub(super) struct Conductor {
     pub is_interruptible: bool,
     /// What the count of traffic with other processes was when the clock last moved.
     traffic: u64,
+    /// The counts of news and of traffic, and when either last changed.
+    progress: ((u32, u64), Instant),
 }
 
 impl Conductor {
@@ -58,12 +64,13 @@ impl Conductor {
             interrupted,
             is_interruptible: true,
             traffic: 0,
+            progress: ((0, 0), Instant::now()),
         }
     }
 
     /// Gives what follows the whole time limit.
     pub fn restart_time_limit(&mut self) {
-        (self.limited_since, self.excused) = (Instant::now(), Duration::ZERO);
+        (self.limited_since, self.excused, self.progress.1) = (Instant::now(), Duration::ZERO, Instant::now());
     }
 
     pub fn drive(&mut self, goal: Goal<'_>) -> Result<(), Stop> {
@@ -76,8 +83,8 @@ impl Conductor {
             }
             let (commands, news) = (std::mem::take(&mut engine.left_over), engine.simulation.news());
             drop(engine);
-            if let Goal::Delivered(stage) = goal {
-                commands.into_iter().try_for_each(|command| host::carry_out(stage, command))?;
+            if let Goal::Delivered(scene) = goal {
+                commands.into_iter().try_for_each(|command| host::carry_out(scene, command))?;
             }
             let Some(threads) = self.watch.await_rest(news) else { continue };
 
@@ -91,6 +98,9 @@ impl Conductor {
                 continue;
             }
             let outside = outside::standing();
+            if outside.is_connected && self.is_stranded(&engine, outside.traffic) {
+                return Err(Stop::hang(HangCause::Deadlock));
+            }
             let rest = Rest { has_traffic: outside.traffic != self.traffic, ..describe(&engine, &threads, goal) };
             let next = engine.simulation.plan(&rest);
             if threads.has_yielders && !matches!(next, Move::Turn(_)) {
@@ -124,7 +134,7 @@ impl Conductor {
             self.patience.caveats(next, &situation).into_iter().for_each(|caveat| engine.simulation.qualify(caveat));
             match next {
                 Move::Finish => {
-                    note_threads(&mut engine, &threads);
+                    note_sleepers(&mut engine);
                     return Ok(());
                 }
                 Move::Deadlock => return Err(Stop::hang(HangCause::Deadlock)),
@@ -156,6 +166,20 @@ impl Conductor {
         } else {
             Ok(())
         }
+    }
+
+    /// Whether a worker has been frozen, and nothing has happened for long since.
+    fn is_stranded(&mut self, engine: &Engine, traffic: u64) -> bool {
+        if engine.frozen.is_empty() {
+            return false;
+        }
+        let counts = (engine.simulation.news(), traffic);
+        if counts != self.progress.0 {
+            self.progress = (counts, Instant::now());
+        }
+        let is_awaited = engine.simulation.busy_workers() > 0 || engine.simulation.phase() == Phase::Over;
+        let waited = self.progress.1.elapsed();
+        is_awaited && waited > STRANDED && waited > STRANDED * self.watch.crowding()
     }
 
     /// Waits in real time.
@@ -207,10 +231,13 @@ fn advance(engine: &mut Engine, to: Duration, rest: &Rest) {
     }
 }
 
-/// Notes the threads that the verdict cannot speak for.
-fn note_threads(engine: &mut Engine, threads: &Threads) {
-    let computing = threads.unseen.iter().filter(|unseen| unseen.is_computing).map(|unseen| unseen.thread);
-    for thread in computing.chain(watch::first_sleepers()).filter(|thread| !thread.is_dead()) {
-        engine.simulation.qualify(Caveat::UnseenWork(watch::describe(thread)));
+/// Notes the threads that have yet to wake from their first sleep, on a clock that no other run can hurry.
+fn note_sleepers(engine: &mut Engine) {
+    for thread in watch::first_sleepers()
+        .into_iter()
+        .filter(|thread| engine.is_clock_real && !thread.is_dead())
+        .collect::<Vec<_>>()
+    {
+        engine.simulation.qualify(Gap::StillAtWork(watch::describe(thread)));
     }
 }

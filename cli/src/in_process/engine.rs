@@ -56,6 +56,8 @@ pub(super) struct Engine {
     pub pending: BTreeMap<CallId, Waker>,
     /// Says what a crash does.
     pub variant: Variant,
+    /// The hosts that a crash has stopped where they were, and whether a transaction may have been open at the time.
+    pub frozen: Vec<(HostId, bool)>,
     /// The commands that need the target's functions, and so are left to the conductor.
     pub left_over: Vec<Command>,
     /// Wakers are the user's code, so they are called only once the engine is unlocked.
@@ -64,8 +66,8 @@ pub(super) struct Engine {
 
 impl Engine {
     pub fn new(simulation: Simulation, is_clock_real: bool, variant: Variant) -> Self {
-        let (hosts, tasks, pending, left_over, woken) = Default::default();
-        Self { simulation, hosts, tasks, is_clock_real, pending, variant, left_over, woken }
+        let (hosts, tasks, pending, frozen, left_over, woken) = Default::default();
+        Self { simulation, hosts, tasks, is_clock_real, pending, variant, frozen, left_over, woken }
     }
 
     pub fn host_of(&self, incarnation: Incarnation) -> Option<HostId> {
@@ -108,6 +110,14 @@ impl Engine {
         }
     }
 
+    /// Lets the frozen hosts unwind, as what they hold may be part of the world, which is about to be torn down.
+    pub fn thaw(&mut self) {
+        for (host, _) in std::mem::take(&mut self.frozen) {
+            self.hosts[host].is_gone = false;
+            scheduler::thaw(self.hosts[host].process);
+        }
+    }
+
     fn retire(&mut self, host: HostId) {
         self.hosts[host].is_retired = true;
         self.wake(host);
@@ -117,7 +127,9 @@ impl Engine {
         while let Some(command) = self.simulation.next_command() {
             let host_of = |incarnation| self.host_of(incarnation).expect("an incarnation that makes calls has started");
             match command {
-                Command::Deliver(..) | Command::Shutdown(_) | Command::Skew(_) => self.left_over.push(command),
+                Command::Deliver(..) | Command::Settle(_) | Command::Shutdown(_) | Command::Skew(_) => {
+                    self.left_over.push(command);
+                }
                 Command::Stop(incarnation) => self.retire(host_of(incarnation)),
                 Command::Resume(call) => {
                     self.woken.extend(self.pending.remove(&call));
@@ -131,6 +143,7 @@ impl Engine {
                     if self.variant.drops_nothing && !self.hosts[host].is_retired {
                         self.hosts[host].process.freeze();
                         self.hosts[host].is_gone = true;
+                        self.frozen.push((host, boundary::may_be_in_transaction()));
                     }
                     boundary::kill(self.hosts[host].process, self.variant.spares_connections);
                     self.retire(host);

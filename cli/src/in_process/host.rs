@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Poll, Waker};
 
-use retrial::__engine::registry::{Called, Hooks, Inputs, Shared};
+use retrial::__engine::registry::{Called, Check, Hook, Hooks, Inputs, Shared};
 use tokio::runtime::Runtime;
 
 use super::engine::{self, Host, HostId, current_thread, lock};
@@ -26,7 +26,7 @@ pub(super) type Job = Box<dyn FnOnce(&mut Local) + Send>;
 static JOBS: Mutex<BTreeMap<HostId, Job>> = Mutex::new(BTreeMap::new());
 
 /// What the target's functions borrow.
-pub(super) struct Stage {
+pub(super) struct Scene {
     pub hooks: Arc<Hooks>,
     pub world: Shared,
     pub messages: Vec<Shared>,
@@ -65,6 +65,17 @@ pub(super) fn start(incarnation: Option<Incarnation>, is_async: bool) -> Result<
     Ok(id)
 }
 
+/// Even a sync `setup` needs a runtime if the target is async, as it may spawn a server.
+pub(super) fn needs_runtime(hooks: &Hooks) -> bool {
+    let is_async = |hook: &Option<Hook<()>>| hook.as_ref().is_some_and(|hook| hook.is_async);
+    hooks.deliver.is_async
+        || hooks.setup.as_ref().is_some_and(|setup| setup.is_async)
+        || hooks.messages.as_ref().is_some_and(|messages| messages.is_async)
+        || hooks.state.as_ref().is_some_and(|state| state.is_async)
+        || [&hooks.prepare, &hooks.settle, &hooks.teardown].into_iter().any(is_async)
+        || hooks.invariants.iter().any(|invariant| matches!(invariant.check, Check::Function { is_async: true, .. }))
+}
+
 fn cannot_start(error: std::io::Error) -> Stop {
     Stop::Failed(format!("a thread could not be started: {error}"))
 }
@@ -77,10 +88,19 @@ pub(super) fn assign(host: HostId, job: Job) {
 }
 
 /// Carries out a command that needs the target's functions, or the host that they start.
-pub(super) fn carry_out(stage: &Arc<Stage>, command: Command) -> Result<(), Stop> {
+pub(super) fn carry_out(scene: &Arc<Scene>, command: Command) -> Result<(), Stop> {
     match command {
-        Command::Deliver(incarnation, message) => deliver(stage, incarnation, message),
-        Command::Shutdown(incarnation) => ask_to_stop(stage.hooks.clone(), incarnation),
+        Command::Deliver(incarnation, message) => deliver(scene, incarnation, message),
+        Command::Settle(incarnation) => {
+            let settle = |local: &mut Local, scene: &Scene| match &scene.hooks.settle {
+                Some(settle) => {
+                    local.complete(|| (settle.call)(Inputs { world: &*scene.world, worker: &(), message: &() }))
+                }
+                None => Ok(()),
+            };
+            employ(scene, incarnation, needs_runtime(&scene.hooks), settle)
+        }
+        Command::Shutdown(incarnation) => ask_to_stop(scene.hooks.clone(), incarnation),
         Command::Skew(incarnation) => {
             let engine = lock();
             engine.host_of(incarnation).into_iter().for_each(|host| clock::skew(engine.hosts[host].process));
@@ -114,16 +134,26 @@ fn ask_to_stop(hooks: Arc<Hooks>, incarnation: Incarnation) -> Result<(), Stop> 
 }
 
 /// Has an incarnation boot if it has no memory yet, and handle this message, counted from 1.
-fn deliver(stage: &Arc<Stage>, incarnation: Incarnation, message: Option<u32>) -> Result<(), Stop> {
-    let Hooks { deliver, boot, shutdown, .. } = &*stage.hooks;
+fn deliver(scene: &Arc<Scene>, incarnation: Incarnation, message: Option<u32>) -> Result<(), Stop> {
+    let Hooks { deliver, boot, shutdown, .. } = &*scene.hooks;
     let is_async = deliver.is_async
         || boot.as_ref().is_some_and(|it| it.is_async)
         || shutdown.as_ref().is_some_and(|it| it.is_async);
+    employ(scene, incarnation, is_async, move |local, scene| local.handle(scene, incarnation, message))
+}
+
+/// Has an incarnation do `work`, on a new host if it has none, and tells the simulation how that ends.
+fn employ(
+    scene: &Arc<Scene>,
+    incarnation: Incarnation,
+    is_async: bool,
+    work: impl FnOnce(&mut Local, &Scene) -> Result<(), Ending> + Send + 'static,
+) -> Result<(), Stop> {
     let host = lock().host_of(incarnation);
-    let (host, stage) = (host.map_or_else(|| start(Some(incarnation), is_async), Ok)?, stage.clone());
+    let (host, scene) = (host.map_or_else(|| start(Some(incarnation), is_async), Ok)?, scene.clone());
     let job = move |local: &mut Local| {
-        let ending = local.handle(&stage, incarnation, message).err().unwrap_or(Ending::Acknowledged);
-        drop(stage);
+        let ending = work(local, &scene).err().unwrap_or(Ending::Acknowledged);
+        drop(scene);
         let simulation = &mut lock().simulation;
         match ending {
             // A pool that both workers use has passed the other one's crash on, and so this one dies of it too.
@@ -184,17 +214,17 @@ impl Local {
         }
     }
 
-    fn handle(&mut self, stage: &Stage, incarnation: Incarnation, message: Option<u32>) -> Result<(), Ending> {
-        let world: &dyn Any = &*stage.world;
-        if let (Some(boot), None) = (&stage.hooks.boot, &self.memory) {
+    fn handle(&mut self, scene: &Scene, incarnation: Incarnation, message: Option<u32>) -> Result<(), Ending> {
+        let world: &dyn Any = &*scene.world;
+        if let (Some(boot), None) = (&scene.hooks.boot, &self.memory) {
             let memory = Arc::new(Memory(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?));
             lock().hosts[self.id].memory = Arc::downgrade(self.memory.insert(memory));
             outside::adopt_children();
             lock().simulation.booted(incarnation);
         }
-        let Some(message) = message.map(|message| &*stage.messages[message as usize - 1]) else { return Ok(()) };
+        let Some(message) = message.map(|message| &*scene.messages[message as usize - 1]) else { return Ok(()) };
         let inputs = Inputs { world, worker: self.memory.as_ref().map_or(&(), |memory| &*memory.0), message };
-        self.complete(|| (stage.hooks.deliver.call)(inputs))
+        self.complete(|| (scene.hooks.deliver.call)(inputs))
     }
 
     /// Calls one of the user's functions, and awaits it if it is async.

@@ -8,12 +8,13 @@ use retrial::Trace;
 
 use super::conductor::{Conductor, Goal};
 use super::engine::{Engine, HostId, lock};
-use super::host::{self, Job, Local, Stage};
+use super::host::{self, Job, Local, Scene};
 use super::unwind;
 use crate::boundary::statics::{self, Changed};
 use crate::boundary::{self, clock, outside, scheduler};
 use crate::model::{
-    Actor, Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Recording, Reliance, Run, Sealed, Stop, Value,
+    Actor, Checked, Ending, Gap, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed,
+    Sign, Stop, Value,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -40,35 +41,36 @@ impl Lifecycle {
 
     /// Runs a scenario. Without `delivers`, the world is only built and torn down.
     pub fn play(mut self, delivers: bool) -> Run {
-        let stage = match self.set_up() {
-            Ok(stage) => Arc::new(stage),
+        let scene = match self.set_up() {
+            Ok(scene) => Arc::new(scene),
             Err(stop) => return conclude(end_recording(), Some(stop), Vec::new()),
         };
-        let mut stop = if delivers { self.deliver(&stage).err() } else { None };
+        let mut stop = if delivers { self.deliver(&scene).err() } else { None };
+        stop = stop.or_else(|| delivers.then(|| self.settle(&scene).err()).flatten());
         let changed = statics::finish();
         let is_sealed = changed.outside.is_empty()
             && !boundary::has_reached_outside()
             && !clock::has_shown_real_time()
             && !lock().tasks.has_strands;
+        note_premises(&changed);
         let reliance = reliance_on_one_process(changed);
-        stop = stop.or_else(|| delivers.then(|| self.settle(&stage).err()).flatten());
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = lock().simulation.stuck();
         }
         let mut recording = end_recording();
         if delivers && stop.is_none() {
-            recording.state = self.read_state(&stage);
+            recording.state = self.read_state(&scene);
         }
         let mut invariants = Vec::new();
         if delivers && stop.is_none() && !self.hooks.invariants.is_empty() {
-            match self.check_invariants(&stage, Trace::new(recording.clone())) {
+            match self.check_invariants(&scene, Trace::new(recording.clone())) {
                 Ok(checked) => invariants = checked,
                 Err(cause) => stop = Some(cause),
             }
         }
         let may_depend_on_time = clock::is_in_use() || scheduler::has_had_helpers();
         let sealed = is_sealed.then_some(Sealed { has_memory: self.hooks.boot.is_some(), may_depend_on_time });
-        self.tear_down(stage, stop.is_some());
+        self.tear_down(scene, stop.is_some());
         boundary::clear_litter();
         let run = conclude(recording, stop, invariants);
         let Reliance { on_wall_clock, on_unwinding, .. } = run.reliance;
@@ -77,7 +79,7 @@ impl Lifecycle {
         Run { reliance: Reliance { on_wall_clock, on_unwinding, on_date, on_cutoff, ..reliance }, sealed, ..run }
     }
 
-    fn set_up(&mut self) -> Result<Stage, Stop> {
+    fn set_up(&mut self) -> Result<Scene, Stop> {
         let hooks = self.hooks.clone();
         let unit = || -> Shared { Box::new(()) };
         let (mut world, mut messages) = (unit(), vec![unit()]);
@@ -95,38 +97,32 @@ impl Lifecycle {
             self.conductor.is_interruptible = true;
         }
         outside::adopt_children();
-        Ok(Stage { hooks, world, messages })
+        Ok(Scene { hooks, world, messages })
     }
 
-    fn deliver(&mut self, stage: &Arc<Stage>) -> Result<(), Stop> {
+    fn deliver(&mut self, scene: &Arc<Scene>) -> Result<(), Stop> {
         self.conductor.restart_time_limit();
         boundary::set_delivering(true);
         statics::begin_deliveries(self.own_statics.as_ref());
-        lock().simulation.begin_deliveries(stage.messages.len() as u32);
-        self.conductor.drive(Goal::Delivered(stage))
+        lock().simulation.begin_deliveries(scene.messages.len() as u32);
+        self.conductor.drive(Goal::Delivered(scene))
     }
 
-    fn settle(&mut self, stage: &Arc<Stage>) -> Result<(), Stop> {
+    fn settle(&mut self, scene: &Arc<Scene>) -> Result<(), Stop> {
         if self.hooks.settle.is_none() {
             return Ok(());
         }
         self.conductor.restart_time_limit();
         lock().simulation.begin_settling();
-        let stage = stage.clone();
-        let settle = move |local: &Local| call(local, stage.hooks.settle.as_ref(), stage.inputs());
-        if let Err(ending) = self.on_world(false, settle)? {
-            lock().simulation.obstruct(Obstacle::HookFailed(describe_ending("settle", &ending)));
-        }
-        lock().simulation.linger();
-        self.conductor.drive(Goal::Rested(&|_| true))
+        self.conductor.drive(Goal::Delivered(scene))
     }
 
     /// What the target's `state` says, if it has one that works.
-    fn read_state(&mut self, stage: &Arc<Stage>) -> Option<Value> {
+    fn read_state(&mut self, scene: &Arc<Scene>) -> Option<Value> {
         self.hooks.state.as_ref()?;
         self.conductor.restart_time_limit();
-        let stage = stage.clone();
-        let state = self.on_world(false, move |local| call(local, stage.hooks.state.as_ref(), stage.inputs()));
+        let scene = scene.clone();
+        let state = self.on_world(false, move |local| call(local, scene.hooks.state.as_ref(), scene.inputs()));
         let failure = match state {
             Ok(Ok(state)) => return state,
             Ok(Err(ending)) => describe_ending("state", &ending),
@@ -136,25 +132,32 @@ impl Lifecycle {
         None
     }
 
-    fn check_invariants(&mut self, stage: &Arc<Stage>, trace: Trace) -> Result<Vec<Checked>, Stop> {
+    fn check_invariants(&mut self, scene: &Arc<Scene>, trace: Trace) -> Result<Vec<Checked>, Stop> {
         self.conductor.restart_time_limit();
-        let stage = stage.clone();
+        let scene = scene.clone();
         let check_all = move |local: &Local| {
-            let invariants = stage.hooks.invariants.iter();
-            invariants.map(|invariant| check(local, invariant.name, &invariant.check, &stage, &trace)).collect()
+            let invariants = scene.hooks.invariants.iter();
+            invariants.map(|invariant| check(local, invariant.name, &invariant.check, &scene, &trace)).collect()
         };
         self.on_world(false, check_all).map_err(|stop| blame("invariants", stop))
     }
 
     /// Stops the workers, runs `teardown` and drops the world, whatever has gone before.
-    fn tear_down(&mut self, stage: Arc<Stage>, is_hurried: bool) {
+    fn tear_down(&mut self, scene: Arc<Scene>, is_hurried: bool) {
         self.conductor.is_interruptible = false;
         let was_stopped = lock().simulation.take_stop().is_some();
         let has_teardown = self.hooks.teardown.is_some();
         let has_world = has_teardown || self.hooks.setup.is_some();
         // What a worker still holds may be part of the world, which then could not be dropped.
-        if has_teardown || was_stopped || self.hooks.boot.is_some() || (has_world && lock().has_tasks(true)) {
+        let is_any_frozen = !lock().frozen.is_empty();
+        if has_teardown
+            || was_stopped
+            || is_any_frozen
+            || self.hooks.boot.is_some()
+            || (has_world && lock().has_tasks(true))
+        {
             self.conductor.restart_time_limit();
+            lock().thaw();
             lock().stop_workers();
             let _ = self.conductor.drive(Goal::Stopped { is_hurried });
             let workers = lock().hosts.iter().filter(|it| it.is_retired).map(|it| it.process).collect::<Vec<_>>();
@@ -167,8 +170,8 @@ impl Lifecycle {
         // A world function that hangs keeps its thread, so tear-down needs another.
         self.world = self.world.filter(|host| !lock().hosts[*host].has_job);
         let tear_down = move |local: &Local| {
-            let result = call(local, stage.hooks.teardown.as_ref(), stage.inputs());
-            let _ = unwind::catch(|| drop(stage));
+            let result = call(local, scene.hooks.teardown.as_ref(), scene.inputs());
+            let _ = unwind::catch(|| drop(scene));
             result
         };
         let failure = match self.on_world(false, tear_down) {
@@ -208,7 +211,7 @@ impl Lifecycle {
         });
         let host = match self.world {
             Some(host) => host,
-            None => *self.world.insert(host::start(None, needs_runtime(&self.hooks))?),
+            None => *self.world.insert(host::start(None, host::needs_runtime(&self.hooks))?),
         };
         host::assign(host, job);
         let is_done = |engine: &Engine| !engine.hosts[host].has_job;
@@ -218,34 +221,23 @@ impl Lifecycle {
     }
 }
 
-impl Stage {
+impl Scene {
     fn inputs(&self) -> Inputs<'_> {
         Inputs { world: &*self.world, ..NOTHING }
     }
-}
-
-/// Even a sync `setup` needs a runtime if the target is async, as it may spawn a server.
-fn needs_runtime(hooks: &Hooks) -> bool {
-    let is_async = |hook: &Option<Hook<()>>| hook.as_ref().is_some_and(|hook| hook.is_async);
-    hooks.deliver.is_async
-        || hooks.setup.as_ref().is_some_and(|setup| setup.is_async)
-        || hooks.messages.as_ref().is_some_and(|messages| messages.is_async)
-        || hooks.state.as_ref().is_some_and(|state| state.is_async)
-        || [&hooks.prepare, &hooks.settle, &hooks.teardown].into_iter().any(is_async)
-        || hooks.invariants.iter().any(|invariant| matches!(invariant.check, Check::Function { is_async: true, .. }))
 }
 
 fn call<T>(local: &Local, hook: Option<&Hook<T>>, inputs: Inputs<'_>) -> Result<Option<T>, Ending> {
     hook.map(|hook| local.complete(|| (hook.call)(inputs))).transpose()
 }
 
-fn check(local: &Local, name: &str, check: &Check, stage: &Stage, trace: &Trace) -> Checked {
+fn check(local: &Local, name: &str, check: &Check, scene: &Scene, trace: &Trace) -> Checked {
     let invalid = |name: &str, why| Checked { name: name.to_owned(), invalid: Some(why), ..Checked::default() };
     match check {
         Check::Function { call, .. } => {
             trace.take_misnamed();
             let failure = local
-                .complete(|| call(&*stage.world, trace))
+                .complete(|| call(&*scene.world, trace))
                 .err()
                 .map(|ending| ending.text().unwrap_or_default().to_owned());
             let violations = failure.map(|message| (String::new(), message, Vec::new())).into_iter().collect();
@@ -283,14 +275,38 @@ fn blame(name: &str, stop: Stop) -> Stop {
     }
 }
 
+/// Tells the simulation what the boundary has seen that no check covers.
+fn note_premises(changed: &Changed) {
+    let (has_statics, simulation) = (statics::are_known(), &mut lock().simulation);
+    if simulation.incarnations().0 > 1 {
+        changed
+            .inside
+            .iter()
+            .chain(&changed.doubtful)
+            .for_each(|name| simulation.qualify(Premise::OutsideStatic.of(name)));
+        if boundary::is_owned() && !has_statics {
+            simulation.qualify(Gap::NoStatics);
+        }
+    }
+    let facts = [
+        (!boundary::is_owned(), Premise::Platform.of("")),
+        (boundary::has_changed_outside_bodies(), Premise::LooseFile.of("")),
+        (clock::has_read_date(), Premise::Midnight.of("")),
+        (clock::is_in_use(), Sign::Timed.of("")),
+    ];
+    facts.into_iter().filter(|(holds, _)| *holds).for_each(|(_, caveat)| simulation.qualify(caveat));
+}
+
 /// What the deliveries have relied on that workers in processes of their own would not have.
 fn reliance_on_one_process(changed: Changed) -> Reliance {
     let (incarnations, has_crashed) = lock().simulation.incarnations();
-    let on_drop = has_crashed && boundary::is_owned() && !boundary::may_have_database();
-    let Changed { outside: on_statics, doubtful: on_doubtful_statics } =
+    let on_drop = has_crashed && boundary::is_owned();
+    let on_open_transaction = lock().frozen.iter().any(|(_, may_be_open)| *may_be_open);
+    let Changed { outside: on_statics, doubtful: on_doubtful_statics, .. } =
         if incarnations > 1 { changed } else { Changed::default() };
     Reliance {
         on_drop,
+        on_open_transaction,
         on_statics,
         on_doubtful_statics,
         on_severed: outside::has_used_severed(),

@@ -29,7 +29,7 @@ use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;
 use crate::boundary::{self, clock, scheduler};
-use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, Variant, WallClock, Work};
+use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, WallClock, Work};
 use crate::simulation::{Rules, Script, Simulation};
 
 /// `retrial::clock::now()` starts at 2030-01-01T00:00:00Z, so that timestamps are the same in every run.
@@ -76,16 +76,10 @@ pub(crate) fn warm_up() {
 
 /// Does `work`. A process can do this only once, and should exit afterwards: the target's threads
 /// may still be running.
-pub(crate) fn run(
-    target: &Target,
-    hooks: Hooks,
-    work: &Work,
-    settings: Settings,
-    variant: &Variant,
-    journal: Option<Journal>,
-) -> Run {
+pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journal: Option<Journal>) -> Run {
     let baseline = Scenario::default();
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
+    let variant = &scenario.variant;
     let script = Script::new(scenario, settings.given, settings.wanted);
     let (operations, seed) = (Vec::with_capacity(settings.expected_calls), settings.seed);
     let mut recording = Recording { operations, seed, ..blank_recording(target, scenario) };

@@ -13,7 +13,7 @@ use crate::boundary;
 use crate::boundary::outside::{Owed, Standing};
 use crate::boundary::thread::Origin;
 use crate::boundary::watch::{self, Threads, Watch};
-use crate::model::Caveat;
+use crate::model::{Caveat, Gap, Premise};
 use crate::simulation::{Move, Rest};
 
 /// A reply that takes longer than this is taken to wait for a lock that another call holds.
@@ -109,22 +109,30 @@ impl Patience {
 
     /// What the verdict must say if `next` is made now.
     pub fn caveats(&self, next: Move, situation: &Situation<'_>) -> Vec<Caveat> {
-        let is_last = matches!(next, Move::Finish | Move::NextMessage);
         let thread = |id| situation.threads.unseen.iter().find(|unseen| unseen.thread.id == id).map(|it| it.thread);
         let has_really_expired = matches!(next, Move::Advance(_)) && self.is_sole_wait(situation);
         // Nothing runs until the next turn, which waits for the same processes.
         let is_idle = matches!(next, Move::Advance(_)) && !situation.is_awaited() && !self.has_side_work(situation);
-        let caveat = |pending: &Pending| match *pending {
-            Pending::Reply(_) | Pending::Child(_) | Pending::Orphan(_) if is_last && self.has_side_work(situation) => {
-                Some(Caveat::UnseenReply)
+        let caveat = |pending: &Pending| {
+            let what = match *pending {
+                Pending::Reply(_) => "a reply from another process".to_owned(),
+                Pending::Child(_) => "a child process".to_owned(),
+                Pending::Orphan(_) => "a process that outlived its parent".to_owned(),
+                Pending::Work(id) | Pending::Helper(id) => watch::describe(thread(id)?),
+            };
+            match *pending {
+                Pending::Work(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
+                Pending::Work(_) | Pending::Helper(_) => Some(Premise::Guess.of(what)),
+                _ if next == Move::NextMessage && !self.has_side_work(situation) => None,
+                Pending::Reply(_) if next == Move::Finish && self.has_side_work(situation) => {
+                    Some(Gap::StillAtWork("work that waits for a reply from another process".to_owned()).into())
+                }
+                Pending::Child(_) | Pending::Orphan(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
+                Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
+                Pending::Child(_) | Pending::Orphan(_) if is_idle => None,
+                // The scenario goes on, so what comes of it is still seen, if in another order.
+                _ => Some(Premise::Guess.of(what)),
             }
-            Pending::Reply(_) | Pending::Child(_) | Pending::Orphan(_) if next == Move::NextMessage => None,
-            Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
-            Pending::Child(_) | Pending::Orphan(_) if is_idle => None,
-            Pending::Reply(_) => Some(Caveat::Guess("a reply from another process".to_owned())),
-            Pending::Child(_) => Some(Caveat::Guess("a child process".to_owned())),
-            Pending::Orphan(_) => Some(Caveat::Guess("a process that outlived its parent".to_owned())),
-            Pending::Work(id) | Pending::Helper(id) => thread(id).map(|thread| Caveat::Guess(watch::describe(thread))),
         };
         self.pending.keys().filter_map(caveat).collect()
     }

@@ -32,14 +32,12 @@ pub(super) fn freeze() -> ! {
 /// Unwinds a thread whose worker has crashed. If it is unwinding already, when a second unwind
 /// would abort the process, this returns and the caller must carry on harmlessly.
 pub(super) fn die() {
-    if cfg!(panic = "abort")
-        || current_thread().is_frozen()
-        || CALLS_WHILE_DEAD.replace(CALLS_WHILE_DEAD.get() + 1) >= MAX_CALLS_WHILE_DEAD
-    {
+    scheduler::await_thaw(current_thread());
+    if cfg!(panic = "abort") || CALLS_WHILE_DEAD.replace(CALLS_WHILE_DEAD.get() + 1) >= MAX_CALLS_WHILE_DEAD {
         freeze();
     }
     let is_helper = current_thread().origin == Origin::Spawned && !current_thread().is_in_runtime();
-    if !(is_dying() || is_panicking() || (is_helper && lock().variant.spares_helpers)) {
+    if !(is_dying() || is_panicking() || (is_helper && lock().variant.spares_threads)) {
         set_dying(true);
         panic::resume_unwind(Box::new(Crash));
     }

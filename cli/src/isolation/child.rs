@@ -40,7 +40,7 @@ pub(super) struct Assignment {
 
 impl Assignment {
     pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
-        crate::boundary::statics::copy(&context.statics);
+        crate::boundary::statics::copy(context.statics.as_deref());
         Some(Self {
             target: Registry::get().target(&context.target)?,
             baseline: context.baseline.map(|(recording, fresh)| Baseline::of(recording, fresh)),
@@ -64,8 +64,7 @@ impl Assignment {
             interrupted: &INTERRUPTED,
         };
         let mut journal = order.keeps_journal.then(|| journal(frames.clone()));
-        let mut play =
-            |hooks| in_process::run(self.target, hooks, &request.work, settings, &request.variant, journal.take());
+        let mut play = |hooks| in_process::run(self.target, hooks, &request.work, settings, journal.take());
         let run = match &self.brief {
             Some((brief, wrapper)) => wrapper(brief, (self.target.hooks)(), &request.work, settings, &mut play),
             None => play((self.target.hooks)()),

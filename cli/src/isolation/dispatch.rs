@@ -1,25 +1,26 @@
-//! Spreads requests over a thread for each lane, and hands their outcomes back in order.
+//! Spreads requests over a thread for each lane, and hands their trials back in order.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::model::Stop;
-use crate::search::{Outcome, Request};
+use crate::search::{Outcome, Request, Trial};
 
 const POLL: Duration = Duration::from_millis(50);
+const THREAD_ENDED: &str = "one of retrial's own threads has ended";
 
 /// Each request is carried out with the settings `S` as they are when it starts. Dropping this waits for the lanes.
 pub(crate) struct Dispatcher<S> {
     shared: Arc<Shared<S>>,
     threads: Vec<JoinHandle<()>>,
-    outcomes: Receiver<(u64, Outcome)>,
+    trials: Receiver<(u64, Option<Trial>)>,
     submitted: u64,
     collected: u64,
-    /// Outcomes that have overtaken an earlier one.
-    early: HashMap<u64, Outcome>,
+    /// Trials that have overtaken an earlier one.
+    early: HashMap<u64, Option<Trial>>,
 }
 
 struct Shared<S> {
@@ -32,6 +33,8 @@ struct Queue<S> {
     settings: S,
     /// How many of the lanes take part.
     lanes: usize,
+    /// From this instant on, no request starts.
+    deadline: Option<Instant>,
     is_closed: bool,
 }
 
@@ -42,8 +45,8 @@ impl<S> Shared<S> {
 }
 
 impl<S: Clone> Shared<S> {
-    /// Waits for work for the lane at `position`. None once there will be no more.
-    fn take(&self, position: usize) -> Option<(u64, Request, S)> {
+    /// Waits for work for the lane at `position`, which is none if it comes too late. None once there will be no more.
+    fn take(&self, position: usize) -> Option<(u64, Option<(Request, S)>)> {
         // A run whose trace will be shown goes to the first lane, so that its job's index is always the same.
         let is_mine = |queue: &Queue<S>| {
             position < queue.lanes
@@ -52,24 +55,26 @@ impl<S: Clone> Shared<S> {
         let waited = self.changed.wait_while(self.queue(), |queue| !queue.is_closed && !is_mine(queue));
         let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
         let (number, request) = queue.requests.pop_front().filter(|_| !queue.is_closed)?;
-        Some((number, request, queue.settings.clone()))
+        let is_in_time = queue.deadline.is_none_or(|deadline| Instant::now() < deadline);
+        Some((number, is_in_time.then(|| (request, queue.settings.clone()))))
     }
 }
 
 impl<S: Clone + Default + Send + 'static> Dispatcher<S> {
-    pub fn start(lanes: impl Iterator<Item = impl FnMut(Request, S) -> Outcome + Send + 'static>) -> Self {
-        let queue = Queue { requests: VecDeque::new(), settings: S::default(), lanes: usize::MAX, is_closed: false };
+    pub fn start(lanes: impl Iterator<Item = impl FnMut(Request, S) -> Trial + Send + 'static>) -> Self {
+        let (requests, settings, deadline, is_closed) = Default::default();
+        let queue = Queue { requests, settings, lanes: usize::MAX, deadline, is_closed };
         let shared = Arc::new(Shared { queue: Mutex::new(queue), changed: Condvar::new() });
-        let (sender, outcomes) = mpsc::channel();
+        let (sender, trials) = mpsc::channel();
         let threads = lanes.enumerate().map(|(position, mut carry_out)| {
             let (shared, sender) = (shared.clone(), sender.clone());
             std::thread::spawn(move || {
-                while let Some((number, request, settings)) = shared.take(position) {
-                    let _ = sender.send((number, carry_out(request, settings)));
+                while let Some((number, work)) = shared.take(position) {
+                    let _ = sender.send((number, work.map(|(request, settings)| carry_out(request, settings))));
                 }
             })
         });
-        Self { threads: threads.collect(), shared, outcomes, submitted: 0, collected: 0, early: HashMap::new() }
+        Self { threads: threads.collect(), shared, trials, submitted: 0, collected: 0, early: HashMap::new() }
     }
 
     /// Has only the first `count` lanes take requests, and gives how many that is.
@@ -82,23 +87,27 @@ impl<S: Clone + Default + Send + 'static> Dispatcher<S> {
         change(&mut self.shared.queue().settings);
     }
 
+    pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.shared.queue().deadline = deadline;
+    }
+
     pub fn submit(&mut self, request: Request) {
         self.shared.queue().requests.push_back((self.submitted, request));
         self.shared.changed.notify_all();
         self.submitted += 1;
     }
 
-    /// Waits for the outcome of the oldest request, and calls `meanwhile` now and then.
-    pub fn collect(&mut self, meanwhile: impl Fn()) -> Outcome {
+    /// Waits for the trial of the oldest request, and calls `meanwhile` now and then.
+    pub fn collect(&mut self, meanwhile: impl Fn()) -> Option<Trial> {
         self.collected += 1;
         loop {
-            if let Some(outcome) = self.early.remove(&(self.collected - 1)) {
-                return outcome;
+            if let Some(trial) = self.early.remove(&(self.collected - 1)) {
+                return trial;
             }
-            match self.outcomes.recv_timeout(POLL) {
-                Ok((number, outcome)) => drop(self.early.insert(number, outcome)),
+            match self.trials.recv_timeout(POLL) {
+                Ok((number, trial)) => drop(self.early.insert(number, trial)),
                 Err(RecvTimeoutError::Timeout) if !self.threads.iter().any(JoinHandle::is_finished) => meanwhile(),
-                Err(_) => return Outcome::stopped(Stop::Failed("one of retrial's own threads has ended".to_owned())),
+                Err(_) => return Some(Outcome::stopped(Stop::Failed(THREAD_ENDED.to_owned())).into()),
             }
         }
     }

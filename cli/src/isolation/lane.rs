@@ -2,13 +2,12 @@
 
 use std::io::{self, BufRead};
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::is_interrupted;
 use super::wire::{Context, Death, Frame, Order};
 use crate::in_process::blank_recording;
 use crate::model::{Operation, Recording, Scenario, Stop, Target, Work};
-use crate::search::{self, Outcome, Request};
+use crate::search::{self, Outcome, Request, RightRuns, Trial};
 
 /// A way to get fresh processes.
 pub(super) trait Lane: Send {
@@ -33,17 +32,21 @@ pub(super) fn read_frames(from: &mut impl BufRead) -> io::Result<Vec<Frame>> {
     Ok(frames)
 }
 
-pub(super) fn carry_out(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> Outcome {
-    if is_interrupted() {
-        return Outcome::stopped(Stop::Interrupted);
-    }
-    let started = Instant::now();
-    let outcome = search::carry_out(target.options, &context.statics, &order.request, |request| {
+pub(super) fn carry_out(
+    lane: &mut dyn Lane,
+    target: &Target,
+    right_runs: Option<&RightRuns>,
+    context: &Arc<Context>,
+    order: &Order,
+) -> Trial {
+    search::carry_out(target.options, right_runs, &order.request, |request| {
+        if is_interrupted() {
+            return Outcome::stopped(Stop::Interrupted);
+        }
         attempt(lane, target, context, &Order { request: request.clone(), ..order.clone() }).unwrap_or_else(|error| {
             Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
         })
-    });
-    Outcome { took: started.elapsed(), ..outcome }
+    })
 }
 
 fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> io::Result<Outcome> {

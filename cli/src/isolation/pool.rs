@@ -1,7 +1,7 @@
 //! The lanes of a harness, as a runner for one target after another.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
@@ -10,8 +10,8 @@ use super::is_interrupted;
 use super::lane::{Lane, carry_out};
 use super::slots::Slots;
 use super::wire::{Context, Custody, Order};
-use crate::model::{Recording, Target, Work};
-use crate::search::{Outcome, Request, Runner};
+use crate::model::{Target, Work};
+use crate::search::{Request, RightRuns, Runner, Trial};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
 const QUEUED_PER_LANE: usize = 16;
@@ -27,6 +27,7 @@ pub(crate) struct Pool {
 struct Settings {
     target: Option<&'static Target>,
     context: Arc<Context>,
+    right_runs: Option<Arc<RightRuns>>,
     time_limit: Duration,
 }
 
@@ -40,15 +41,18 @@ impl Pool {
 
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
-        let statics = crate::in_process::statics().unwrap_or_default().to_vec();
+        let statics = crate::in_process::statics().map(<[_]>::to_vec);
         let context = Arc::new(Context { target: target.path.clone(), statics, ..Context::default() });
-        self.dispatcher.change(|settings| (settings.target, settings.context) = (Some(target), context));
+        self.dispatcher.change(|settings| {
+            (settings.target, settings.context, settings.right_runs) = (Some(target), context, None);
+        });
+        self.dispatcher.set_deadline(None);
         TargetRunner { window: self.dispatcher.use_lanes(jobs) * QUEUED_PER_LANE, pool: self, progress }
     }
 }
 
-fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -> Outcome {
-    let Settings { target, context, time_limit } = settings;
+fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -> Trial {
+    let Settings { target, context, right_runs, time_limit } = settings;
     let target = target.expect("requests come from a target's runner");
     // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
     let kill_after = if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
@@ -57,7 +61,8 @@ fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -
         grace: time_limit + Duration::from_secs(2),
         spares_children: request.work == Work::Prepare,
     };
-    carry_out(lane, target, &context, &Order { request, job, time_limit, keeps_journal: false, custody })
+    let order = Order { request, job, time_limit, keeps_journal: false, custody };
+    carry_out(lane, target, right_runs.as_deref(), &context, &order)
 }
 
 /// Runs the scenarios of one target.
@@ -91,8 +96,14 @@ impl Runner for TargetRunner<'_> {
         self.window
     }
 
-    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
-        self.change_context(|context| context.baseline = Some((baseline.clone(), fresh.to_vec())));
+    fn set_right_runs(&mut self, right_runs: Arc<RightRuns>) {
+        let baseline = &right_runs.baseline;
+        self.change_context(|context| context.baseline = Some((baseline.recording.clone(), baseline.fresh.clone())));
+        self.pool.dispatcher.change(|settings| settings.right_runs = Some(right_runs));
+    }
+
+    fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.pool.dispatcher.set_deadline(deadline);
     }
 
     fn set_time_limit(&mut self, limit: Duration) {
@@ -103,7 +114,7 @@ impl Runner for TargetRunner<'_> {
         self.pool.dispatcher.submit(request);
     }
 
-    fn collect(&mut self) -> Outcome {
+    fn collect(&mut self) -> Option<Trial> {
         self.pool.dispatcher.collect(|| match is_interrupted() {
             true => self.pool.interrupters.iter().for_each(|interrupt| interrupt()),
             false => self.progress.tick(),

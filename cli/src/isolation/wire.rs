@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::Fresh;
 use crate::model::{Delivery, Recording, Static};
 use crate::search::{Outcome, Request};
 
@@ -15,10 +16,10 @@ const OUTPUT_BYTES: usize = 16 << 10;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Context {
     pub target: String,
-    /// The baseline, and its effects whose identities are new in every run.
-    pub baseline: Option<(Recording, Vec<String>)>,
-    /// The user's statics.
-    pub statics: Vec<Static>,
+    /// The baseline, and what in it is new in every run.
+    pub baseline: Option<(Recording, Fresh)>,
+    /// The user's statics, unless they cannot be found.
+    pub statics: Option<Vec<Static>>,
     /// What to tell the [`Wrapper`](super::Wrapper) that goes around the target.
     pub brief: Option<serde_json::Value>,
     /// Whether that has anything to tear down beside what the target has.

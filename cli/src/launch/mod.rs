@@ -4,11 +4,10 @@ mod cargo;
 
 use std::cell::OnceCell;
 use std::env;
+use std::time::Duration;
 
 pub(crate) use self::cargo::is_test_binary;
 use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
-use crate::model::Scenario;
-use crate::search::Plan;
 
 /// The way to start the harness again. The default is that of a command line.
 #[derive(Debug, Default)]
@@ -31,22 +30,31 @@ impl Launch {
         Self { way_to_assertion: Some(arguments), ..Self::default() }
     }
 
-    /// A command that runs `scenario` of `target`, quoted for a POSIX shell.
-    pub fn rerun(&self, target: &str, scenario: &Scenario, plan: &Plan, is_strict: bool) -> String {
-        let (command, Plan { seed, time_limit, .. }) = (self.command(), plan);
+    /// A command that runs `scenario` of `target`, or with none its whole search, quoted for a POSIX shell.
+    pub fn rerun(
+        &self,
+        target: &str,
+        scenario: Option<&str>,
+        seed: u64,
+        time_limit: Duration,
+        is_strict: bool,
+    ) -> String {
+        let command = self.command();
         let strict = if is_strict { " --strict" } else { "" };
-        let timeout = match *time_limit {
+        let timeout = match time_limit {
             DEFAULT_TIMEOUT => String::new(),
-            _ => format!(" --timeout {}", humantime::format_duration(*time_limit).to_string().replace(' ', "")),
+            _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
         };
-        let seed = if *seed == 0 { String::new() } else { format!(" --seed {seed}") };
+        let seed = if seed == 0 { String::new() } else { format!(" --seed {seed}") };
         // A scenario's text has neither quotes nor spaces: it escapes them.
+        let quote = if self.way_to_assertion.is_some() { "" } else { "'" };
+        let scenario = scenario.map(|text| format!(" --scenario {quote}{text}{quote}")).unwrap_or_default();
         match self.way_to_assertion {
-            Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{strict}{seed}{timeout}' {command}"),
+            Some(_) => format!("{FLAGS_VARIABLE}='{target}{scenario}{strict}{seed}{timeout}' {command}"),
             None => {
                 let spell = |words: Vec<String>| words.iter().map(|it| format!(" {}", quoted(it))).collect::<String>();
                 let [before, after] = crate::back_end::current().arguments_for(target).map(spell);
-                format!("{command}{before} --scenario '{scenario}'{strict}{seed}{timeout}{after}")
+                format!("{command}{before}{scenario}{strict}{seed}{timeout}{after}")
             }
         }
     }

@@ -43,7 +43,7 @@ pub enum Subject {
     Site(String),
     /// An invariant, and one of its clauses. That of a plain function has an empty name.
     Clause(String, String),
-    /// The statics, or the request, with these names.
+    /// The statics, the request, the gate or the part of the search with these names.
     Names(Vec<String>),
 }
 
@@ -79,6 +79,10 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// What to do about it.
     pub help: Option<String>,
+    /// For a condition that `allow` can settle: the fact that makes that right, as in "If either will do".
+    pub accept_if: Option<String>,
+    /// For a condition: the findings that it is reported in place of, each with its message.
+    pub stands_for: Vec<(Key, String)>,
     /// The baseline's number of effects, if the finding rests on a comparison with that.
     pub baseline: Option<usize>,
     /// For a broken invariant: which, and how.
@@ -102,6 +106,8 @@ impl Finding {
             calls: Vec::new(),
             notes: Vec::new(),
             help: None,
+            accept_if: None,
+            stands_for: Vec::new(),
             baseline: None,
             breach: None,
             hang: None,
@@ -122,9 +128,24 @@ impl Finding {
     /// Has this condition tell of `wrong`, which is what happens where it is not met.
     pub fn shown_by(self, wrong: Self) -> Self {
         let story = if wrong.is_error() { Some(format!("here it is not so, and {}", wrong.message)) } else { None };
+        let stands_for = vec![(wrong.key(), wrong.message)];
         let notes = story.into_iter().chain(wrong.notes).collect();
-        Self { site: wrong.site, location: wrong.location, calls: wrong.calls, notes, ..self }
+        Self { site: wrong.site, location: wrong.location, calls: wrong.calls, notes, stands_for, ..self }
             .detail("leads_to", &wrong.code)
+    }
+
+    /// Has it stand for these findings too.
+    pub fn stand_for(&mut self, others: impl IntoIterator<Item = (Key, String)>) {
+        for other in others {
+            if self.stands_for.iter().all(|(key, _)| *key != other.0) {
+                self.stands_for.push(other);
+            }
+        }
+    }
+
+    /// Says under which fact it is right to `allow` it. The verdict adds the line to paste.
+    pub fn accept_if(self, fact: impl Into<String>) -> Self {
+        Self { accept_if: Some(fact.into()), ..self }
     }
 
     /// Makes it a finding about `site`.
@@ -192,6 +213,11 @@ impl Finding {
     /// Whether it is about the site with this path.
     pub fn is_at(&self, path: &str) -> bool {
         matches!(&self.subject, Subject::Site(own) if own == path)
+    }
+
+    /// Whether it rests on a comparison with the baseline.
+    pub fn is_relative(&self) -> bool {
+        self.baseline.is_some()
     }
 
     /// Whether it is an error, even where conditions are not.

@@ -1,14 +1,19 @@
 //! Plain data, which every other module builds on. What users' own code needs too is in the `retrial` crate.
 
+mod caveat;
 mod finding;
+mod route;
 mod run;
 mod scenario;
 
 pub(crate) use retrial::__engine::model::*;
 pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
 
+pub(crate) use self::caveat::{Caveat, Gap, Premise, Sign};
 pub(crate) use self::finding::{Breach, Finding, Key, Severity, Subject};
+pub(crate) use self::route::route_of;
 pub(crate) use self::run::*;
 pub(crate) use self::scenario::{
-    BAD_STATUSES, Detail, Offer, Scenario, Side, Step, find_label, message_of_place, message_place,
+    BAD_STATUSES, Detail, Offer, OwnStatics, Scenario, Side, Step, Variant, WallClock, find_label, message_of_place,
+    message_place,
 };

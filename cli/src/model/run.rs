@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Offer, Recording, Scenario};
+use super::{Actor, Caveat, Offer, Recording, Scenario};
 
 /// A scenario that makes this many calls is taken to be in an endless loop.
 pub const MAX_CALLS: usize = 100_000;
@@ -22,26 +22,6 @@ pub enum Work {
     Sweep,
 }
 
-/// Where one process cannot be true to life in every respect at once: the respect in which this run is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Variant {
-    /// What the wall clock reads.
-    pub wall_clock: WallClock,
-    /// Whether a thread counts as panicking while a crash unwinds it. Its `Mutex`es are poisoned then.
-    pub crash_is_panic: bool,
-    /// Whether a crash stops the worker's threads where they are. Their locks stay taken then.
-    pub drops_nothing: bool,
-    /// Whether the threads that a crashed worker has started get errors at its sites, rather than being unwound.
-    pub spares_helpers: bool,
-    /// Whether a connection that something still holds after a crash stays open.
-    pub spares_connections: bool,
-    /// The statics of which each worker has a copy of its own, and loses it in a crash.
-    pub own_statics: Option<OwnStatics>,
-    /// Whether background work runs on for a day after its time is up, with timers that fire later and later.
-    pub has_overtime: bool,
-}
-
 /// One of the user's statics that can change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Static {
@@ -52,55 +32,36 @@ pub struct Static {
     pub size: usize,
 }
 
-/// The statics that are each worker's own in an experiment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OwnStatics {
-    /// Their positions in the table of statics.
-    pub positions: Vec<usize>,
-    /// Whether a further worker starts with them as `setup` left them, rather than as they were before it.
-    pub keeps_setup: bool,
-}
-
-/// What `SystemTime::now` gives in a scenario.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum WallClock {
-    /// The real time at the start, and from then on it follows the scenario.
-    #[default]
-    Ahead,
-    /// It follows the scenario, from this long before the real time.
-    Behind(Duration),
-    /// It follows the scenario from the Unix time `start`, and leaps on by `leap` once the scenario has run for
-    /// `leap_at`. So does `retrial::clock::now`.
-    Set { start: Duration, leap_at: Duration, leap: Duration },
-    /// The real time, as in other processes. Blocking sleeps take real time too, for a few seconds in all.
-    Real,
-}
-
-/// The respects in which another [`Variant`] could have changed a run.
+/// The respects in which another [`Variant`](super::Variant) could have changed a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Reliance {
     /// How far it ran ahead of another process's clock, if it dealt with one.
     pub on_wall_clock: Option<Duration>,
     /// If it read the date: a time between its fault and the retry.
     pub on_date: Option<Duration>,
-    /// When the deliveries ended, if a timer was still set then.
+    /// When the time for background work was up, if a timer was still set then.
     pub on_cutoff: Option<Duration>,
+    /// It ended without the whole wait for processes that might have done more.
+    pub on_haste: bool,
     /// A crash unwound one of its threads.
     pub on_unwinding: bool,
-    /// A crash ran `Drop`s, and there is no real database whose rollback they might stand for.
+    /// A crash ran `Drop`s.
     pub on_drop: bool,
+    /// A crash that ran no `Drop` may have left a transaction open, which a real kill would have ended.
+    pub on_open_transaction: bool,
     /// A connection that a crash had closed was used again.
     pub on_severed: bool,
-    /// The positions of the statics that changed outside all sites, if more than one incarnation shared them.
-    pub on_statics: Vec<usize>,
+    /// The statics that changed outside all sites, if more than one incarnation shared them.
+    pub on_statics: Vec<String>,
     /// The same for those that may as well be fakes or settings: `setup` filled them, or sites changed them too.
-    pub on_doubtful_statics: Vec<usize>,
+    pub on_doubtful_statics: Vec<String>,
 }
 
 /// Something that was sent over a connection.
 pub struct Sent {
     pub to: Destination,
-    /// The method and the start of the path, if it begins an HTTP request that may change something.
+    /// The method and the route, if it begins an HTTP request that may change something.
     pub route: Option<String>,
     /// Whether the connection carries plain HTTP.
     pub is_http: bool,
@@ -138,7 +99,7 @@ pub struct Run {
     pub invariants: Vec<Checked>,
     /// What stands in the way of a verdict.
     pub obstacles: Vec<Obstacle>,
-    /// What narrows the search.
+    /// What the verdict must account for.
     pub caveats: Vec<Caveat>,
     /// The positions of the steps whose place and occurrence never came.
     pub unfired: Vec<usize>,
@@ -150,6 +111,14 @@ pub struct Run {
     pub reliance: Reliance,
     /// Set if the back end has seen it touch nothing but its sites, so that the search may prune behind it.
     pub sealed: Option<Sealed>,
+}
+
+impl Run {
+    /// A run of which nothing is known but its calls and its end.
+    pub fn of(recording: Recording, stop: Option<Stop>) -> Self {
+        let (invariants, obstacles, caveats, unfired, offers, sightings, reliance, sealed) = Default::default();
+        Self { recording, stop, invariants, obstacles, caveats, unfired, offers, sightings, reliance, sealed }
+    }
 }
 
 /// What there is to a run beside its calls, if it has changed no file or static, opened no socket, not read the wall
@@ -217,14 +186,12 @@ pub struct Stuck {
 /// Something that keeps a run from vouching for its target.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Obstacle {
-    /// A site returns an error type that no fault can build.
+    /// A write returns an error type that no fault can build.
     UnbuildableError {
         /// The site's name.
         site: String,
         /// The error type.
         error_type: String,
-        /// Whether the site is a write. A read only narrows the search.
-        is_write: bool,
     },
     /// The identity or key of the site with this name could not be recorded.
     OpaqueIdentity(String),
@@ -234,47 +201,6 @@ pub enum Obstacle {
     CannotRestart(Actor, String),
     /// `settle` or `teardown` failed, with this text.
     HookFailed(String),
-}
-
-/// Something that narrows a search without voiding its verdict.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Caveat {
-    /// The read with this name is eventually consistent, and may never get to be stale.
-    EventuallyConsistent(String),
-    /// The batch with this name declares `rejected`, and has or has not rejected an entry.
-    MayReject(String, bool),
-    /// The `choose` with this name was called before anything is faulted.
-    ChoiceInSetup(String),
-    /// This thread of a worker was still at work when the scenario ended.
-    UnseenWork(String),
-    /// The scenario went on without waiting any longer for this, which it could not see the end of.
-    Guess(String),
-    /// This thread outlived its worker's crash, as a pool in a static does.
-    Survivor(String),
-    /// The second worker's `boot` failed with this text, although no fault was in its way.
-    NoSecondWorker(String),
-    /// The body of the write with this name has more file operations than get a crash.
-    ManyFileOperations(String),
-    /// The site with this name was called again and again to no effect, and not every such call got faults.
-    Polling(String),
-    /// This peer was spoken to outside all sites.
-    Traffic(String),
-    /// Something about real processes or their wires, as a whole sentence.
-    Wire(String),
-    /// A request with this route reached a site, in a server of the world's.
-    Served(String),
-    /// A scenario went wrong only while the wall clock ran ahead of another process's.
-    ClocksParted,
-    /// Runs on another date went wrong whatever the time of day, or did not end.
-    NoOtherDate,
-    /// A run in which background work had more time did not end.
-    NoOvertime,
-    /// The write with this name may repeat, and comes only after the time for background work is up.
-    LateWrite(String),
-    /// Background work waited too long for a reply from another process.
-    UnseenReply,
-    /// The write with this path calls another, and so is not counted.
-    Wrapper(String),
 }
 
 /// What one invariant said about one run.

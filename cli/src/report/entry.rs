@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::search::{Conclusion, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Witness};
-
+use super::story::{Row, tell};
 use crate::arguments::own_faults;
 use crate::back_end;
 use crate::console::{self, counted};
 use crate::error::Exit;
 use crate::launch::{Launch, Rerun};
-use crate::model::{FaultKind, Location, Target};
+use crate::model::{Code, FaultKind, Location, Target};
+use crate::search::{Conclusion, MAX_PREEMPTIONS, Plan, Remark, Runner, Safety, Standing, Witness};
 
 const MAX_NOTES: usize = 20;
 
@@ -33,8 +33,10 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Safe,
-    /// Safe, on a condition.
+    /// Safe on a condition, which with `strict = false` is enough.
     SafeIf,
+    /// Safe only on a condition, which fails it.
+    Unsettled,
     Unsafe,
     /// Unsafe, as its `xfail` says.
     ExpectedUnsafe,
@@ -45,20 +47,16 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Safe,
         Self::SafeIf,
+        Self::Unsettled,
         Self::Unsafe,
         Self::ExpectedUnsafe,
         Self::UnexpectedlySafe,
         Self::NoVerdict,
         Self::Skipped,
     ];
-
-    /// The word in front of an entry.
-    pub fn heading(self, is_behaviour: bool) -> &'static str {
-        self.words(is_behaviour).0
-    }
 
     /// The words after a number of entries.
     pub fn in_tally(self, is_behaviour: bool) -> &'static str {
@@ -75,6 +73,7 @@ impl Status {
             Self::UnexpectedlySafe if is_behaviour => ("XPASS", "passed unexpectedly"),
             Self::Safe => ("SAFE", "safe"),
             Self::SafeIf => ("SAFE IF", "safe on a condition"),
+            Self::Unsettled => ("SAFE IF", "with a condition to settle"),
             Self::Unsafe => ("UNSAFE", "unsafe"),
             Self::ExpectedUnsafe => ("UNSAFE", "unsafe as expected"),
             Self::UnexpectedlySafe => ("XPASS", "unexpectedly safe"),
@@ -87,7 +86,7 @@ impl Status {
     pub fn exit(self) -> Option<Exit> {
         match self {
             Self::Safe | Self::SafeIf | Self::ExpectedUnsafe => Some(Exit::Safe),
-            Self::Unsafe | Self::UnexpectedlySafe => Some(Exit::Unsafe),
+            Self::Unsettled | Self::Unsafe | Self::UnexpectedlySafe => Some(Exit::Unsafe),
             Self::NoVerdict => Some(Exit::NoVerdict),
             Self::Skipped => None,
         }
@@ -118,10 +117,20 @@ impl Entry {
             (Safety::Safe, false) if self.conclusion.conditions().next().is_some() => Status::SafeIf,
             (Safety::Safe, false) => Status::Safe,
             (Safety::Safe, true) => Status::UnexpectedlySafe,
+            // A Gherkin step that does not hold has failed, whatever the reason.
+            (Safety::Unsafe, false) if !self.conclusion.has_bug() && self.behaviour.is_none() => Status::Unsettled,
             (Safety::Unsafe, false) => Status::Unsafe,
             (Safety::Unsafe, true) => Status::ExpectedUnsafe,
             (Safety::NoVerdict, _) => Status::NoVerdict,
             (Safety::Skipped, _) => Status::Skipped,
+        }
+    }
+
+    /// The word in front of it.
+    pub fn heading(&self) -> &'static str {
+        match self.status() {
+            Status::ExpectedUnsafe if !self.conclusion.has_bug() && self.behaviour.is_none() => "SAFE IF",
+            status => status.words(self.behaviour.is_some()).0,
         }
     }
 
@@ -172,8 +181,10 @@ impl Entry {
             }
             () if !conclusion.doubts.is_empty() => format!("incomplete, {bound}"),
             () if conclusion.left_out + conclusion.cut_short == 0 => format!("complete, {bound}"),
-            // The notes say why.
-            () if !conclusion.is_sampled => format!("incomplete, {bound}"),
+            () if !conclusion.is_sampled => {
+                let unfinished = counted(conclusion.left_out + conclusion.cut_short, "scenario");
+                format!("incomplete, {bound}; {unfinished} hung, were like one that hung, or did not go as planned")
+            }
             () => format!(
                 "sampled {} of at least {} ({}%), {bound}, with seed {}; `--max-scenarios all` runs the rest",
                 indicatif::HumanCount(conclusion.scenarios),
@@ -182,32 +193,31 @@ impl Entry {
                 plan.seed
             ),
         };
+        if conclusion.has_timed_out {
+            text += &format!("; the time ran out after {}", counted(conclusion.runs, "run"));
+        }
         if let Some(scenarios) = conclusion.timed_out_at {
-            text += &format!("; the time ran out, and `--max-scenarios {scenarios}` repeats this run");
+            text += &format!(", and `--max-scenarios {scenarios}` repeats them");
         }
         if let (shard, shards @ 2..) = plan.shard {
             text += &format!(", for shard {} of {shards}", shard + 1);
         }
-        if conclusion.stopped_early && conclusion.safety() == Safety::Unsafe && conclusion.baseline_succeeded() {
+        if conclusion.stopped_early && conclusion.has_bug() && conclusion.baseline_succeeded() {
             text += "; `--keep-going` searches on after an error";
         }
         text
     }
 
-    /// What was not run for being equivalent to what was, and what that assumes. It is of no interest beside an error.
+    /// What was not run for being equivalent to what was. It is of no interest beside an error.
     pub(super) fn pruning(&self) -> Option<String> {
-        let rules =
-            Some(&self.conclusion.pruned).filter(|it| !it.is_empty() && self.conclusion.safety() == Safety::Safe)?;
-        let subjects: Vec<_> = rules.iter().map(|rule| rule.subject()).collect();
-        let mut assumptions: Vec<_> = rules.iter().filter_map(|rule| rule.assumption()).collect();
-        assumptions.dedup();
-        let assuming = if assumptions.is_empty() { "" } else { ", assuming that " };
-        Some(format!("{}{assuming}{}; `--exhaustive` runs them", subjects.join(", "), assumptions.join(" and that ")))
+        let subjects: Vec<_> = self.conclusion.pruned.iter().map(|rule| rule.subject()).collect();
+        let is_shown = !subjects.is_empty() && !self.conclusion.has_bug() && self.conclusion.doubts.is_empty();
+        is_shown.then(|| format!("{}; `--exhaustive` runs them", subjects.join(", ")))
     }
 
     /// The number of findings and scenarios, and the time taken.
     pub(super) fn figures(&self) -> String {
-        let conditions = self.conclusion.conditions().filter(|witness| !witness.is_fatal()).count();
+        let conditions = self.conclusion.conditions().count();
         let findings = counts(self.conclusion.witnesses.len() - conditions, conditions);
         format!("{findings}{}, {}", counted(self.conclusion.scenarios, "scenario"), console::elapsed(self.elapsed))
     }
@@ -217,7 +227,10 @@ impl Entry {
         match (self.status(), &self.xfail) {
             (Status::UnexpectedlySafe, Some(reason)) if self.conclusion.conditions().next().is_some() => {
                 let message = format!("it has a condition but no error, although it is marked `xfail`: {reason}");
-                vec![Remark::new(message, "if the condition is the bug, add `strict`, which makes it an error")]
+                vec![Remark::new(
+                    message,
+                    "if the condition is the bug, remove `strict = false`, so that it fails the target",
+                )]
             }
             (Status::UnexpectedlySafe, Some(reason)) => vec![Remark::new(
                 format!("nothing went wrong, although it is marked `xfail`: {reason}"),
@@ -239,7 +252,7 @@ impl Entry {
         let is_less = !dropped.is_empty()
             || plan.max_faults < own.max_faults
             || plan.max_scenarios < own.max_scenarios
-            || self.conclusion.timed_out_at.is_some();
+            || self.conclusion.has_timed_out;
         is_less && self.behaviour.is_none()
     }
 
@@ -275,6 +288,10 @@ impl Entry {
             facts.extend((!fired.is_empty()).then(|| ("faults", fired.join(", "))));
             let invariants = conclusion.invariants.iter();
             facts.extend(invariants.map(|(name, clauses)| ("invariant", format!("{name}: {}", standings(clauses)))));
+            let overruled = conclusion.withdrawals.iter().filter(|withdrawal| withdrawal.is_overruled);
+            facts.extend(
+                overruled.map(|it| ("withdrawn", format!("{}, in `{}`: {}", it.message, it.scenario, it.reason))),
+            );
             remarks.extend(conclusion.notes.iter().map(|note| ("note", note)));
         }
         if status != Status::NoVerdict {
@@ -287,15 +304,20 @@ impl Entry {
         facts
     }
 
+    /// What the verdict rests on, a clause for each line. Nothing rests on a search that has no verdict.
+    pub(super) fn assumes(&self) -> Vec<String> {
+        let has_verdict = matches!(self.conclusion.safety(), Safety::Safe | Safety::Unsafe);
+        if has_verdict { self.conclusion.assumes() } else { Vec::new() }
+    }
+
     pub fn rerun(&self, witness: &Witness, launch: &Launch) -> String {
         match &self.behaviour {
             Some(rerun) => launch.spell(rerun),
-            None => launch.rerun(
-                &self.target.path,
-                &witness.scenario,
-                &self.plan,
-                witness.is_fatal() && !witness.finding.is_error(),
-            ),
+            None => {
+                let needs_flag = witness.is_fatal() && !witness.finding.is_error() && !self.target.options.strict;
+                let (scenario, seed) = (witness.scenario_text(), witness.seed().unwrap_or(self.plan.seed));
+                launch.rerun(&self.target.path, scenario.as_deref(), seed, self.plan.time_limit, needs_flag)
+            }
         }
     }
 }
@@ -326,7 +348,16 @@ fn standings(clauses: &BTreeMap<String, Standing>) -> String {
 
 /// The word in front of a finding.
 pub(super) fn grade(witness: &Witness) -> &'static str {
-    if witness.is_allowed { "allowed" } else { witness.severity().name() }
+    if witness.is_allowed { "allowed" } else { witness.finding.severity.name() }
+}
+
+/// The run that a finding is told by. What was not searched has none.
+pub(super) fn story_of(witness: &Witness) -> Vec<Row> {
+    if witness.finding.code == Code::NotSearched {
+        Vec::new()
+    } else {
+        tell(&witness.recording, &witness.finding.calls)
+    }
 }
 
 /// What there is to say under a finding's story.

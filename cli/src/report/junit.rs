@@ -37,7 +37,7 @@ fn case(entry: &Entry, name: String, launch: &Launch) -> TestCase {
     let obstacle = obstacles.first().map(|remark| &remark.message);
     let problem = match entry.status() {
         Status::Safe | Status::SafeIf | Status::ExpectedUnsafe => None,
-        Status::Unsafe => {
+        Status::Unsafe | Status::Unsettled => {
             witnesses.first().map(|worst| (failure(), worst.finding.code.name(), Some(&worst.finding.message)))
         }
         Status::UnexpectedlySafe => Some((failure(), "xpass", obstacle)),
@@ -58,7 +58,7 @@ fn case(entry: &Entry, name: String, launch: &Launch) -> TestCase {
     }
     let module = entry.target.path.rsplit_once("::").map_or(SUITE, |(module, _)| module);
     case.set_classname(module).set_time(entry.elapsed);
-    // A case that passes on a condition has nothing else by which a server could tell it from one that passes.
+    // With `strict = false`, nothing else tells a case that passes on a condition from one that passes.
     case.add_properties(entry.conclusion.conditions().map(|witness| ("condition", witness.finding.code.name())));
     case.extra.insert("file".into(), printable(&entry.location.file).into());
     case.extra.insert("line".into(), entry.location.line.to_string().into());

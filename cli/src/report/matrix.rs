@@ -2,7 +2,7 @@
 
 use super::Entry;
 use crate::back_end;
-use crate::model::{Actor, Code, FaultKind, Site, SiteKind};
+use crate::model::{Code, FaultKind, Site, SiteKind};
 
 /// What became of one fault at one site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,12 +97,12 @@ fn cell(entry: &Entry, site: &Site, fault: FaultKind, is_exhausted: bool) -> Cel
 fn has_tried_everything(entry: &Entry, site: &Site) -> bool {
     let conclusion = &entry.conclusion;
     let has_hung = conclusion.witnesses.iter().any(|witness| witness.finding.code == Code::Hang);
-    if has_hung || !conclusion.doubts.is_empty() || conclusion.depth == 0 {
+    if has_hung || conclusion.has_timed_out || !conclusion.doubts.is_empty() || conclusion.depth == 0 {
         return false;
     }
     // Single faults are never sampled. Deeper down, a complete search tries all of a call's faults or none.
     let mut baseline = conclusion.baseline.iter().flat_map(|baseline| &baseline.operations);
-    baseline.any(|call| call.site.path == site.path && call.actor != Actor::Settle)
+    baseline.any(|call| call.site.path == site.path)
         || conclusion.left_out == 0
             && conclusion.fired.keys().any(|(place, fault)| *place == site.name && !fault.is_preemption())
 }

@@ -53,19 +53,13 @@ impl Report {
         format!("{} in {}", counted(scenarios, "scenario"), console::elapsed(self.elapsed()))
     }
 
-    /// Labelled lines that limit what the whole run says.
-    fn caveats(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+    /// A labelled line that limits what the whole run says.
+    fn caveat(&self) -> Option<(&'static str, &'static str)> {
+        if self.is_interrupted {
+            return Some(("interrupted", "this is only what was found so far"));
+        }
         let is_all_skipped = self.entries.iter().all(|entry| entry.status() == Status::Skipped);
-        let ending = if self.is_interrupted {
-            Some(("interrupted", "this is only what was found so far"))
-        } else {
-            is_all_skipped.then_some(("error", "everything was skipped, so there is no verdict"))
-        };
-        platform_note()
-            .filter(|_| back_end::current().is_in_process())
-            .map(|note| ("note", note))
-            .into_iter()
-            .chain(ending)
+        is_all_skipped.then_some(("error", "everything was skipped, so there is no verdict"))
     }
 
     /// The paths of the sites that no scenario called. Events on one channel share theirs.
@@ -101,15 +95,6 @@ impl Report {
 
 fn module_of(site: &Site) -> Option<&str> {
     site.path.strip_suffix(&site.name)?.strip_suffix("::")
-}
-
-/// What limits every verdict on this platform, if anything does.
-fn platform_note() -> Option<&'static str> {
-    const BLIND: &str = "the C library's symbols are not retrial's here, so `std`'s clocks, sleeps and random numbers are real, \
-        a crash lets guards reach files and sockets, and slow background work may be missed";
-    const STRIPPED: &str =
-        "the harness binary has no symbol table, so memory that is kept in statics was not looked for";
-    if crate::boundary::is_owned() { crate::in_process::statics().is_none().then_some(STRIPPED) } else { Some(BLIND) }
 }
 
 type Render = fn(&Report) -> String;

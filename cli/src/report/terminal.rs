@@ -4,12 +4,13 @@ use std::fmt::Write as _;
 
 use anstyle::Style;
 
+use super::entry::story_of;
 use super::story::{self, CALL_CHARS, Row};
 use super::{Entry, Report, Status};
 use crate::check::SavedCheck;
 use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
 use crate::launch::Launch;
-use crate::model::{Actor, Finding, Location, Recording};
+use crate::model::{Actor, Finding, Location};
 use crate::search::Remark;
 
 /// Lists and stories fold to stay within this.
@@ -24,10 +25,10 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
     let status = entry.status();
     let style = match status {
         Status::Safe => GREEN,
-        Status::Unsafe | Status::UnexpectedlySafe => RED,
+        Status::Unsettled | Status::Unsafe | Status::UnexpectedlySafe => RED,
         Status::SafeIf | Status::ExpectedUnsafe | Status::NoVerdict | Status::Skipped => YELLOW,
     };
-    let (word, name) = (status.heading(entry.behaviour.is_some()), printable(&entry.name));
+    let (word, name) = (entry.heading(), printable(&entry.name));
     let mut text = format!("{style}{word}{style:#}  {BOLD}{name}{BOLD:#}   {}\n", entry.figures());
     for (name, fact) in entry.facts() {
         match name {
@@ -36,7 +37,7 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
         }
     }
     for witness in entry.witnesses() {
-        finding(&mut text, super::grade(witness), &witness.finding, &witness.recording, Some(&entry.location));
+        finding(&mut text, super::grade(witness), &witness.finding, &story_of(witness), Some(&entry.location));
         super::notes(witness).for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
         output(&mut text, &witness.output);
         witness.finding.help.iter().for_each(|help| label(&mut text, "help", help));
@@ -46,7 +47,18 @@ pub(crate) fn entry(entry: &Entry, launch: &Launch) -> String {
     if status == Status::NoVerdict {
         output(&mut text, &entry.conclusion.output);
     }
+    assumes(&mut text, &entry.assumes(), !entry.conclusion.witnesses.is_empty());
     text + "\n"
+}
+
+/// The block of what the verdict rests on, which stands apart from any findings before it.
+fn assumes(text: &mut String, clauses: &[String], follows_findings: bool) {
+    const LABEL: &str = "assumes";
+    text.extend((follows_findings && !clauses.is_empty()).then_some('\n'));
+    clauses.first().into_iter().for_each(|first| label(text, LABEL, first));
+    for clause in clauses.iter().skip(1) {
+        let _ = writeln!(text, "   {:margin$}{}", "", printable(clause), margin = LABEL.len() + 2);
+    }
 }
 
 fn style_of(word: &str) -> Style {
@@ -58,11 +70,11 @@ fn style_of(word: &str) -> Style {
 }
 
 /// A finding's heading, place and story.
-fn finding(text: &mut String, grade: &str, finding: &Finding, recording: &Recording, fallback: Option<&Location>) {
+fn finding(text: &mut String, grade: &str, finding: &Finding, story: &[Row], fallback: Option<&Location>) {
     let (style, message) = (style_of(grade), printable(&clipped(&finding.message, 5 * LINE_CHARS)));
     let _ = writeln!(text, "\n{style}{grade}[{}]{style:#}{BOLD}: {message}{BOLD:#}", finding.code);
     finding.location.as_ref().or(fallback).into_iter().for_each(|location| place(text, location));
-    steps(text, &story::tell(recording, &finding.calls), style);
+    steps(text, story, style);
 }
 
 fn steps(text: &mut String, rows: &[Row], mark: Style) {
@@ -164,7 +176,7 @@ pub(super) fn summary(report: &Report) -> String {
             if rest.is_empty() { String::new() } else { format!(", and {} more that `--json` names", rest.len()) };
         list(&mut text, "", "not reached", &(named.join(", ") + &rest));
     }
-    for (word, caveat) in report.caveats() {
+    if let Some((word, caveat)) = report.caveat() {
         let style = style_of(word);
         let _ = writeln!(text, "{style}{word}{style:#}: {caveat}");
     }
@@ -187,7 +199,7 @@ pub(crate) fn saved_check(checked: &SavedCheck) -> String {
     let counts = super::entry::counts(errors, checked.findings.len() - errors);
     let mut text = format!("{style}{word}{style:#}  {BOLD}{target}{BOLD:#}   {counts}{calls}\n");
     for found in &checked.findings {
-        finding(&mut text, found.severity.name(), found, &checked.recording, None);
+        finding(&mut text, found.severity.name(), found, &story::tell(&checked.recording, &found.calls), None);
         found.notes.iter().for_each(|note| label(&mut text, "note", &clipped(note, 2 * LINE_CHARS)));
         found.help.iter().for_each(|help| label(&mut text, "help", help));
     }

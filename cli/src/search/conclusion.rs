@@ -1,4 +1,4 @@
-//! What a search found, and the rules that make a verdict of it.
+//! What a search found, and the verdict that follows from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,11 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::frontier::Plainness;
-use super::{Plan, Rule};
-use crate::model::{
-    Caveat, Code, FaultKind, Finding, MAX_CRASHES_IN_A_BODY, Obstacle, Recording, Scenario, Severity, Site, SiteKind,
-    TargetOptions,
-};
+use super::{Rule, Withdrawal};
+use crate::model::{Code, FaultKind, Finding, Premise, Recording, Scenario, Severity, Site, SiteKind};
 
 /// What a search says about its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -18,7 +15,7 @@ use crate::model::{
 pub enum Safety {
     /// Nothing that was searched goes wrong.
     Safe,
-    /// There is an error finding.
+    /// There is an error, or under `strict` a condition.
     Unsafe,
     /// The search could not do its job.
     NoVerdict,
@@ -43,11 +40,11 @@ pub enum Standing {
 pub struct Witness {
     /// What is wrong.
     pub finding: Finding,
-    /// The scenario.
+    /// The scenario that the search set out to run.
     pub scenario: Scenario,
-    /// What happened in it.
-    pub recording: Recording,
-    /// What it printed.
+    /// The run of it that shows the finding, which may be in another variant.
+    pub recording: Arc<Recording>,
+    /// What that printed.
     pub output: String,
     /// How many scenarios show the same finding.
     pub scenarios: u64,
@@ -57,16 +54,16 @@ pub struct Witness {
     pub is_confirmed: Option<bool>,
     /// Whether the target's `allow` accepts it.
     pub is_allowed: bool,
-    /// Whether conditions are errors.
+    /// Whether a condition fails the target.
     pub is_strict: bool,
-    /// Whether its recording is that of an experiment, and not of the scenario's usual run.
-    pub is_experiment: bool,
+    /// Whether it is about what no scenario did, so that only the whole search shows it again.
+    pub is_of_whole_search: bool,
 }
 
 impl Witness {
     /// The witness of a finding that one scenario has shown.
-    pub fn new(finding: Finding, scenario: Scenario, recording: Recording, output: String) -> Self {
-        let (is_confirmed, is_allowed, is_strict, is_experiment) = Default::default();
+    pub fn new(finding: Finding, scenario: Scenario, recording: Arc<Recording>, output: String) -> Self {
+        let (is_confirmed, is_allowed, is_strict, is_of_whole_search) = Default::default();
         let plainest = (scenario.clone(), None);
         Self {
             finding,
@@ -78,13 +75,18 @@ impl Witness {
             is_confirmed,
             is_allowed,
             is_strict,
-            is_experiment,
+            is_of_whole_search,
         }
     }
 
-    /// Whether it makes its target unsafe.
+    /// Whether it fails its target.
     pub fn is_fatal(&self) -> bool {
         self.severity() == Severity::Error && !self.is_allowed
+    }
+
+    /// Whether it does so whatever the facts that only the user knows.
+    pub fn is_bug(&self) -> bool {
+        self.finding.is_error() && !self.is_allowed
     }
 
     /// How grave it is in this search.
@@ -93,6 +95,21 @@ impl Witness {
             Severity::Error
         } else {
             self.finding.severity
+        }
+    }
+
+    /// What decided the random numbers of its run, if that was not the search's own seed.
+    pub fn seed(&self) -> Option<u64> {
+        (!self.scenario.variant.is_usual()).then_some(self.recording.seed)
+    }
+
+    /// The text of the scenario that shows it again, with its variant.
+    pub fn scenario_text(&self) -> Option<String> {
+        match self.finding.code {
+            _ if self.is_of_whole_search => None,
+            // Its recording may be that of another scenario, as one that has shown nothing new sends none.
+            Code::NotSearched | Code::Nondeterministic => Some(self.scenario.to_string()),
+            _ => Some(self.recording.scenario.clone()),
         }
     }
 }
@@ -127,19 +144,27 @@ pub struct Conclusion {
     pub doubts: Vec<Remark>,
     /// Why the target is skipped, if it is.
     pub skipped: Option<Remark>,
-    /// What narrowed the search without voiding it.
+    /// The errors that some run has shown, and that do not count.
+    pub withdrawals: Vec<Withdrawal>,
+    /// What the search took on trust, each with the name of what that is about.
+    pub premises: BTreeSet<(Premise, String)>,
+    /// What is amiss with the target's options, and changes nothing about its verdict.
     pub notes: Vec<Remark>,
     /// The baseline, if it ran.
-    pub baseline: Option<Recording>,
+    pub baseline: Option<Arc<Recording>>,
     /// What was printed by the run that a doubt is about.
     pub output: String,
     /// How many scenarios ran, the baseline included.
     pub scenarios: u64,
+    /// How many runs they took.
+    pub runs: u64,
     /// How many known scenarios within the bounds did not run. Each may have had more behind it.
     pub left_out: u64,
     /// Whether some of those were left out for the budget.
     pub is_sampled: bool,
-    /// If the time ran out: the number of scenarios that is the same budget.
+    /// Whether the time ran out.
+    pub has_timed_out: bool,
+    /// If so: the number of scenarios that is the same budget, unless it ended among the single faults.
     pub timed_out_at: Option<u64>,
     /// The rules by which scenarios were found equivalent to others, and did not run.
     pub pruned: BTreeSet<Rule>,
@@ -161,26 +186,35 @@ pub struct Conclusion {
     pub invariants: BTreeMap<String, BTreeMap<String, Standing>>,
     /// Each entry of `invariants = [..]` by itself, as two may share a name, and whether it has been exercised.
     pub entries: Vec<(String, bool)>,
-    /// The requests that have reached a site in a server of the world's.
-    pub served: BTreeSet<String>,
-    /// The names of the eventually consistent reads that were called.
-    pub eventually_consistent: BTreeSet<String>,
-    /// For each batch that declares `rejected`: whether it ever named an entry.
-    pub has_rejected: BTreeMap<String, bool>,
 }
 
 impl Conclusion {
     /// The verdict.
     pub fn safety(&self) -> Safety {
-        if self.witnesses.iter().any(Witness::is_fatal) {
+        if self.has_bug() {
             Safety::Unsafe
         } else if !self.doubts.is_empty() {
             Safety::NoVerdict
+        } else if self.witnesses.iter().any(Witness::is_fatal) {
+            Safety::Unsafe
         } else if self.skipped.is_some() {
             Safety::Skipped
         } else {
             Safety::Safe
         }
+    }
+
+    /// Whether there is an error that the target has not accepted.
+    pub fn has_bug(&self) -> bool {
+        self.witnesses.iter().any(Witness::is_bug)
+    }
+
+    /// What the verdict rests on, a clause for each line.
+    pub fn assumes(&self) -> Vec<String> {
+        let premises = self.premises.iter().filter(|(premise, _)| !self.has_bug() || premise.bears_on_errors());
+        let premises: Vec<_> = premises.map(|(premise, name)| (*premise, name.as_str())).collect();
+        let clauses = |alike: &[(Premise, &str)]| alike[0].0.clauses(&alike.iter().map(|it| it.1).collect::<Vec<_>>());
+        premises.chunk_by(|a, b| a.0 == b.0).flat_map(clauses).collect()
     }
 
     /// The conditions that the target has not accepted.
@@ -201,102 +235,12 @@ impl Conclusion {
         }
     }
 
-    pub(super) fn note(&mut self, remark: Remark) {
-        if !self.notes.contains(&remark) {
-            self.notes.push(remark);
-        }
-    }
-
-    pub(super) fn weigh(&mut self, obstacle: Obstacle, plan: &Plan) {
-        const BUILD_IT: &str = "add `fault = |fault| ...` to the site, implement `From<retrial::Fault>` for the error, \
-                                or if it is reqwest's, turn on the feature `reqwest` for 0.13 or `reqwest-0-12` for 0.12";
-        let searches =
-            |kinds: &[FaultKind]| plan.max_faults > 0 && kinds.iter().any(|kind| plan.faults.contains(*kind));
-        match obstacle {
-            Obstacle::UnbuildableError { site, error_type, is_write } => {
-                let remark = Remark::new(
-                    format!("no error can be injected at `{site}`: `{error_type}` cannot be built"),
-                    BUILD_IT,
-                );
-                if is_write && searches(&[FaultKind::Refusal, FaultKind::Timeout, FaultKind::LostAcknowledgement]) {
-                    self.doubt(remark);
-                } else if searches(&[FaultKind::Refusal]) {
-                    self.note(remark);
-                }
-            }
-            Obstacle::OpaqueIdentity(site) => self.doubt(Remark::new(
-                format!("the identity, key or payload of `{site}` could not be serialized"),
-                "use a value that JSON can hold, such as a string",
-            )),
-            Obstacle::Unregistered(place) => self.doubt(Remark::new(
-                format!("the site at {place} was called, but did not register when the harness started"),
-                "link its crate into the harness, rather than loading it later",
-            )),
-            Obstacle::CannotRestart(worker, failure) => self.doubt(Remark::new(
-                format!("worker {worker} could not start again after a crash: `boot` failed with `{failure}`"),
-                "a crash leaves its files behind, so `boot` must cope with them, and it must work more than once",
-            )),
-            Obstacle::HookFailed(failure) => self.doubt(Remark::plain(failure)),
-        }
-    }
-
-    pub(super) fn note_caveat(&mut self, caveat: Caveat) {
-        match caveat {
-            Caveat::Wrapper(path) => {
-                self.note(Remark::plain(format!("`{path}` calls another write, which is counted in its place")))
-            }
-            Caveat::EventuallyConsistent(site) => drop(self.eventually_consistent.insert(site)),
-            Caveat::MayReject(site, has_rejected) => *self.has_rejected.entry(site).or_default() |= has_rejected,
-            Caveat::ChoiceInSetup(name) => self.note(Remark::new(
-                format!("`choose({name:?}, ..)` was called by `setup`, so its other answers were not tried"),
-                "call it where the fake answers",
-            )),
-            Caveat::UnseenReply => self.note(Remark::new(
-                "background work was still waiting for another process, so what it does with the reply was not seen",
-                "make that request a site, which is waited for up to half of `--timeout`",
-            )),
-            Caveat::UnseenWork(thread) => self.note(Remark::new(
-                format!("{thread} was still at work when the scenario ended, so what it does later was not seen"),
-                "background work gets until `redeliver_after` has passed: raise that if the thread goes on to call a site",
-            )),
-            Caveat::Guess(what) => self.note(Remark::plain(format!(
-                "a scenario stopped waiting for {what} after some real time, so the verdict rests on that guess"
-            ))),
-            Caveat::Survivor(thread) => self.note(Remark::plain(format!(
-                "{thread} was given work after its worker's crash, so it was taken for a pool in a static and kept alive"
-            ))),
-            Caveat::NoSecondWorker(failure) => self.note(Remark::new(
-                format!("two workers could not run at once, so their races were not searched: `boot` failed with `{failure}`"),
-                "give each worker what it needs for itself, such as a port that the system picks",
-            )),
-            Caveat::ManyFileOperations(site) => self.note(Remark::plain(format!(
-                "a crash was tried only between the first {MAX_CRASHES_IN_A_BODY} file operations of `{site}`"
-            ))),
-            Caveat::Polling(site) => self.note(Remark::plain(format!(
-                "`{site}` polls, so only the first calls of each stretch with the same answer got faults"
-            ))),
-            Caveat::NoOtherDate => self.note(Remark::new(
-                "some scenarios do not work on a date other than today's, so no midnight was put between their attempts",
-                "check by eye that no key, identity or lookup holds the date of the attempt",
-            )),
-            Caveat::NoOvertime => self.note(Remark::new(
-                "a scenario did not end when its background work had more time, so what that does later was not seen",
-                "background work gets until `redeliver_after` has passed: raise that if it goes on to call a site",
-            )),
-            Caveat::LateWrite(site) => self.note(Remark::new(
-                format!("background work calls `{site}` only after the scenarios have ended, so its loss cannot show"),
-                "if it must not be lost, raise `redeliver_after` above the wait before it",
-            )),
-            Caveat::Wire(sentence) => self.note(Remark::plain(sentence)),
-            Caveat::Served(route) => drop(self.served.insert(route)),
-            Caveat::Traffic(peer) => self.note(Remark::plain(format!(
-                "{peer} is spoken to outside all sites, so what that traffic does is neither counted nor faulted"
-            ))),
-            Caveat::ClocksParted => self.note(Remark::new(
-                "some scenarios went wrong only while the program's clock ran ahead of another process's, and were \
-                 judged with the real one",
-                "to search what depends on time, pass the program's time to the database, or use `clock = \"real\"`",
-            )),
+    /// Keeps one withdrawal for each finding: the first that overrules a usual run, or else the first.
+    pub(super) fn withdraw(&mut self, withdrawal: Withdrawal) {
+        match self.withdrawals.iter_mut().find(|known| known.key == withdrawal.key) {
+            Some(known) if withdrawal.is_overruled && !known.is_overruled => *known = withdrawal,
+            Some(_) => {}
+            None => self.withdrawals.push(withdrawal),
         }
     }
 
@@ -327,92 +271,11 @@ impl Conclusion {
     }
 
     pub(super) fn has_anything_to_check(&self) -> bool {
-        let is_checked = |baseline: &Recording| {
+        let is_checked = |baseline: &Arc<Recording>| {
             baseline.state.is_some() || baseline.operations.iter().any(|call| call.site.kind == SiteKind::Write)
         };
         self.baseline.as_ref().is_some_and(is_checked)
             || !self.invariants.is_empty()
             || self.reached.iter().any(|site| self.sites[*site].kind == SiteKind::Write)
-    }
-
-    /// A write that the baseline does not make is not expected anywhere, and so is never missed.
-    fn note_writes_off_the_baseline(&mut self) {
-        let Some(baseline) = self.baseline.as_ref().filter(|_| self.safety() == Safety::Safe) else { return };
-        let expected: BTreeSet<&str> = baseline.operations.iter().map(|call| call.site.effect.as_str()).collect();
-        let reached = self.reached.iter().map(|site| &self.sites[*site]);
-        let due = reached.filter(|site| site.kind == SiteKind::Write && site.undoes.is_none() && !site.may_skip);
-        let is_late = |site: &Site| {
-            let mut shown_in_overtime =
-                self.conditions().filter(|it| it.is_experiment && it.finding.code == Code::UnseenWrite);
-            shown_in_overtime.any(|it| it.finding.is_at(&site.path))
-        };
-        let names: Vec<_> = due
-            .filter(|site| !expected.contains(&*site.effect) && !is_late(site))
-            .map(|site| site.name.clone())
-            .collect();
-        for name in names {
-            self.note(Remark::new(
-                format!("`{name}` is reached only after a fault or another answer, so its loss cannot show"),
-                "to search it in full, add a target that reaches it with no fault and first answers",
-            ));
-        }
-    }
-
-    /// Applies the rules that need the whole search.
-    pub(super) fn close(&mut self, options: &TargetOptions, plan: &Plan) {
-        let sites = self.sites.clone();
-        let idle: Vec<String> = self.idle_invariants().collect();
-        let is_searched = plan.max_faults > 0 && self.doubts.is_empty();
-        for name in idle.iter().filter(|_| is_searched) {
-            let help = "pin a fault that brings its clauses into play, with `scenarios = [..]`";
-            self.doubt(Remark::new(format!("no scenario exercised the contract {name}"), help));
-        }
-        for site in self.reached.clone().into_iter().map(|site| &sites[site]) {
-            if let Some(effect) =
-                site.undoes.as_ref().filter(|effect| !sites.iter().any(|site| site.makes_effect(effect)))
-            {
-                let message = format!("`{}` undoes `{effect}`, which no write makes", site.name);
-                self.doubt(Remark::new(message, "name the write that it cancels, or that write's `effect`"));
-            }
-        }
-        // Beside a plain error, an experiment or another order mostly shows the same bug again.
-        if self.witnesses.iter().any(|witness| witness.is_fatal() && witness.finding.is_error()) {
-            let repeats = [Code::ProcessMemory, Code::CleanupOnCrash, Code::MessageOrder];
-            self.witnesses.retain(|witness| !repeats.contains(&witness.finding.code));
-        }
-        self.note_writes_off_the_baseline();
-        let could_be_stale = std::mem::take(&mut self.eventually_consistent).into_iter();
-        for site in could_be_stale.filter(|_| is_searched && plan.faults.contains(FaultKind::StaleRead)) {
-            if !self.stopped_early && !self.fired.contains_key(&(site.clone(), FaultKind::StaleRead)) {
-                let message = format!(
-                    "`{site}` never had a stale answer to give, as no call repeated an earlier one's arguments"
-                );
-                self.note(Remark::new(message, "if an argument is a fake that changes, pass it as `self`"));
-            }
-        }
-        for (site, _) in std::mem::take(&mut self.has_rejected).into_iter().filter(|(_, has_rejected)| !has_rejected) {
-            self.note(Remark::new(
-                format!("`{site}` never rejected an entry, so what follows a partial failure was not searched"),
-                "only the fake can build such a reply: have it ask `retrial::choose` whether to accept each entry",
-            ));
-        }
-        if self.cut_short > 0 {
-            let (count, noun) = (self.cut_short, if self.cut_short == 1 { "scenario" } else { "scenarios" });
-            self.note(Remark::plain(format!(
-                "`allow` lets {count} {noun} hang or abort, where lost writes and invariants cannot be checked"
-            )));
-        }
-        if self.skipped.is_none() && self.doubts.is_empty() && !self.has_anything_to_check() {
-            let help = "put `#[write]` on the functions that change the outside world";
-            self.skipped = Some(Remark::new("it reaches no write, and has no invariant", help));
-        }
-        for (code, name) in options.allow {
-            let names_site = |name: &str| sites.iter().any(|site| site.is_called(name) || site.makes_effect(name));
-            if let Some(name) = name.filter(|name| {
-                ![Code::InvariantViolated, Code::ProcessMemory, Code::UnseenWrite].contains(code) && !names_site(name)
-            }) {
-                self.note(Remark::plain(format!("`allow` names `{name}`, which is no site")));
-            }
-        }
     }
 }

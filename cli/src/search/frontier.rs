@@ -3,7 +3,7 @@
 //! That order does not depend on the budget, which only says where to stop. So a search that was stopped by the clock
 //! is repeated by a number of scenarios.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::outline::hash;
 use crate::model::{FaultKind, Scenario, Step};
@@ -25,7 +25,7 @@ pub(super) struct Stage {
 
 impl Stage {
     pub const ROOT: Self = Self { faults: 0, preemptions: 0, is_untypical: false };
-    /// The stage that is searched completely, whatever the budget.
+    /// The stage that is searched completely, whatever the number of scenarios in the budget.
     pub const SINGLE_FAULTS: Self = Self { faults: 1, ..Self::ROOT };
 }
 
@@ -145,7 +145,33 @@ impl Frontier {
         (pool.waiting, pool.taken) = (pool.waiting - batch.len() as u64, pool.taken + batch.len() as u64);
         // Plain errors come before crashes and races, so that a finding is told by its plainest story.
         batch.sort_unstable_by_key(|it| (it.parent, self.steps[it.step as usize].kind, it.lead.position, it.step));
-        batch
+        if stage == Stage::SINGLE_FAULTS { self.spread(batch) } else { batch }
+    }
+
+    /// Orders single faults so that, however soon the time runs out, as many sites and kinds as can be have had one.
+    fn spread(&self, batch: Vec<Node>) -> Vec<Node> {
+        let mut groups = BTreeMap::<(FaultKind, &str), VecDeque<Node>>::new();
+        for node in &batch {
+            let step = self.last_step(node);
+            groups.entry((step.kind, &step.place)).or_default().push_back(*node);
+        }
+        // First each pair of a kind and a site gets one, from those whose kind and site have had the fewest.
+        let (mut kinds, mut places) = (HashMap::<FaultKind, u32>::new(), HashMap::<&str, u32>::new());
+        let mut ordered = Vec::with_capacity(groups.len());
+        while let Some((kind, place)) = groups
+            .keys()
+            .copied()
+            .min_by_key(|(kind, place)| kinds.get(kind).copied().unwrap_or(0) + places.get(place).copied().unwrap_or(0))
+        {
+            *kinds.entry(kind).or_default() += 1;
+            *places.entry(place).or_default() += 1;
+            ordered.extend(groups.remove(&(kind, place)));
+        }
+        let mut spread = Vec::with_capacity(batch.len());
+        while !ordered.is_empty() {
+            ordered.retain_mut(|group| group.pop_front().map(|node| spread.push(node)).is_some());
+        }
+        spread
     }
 
     /// How many known scenarios with at most this many faults have not been taken.

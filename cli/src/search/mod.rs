@@ -5,35 +5,36 @@
 //! are taken in the order of their requests, which keeps the result independent of `--jobs`.
 
 mod allow;
-mod baseline;
+mod assumptions;
 mod conclusion;
 mod evidence;
-mod experiments;
 mod frontier;
-mod midnight;
 mod novelty;
-mod order;
+mod outcome;
 mod outline;
-mod overtime;
 mod places;
 mod pruning;
-mod recheck;
+mod request;
 #[cfg(test)]
 mod tests;
 mod trial;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub use allow::Syntax;
+pub use assumptions::{RightRuns, carry_out};
 pub use conclusion::{Conclusion, Remark, Safety, Standing, Witness};
+pub use outcome::Outcome;
 pub use pruning::Rule;
-pub use trial::{Experiment, Outcome, Request, Runner};
+pub use request::{Request, Runner};
+pub use trial::{Shown, Trial, Withdrawal};
 
 use self::evidence::Evidence;
 use self::frontier::{Frontier, Node, Stage};
 use self::pruning::Pruning;
-use crate::model::{FaultKind, FaultSet, Order, Scenario, Site, Static, TargetOptions, Work};
+use crate::model::{FaultKind, FaultSet, Order, Scenario, Site, TargetOptions, Work};
 
 /// How often the turn is taken from a worker that could have gone on, in one concurrent delivery.
 pub const MAX_PREEMPTIONS: usize = 2;
@@ -54,13 +55,13 @@ pub struct Plan {
     pub max_faults: u32,
     /// The budget. Single faults are searched even beyond it.
     pub max_scenarios: u64,
-    /// The same in real time.
+    /// The budget in real time, which holds for single faults too.
     pub max_time: Option<Duration>,
     /// Hand-written scenarios to run as well.
     pub pinned: Vec<Scenario>,
     /// What is known about the order of messages.
     pub order: Order,
-    /// Whether conditions are errors.
+    /// Whether a condition fails the target.
     pub is_strict: bool,
     /// Whether to go deeper after a level with an error.
     pub keep_going: bool,
@@ -72,6 +73,15 @@ pub struct Plan {
     pub shard: (u32, u32),
     /// Whether to run even the scenarios that are equivalent to others.
     pub is_exhaustive: bool,
+    /// How the target's options are written, for the lines that a verdict offers.
+    pub syntax: Syntax,
+}
+
+impl Plan {
+    /// Whether it is the target's own search, and not one scenario that somebody picked.
+    pub fn is_whole(&self) -> bool {
+        self.interleaves && self.root.steps.is_empty()
+    }
 }
 
 /// Searches the target with these options, which can call these sites.
@@ -83,7 +93,6 @@ pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, run
         evidence: Evidence::new(options, sites, plan, runner),
         frontier,
         pruning: Pruning::new(options, plan),
-        started: Instant::now(),
         taken: 1,
         is_spent: false,
         planned: 1,
@@ -94,34 +103,11 @@ pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, run
     search.evidence.conclude()
 }
 
-/// Has `run` carry out `request`, and the further runs that it takes to judge what came of it.
-pub fn carry_out(
-    options: &TargetOptions,
-    statics: &[Static],
-    request: &Request,
-    mut run: impl FnMut(&Request) -> Outcome,
-) -> Outcome {
-    let mut judged = |request: &Request| {
-        let is_memory = |position| !allow::is_allowed(options, &experiments::process_memory(statics, &[position]));
-        let mut outcome = recheck::run_and_recheck(request, is_memory, &mut run);
-        order::excuse_state(request, &mut outcome, &mut run);
-        outcome
-    };
-    let mut outcome = judged(request);
-    outcome.experiments = experiments::experiment(options, statics, request, &outcome, &mut judged);
-    if request.is_first_of_its_kind && outcome.has_ended() {
-        midnight::cross(options, request, &mut outcome, &mut judged);
-        overtime::find_late_write(options, request, &mut outcome, judged);
-    }
-    outcome
-}
-
 struct Search<'a> {
     plan: &'a Plan,
     evidence: Evidence<'a>,
     frontier: Frontier,
     pruning: Pruning,
-    started: Instant,
     /// How much of the budget is spent, and whether that is all. Every shard counts the scenarios of all.
     taken: u64,
     is_spent: bool,
@@ -135,12 +121,12 @@ impl Search<'_> {
         self.evidence.prepare()?;
         let root = &self.plan.root;
         let wanted = self.wanted(root, Stage::ROOT);
-        let is_baseline = root.steps.is_empty();
+        let is_baseline = *root == Scenario::default();
         let mut outcome = self.evidence.run_baseline(if is_baseline { wanted } else { FaultSet::NONE })?;
         if !is_baseline {
             outcome = self.evidence.run_pinned(root, wanted)?;
         }
-        self.frontier.extend(None, self.pruning.follow(None, root, wanted, &outcome));
+        self.frontier.extend(None, self.pruning.follow(None, root, wanted, &outcome.outlook));
         Some(())
     }
 
@@ -156,6 +142,8 @@ impl Search<'_> {
             self.run_batch(stage, batch);
         }
         let conclusion = &mut self.evidence.conclusion;
+        // No number of scenarios leaves single faults out.
+        conclusion.timed_out_at = conclusion.timed_out_at.filter(|_| self.evidence.single_faults_left == 0);
         let over_budget = self.frontier.waiting(deepest);
         conclusion.left_out += over_budget;
         conclusion.is_sampled |= over_budget > 0;
@@ -181,20 +169,37 @@ impl Search<'_> {
 
     /// Whether the budget pays for one more scenario of this stage.
     fn affords(&mut self, stage: Stage) -> bool {
-        if stage != Stage::SINGLE_FAULTS && !self.is_spent {
-            let is_late = self.plan.max_time.is_some_and(|limit| self.started.elapsed() >= limit);
-            self.evidence.conclusion.timed_out_at = is_late.then_some(self.taken);
-            self.is_spent = is_late || self.taken >= self.plan.max_scenarios;
+        if !self.evidence.conclusion.has_timed_out
+            && !(self.is_spent && stage != Stage::SINGLE_FAULTS)
+            && self.evidence.is_late()
+        {
+            self.time_out(self.taken);
         }
-        let affords = stage == Stage::SINGLE_FAULTS || !self.is_spent;
+        self.is_spent |= stage != Stage::SINGLE_FAULTS && self.taken >= self.plan.max_scenarios;
+        let affords = !self.evidence.conclusion.has_timed_out && (stage == Stage::SINGLE_FAULTS || !self.is_spent);
         self.taken += u64::from(affords);
         affords
+    }
+
+    /// Notes that the time has run out, when the budget had paid for this many scenarios.
+    fn time_out(&mut self, taken: u64) {
+        let conclusion = &mut self.evidence.conclusion;
+        (self.is_spent, conclusion.has_timed_out) = (true, true);
+        conclusion.timed_out_at = Some(conclusion.timed_out_at.map_or(taken, |earlier| earlier.min(taken)));
+    }
+
+    fn leave_out(&mut self, stage: Stage) {
+        self.planned -= 1;
+        self.evidence.conclusion.left_out += 1;
+        self.evidence.conclusion.is_sampled = true;
+        self.evidence.single_faults_left += u64::from(stage == Stage::SINGLE_FAULTS);
     }
 
     fn run_batch(&mut self, stage: Stage, mut batch: Vec<Node>) {
         let (shard, shards) = self.plan.shard;
         batch.retain(|node| !self.pruning.skips(stage, node, self.frontier.last_step(node)));
         self.planned += batch.len() as u64;
+        self.evidence.runner.set_deadline(self.evidence.deadline);
         let mut queue = batch.into_iter();
         let mut second_tries = VecDeque::new();
         let mut in_flight = VecDeque::new();
@@ -206,41 +211,37 @@ impl Search<'_> {
                 else {
                     break;
                 };
-                let scenario = self.frontier.scenario(&node);
+                let (scenario, taken_before) = (self.frontier.scenario(&node), self.taken);
                 let wanted = self.wanted(&scenario, stage);
                 if is_first_try && !self.affords(stage) {
-                    self.planned -= 1;
-                    self.evidence.conclusion.left_out += 1;
-                    self.evidence.conclusion.is_sampled = true;
+                    self.leave_out(stage);
                 } else if wanted.is_empty() && node.hash % shards != shard && !self.evidence.needs_every_scenario() {
                     // Every shard runs the scenarios that lead to others, so that all know the same ones.
                     self.planned -= 1;
                 } else if !self.evidence.leaves_out(&scenario) {
                     let request = self.evidence.request(Work::Play(scenario.clone()), wanted);
                     self.evidence.runner.submit(request);
-                    in_flight.push_back((node, scenario, wanted, is_first_try));
+                    in_flight.push_back((node, scenario, wanted, is_first_try, taken_before));
                 }
             }
-            let Some((node, scenario, wanted, is_first_try)) = in_flight.pop_front() else { return };
-            let mut outcome = self.evidence.runner.collect();
+            let Some((node, scenario, wanted, is_first_try, taken_before)) = in_flight.pop_front() else { return };
+            let Some(trial) = self.evidence.collect() else {
+                self.time_out(taken_before);
+                self.leave_out(stage);
+                continue;
+            };
             if self.evidence.leaves_out(&scenario) {
                 continue;
             }
-            // On a busy machine, real I/O can make a schedule miss once.
-            if is_first_try
-                && outcome.findings.iter().all(|finding| !finding.is_error())
-                && self.evidence.misfired(&outcome).is_some()
-            {
-                second_tries.push_back(node);
-                continue;
-            }
             self.evidence.plainness = Some(self.frontier.plainness(&node));
-            let is_taken = self.evidence.take(&scenario, &mut outcome).is_some();
-            self.evidence.plainness = None;
-            if is_taken {
-                let leads = self.pruning.follow(Some((stage, &node)), &scenario, wanted, &outcome);
+            // On a busy machine, real I/O can make a schedule miss once.
+            if is_first_try && trial.findings.is_empty() && self.evidence.misfired(&trial.outcome).is_some() {
+                second_tries.push_back(node);
+            } else if let Some(outcome) = self.evidence.take(&scenario, trial) {
+                let leads = self.pruning.follow(Some((stage, &node)), &scenario, wanted, &outcome.outlook);
                 self.frontier.extend(Some((stage, &node)), leads);
             }
+            self.evidence.plainness = None;
             self.evidence.runner.show_progress(self.evidence.conclusion.scenarios, self.planned);
         }
     }

@@ -15,7 +15,7 @@ use crate::model::{
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outline {
     /// Its calls, in order.
-    pub calls: Vec<Call>,
+    pub calls: Vec<CallHashes>,
     /// For each offer: the index of its call, unless it is about a message.
     pub offers: Vec<Option<usize>>,
     /// The call at which the scenario's last step came, and whether that delivery made no call after it.
@@ -34,7 +34,7 @@ pub struct Outline {
 
 /// One call: what it asks, the answer of its body if that ran, and all that its worker had seen when it asked.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Call(pub u64, pub Option<u64>, pub u64);
+pub struct CallHashes(pub u64, pub Option<u64>, pub u64);
 
 pub(super) fn hash(value: impl Hash) -> u64 {
     let mut hasher = SipHasher13::new();
@@ -99,14 +99,19 @@ fn answer(call: &Operation) -> Option<u64> {
 }
 
 /// The calls, and for each delivery all that its worker had seen by its end.
-fn histories(recording: &Recording, has_memory: bool) -> (Vec<Call>, Vec<u64>) {
+fn histories(recording: &Recording, has_memory: bool) -> (Vec<CallHashes>, Vec<u64>) {
     let mut seen: Vec<u64> = recording.deliveries.iter().map(|delivery| hash(delivery.message)).collect();
     let mut memories: HashMap<Actor, usize> = HashMap::new();
+    // What has been seen outside all deliveries: by `settle`, or by a worker's first `boot`.
+    let mut seen_outside: HashMap<Actor, u64> = HashMap::new();
     let mut calls = Vec::with_capacity(recording.operations.len());
     for call in &recording.operations {
         let (question, answer) = (question(call), answer(call));
         let Some(delivery) = call.delivery else {
-            calls.push(Call(question, answer, 0));
+            let seen = seen_outside.entry(call.actor).or_default();
+            let history = hash((call.actor == Actor::Settle, *seen, question));
+            *seen = hash((history, answer, &call.error, &call.faults));
+            calls.push(CallHashes(question, answer, history));
             continue;
         };
         let earlier = memories.insert(call.actor, delivery).filter(|earlier| has_memory && *earlier != delivery);
@@ -115,7 +120,7 @@ fn histories(recording: &Recording, has_memory: bool) -> (Vec<Call>, Vec<u64>) {
         }
         let history = hash((seen[delivery], question));
         seen[delivery] = hash((history, answer, &call.error, &call.faults));
-        calls.push(Call(question, answer, history));
+        calls.push(CallHashes(question, answer, history));
     }
     (calls, seen)
 }
@@ -137,10 +142,10 @@ fn ending(ending: Option<&Ending>) -> impl Hash {
 }
 
 /// Equal for two runs that differ only in the order of writes to different identities, or of equal writes.
-fn order_of_writes(recording: &Recording, calls: &[Call]) -> u64 {
+fn order_of_writes(recording: &Recording, calls: &[CallHashes]) -> u64 {
     let (mut so_far, mut barrier, mut by_identity) = (0_u64, 0_u64, HashMap::<u128, u64>::new());
     let writes = recording.operations.iter().zip(calls).filter(|(call, _)| call.site.kind == SiteKind::Write);
-    for (write, Call(question, ..)) in writes.filter(|(call, _)| call.body != Body::NotRun) {
+    for (write, CallHashes(question, ..)) in writes.filter(|(call, _)| call.body != Body::NotRun) {
         // A write with no identity may touch anything.
         if write.identities().is_empty() {
             barrier = hash((barrier, so_far, question));
@@ -156,11 +161,11 @@ fn order_of_writes(recording: &Recording, calls: &[Call]) -> u64 {
     hash((so_far, barrier))
 }
 
-fn course(recording: &Recording, calls: &[Call], cut: usize, has_memory: bool) -> u64 {
+fn course(recording: &Recording, calls: &[CallHashes], cut: usize, has_memory: bool) -> u64 {
     let all = recording.operations.iter().zip(calls).enumerate();
     let calls: Vec<_> = all
         .filter(|(index, (call, _))| *index != cut || call.body != Body::NotRun)
-        .map(|(index, (call, Call(question, answer, _)))| {
+        .map(|(index, (call, CallHashes(question, answer, _)))| {
             (call.delivery, question, answer, (index != cut).then_some(&call.faults))
         })
         .collect();

@@ -7,9 +7,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
+use super::Plan;
 use super::frontier::{Lead, Node, Stage};
-use super::outline::{Call, Outline, hash};
-use super::{Outcome, Plan};
+use super::outcome::Outlook;
+use super::outline::{CallHashes, Outline, hash};
 use crate::model::{FaultKind, FaultSet, Scenario, Step, TargetOptions};
 
 /// A reason for which a scenario need not run.
@@ -107,7 +108,7 @@ impl Pruning {
         self.prunes(Rule::IdleOutage, is_idle_outage) || self.prunes(Rule::SameCut, is_same_cut)
     }
 
-    /// Learns from the `outcome` of a scenario, and gives the steps that are worth adding to it.
+    /// Learns from the `outlook` of a scenario's run, and gives the steps that are worth adding to it.
     ///
     /// The root of the search has no `node`.
     pub fn follow(
@@ -115,22 +116,22 @@ impl Pruning {
         node: Option<(Stage, &Node)>,
         scenario: &Scenario,
         wanted: FaultSet,
-        outcome: &Outcome,
+        outlook: &Outlook,
     ) -> Vec<(Step, Lead)> {
         let last = node.and(scenario.steps.last());
-        let (stage, outline) = (node.map_or(Stage::ROOT, |(stage, _)| stage), outcome.outline.as_ref());
+        let (stage, outline) = (node.map_or(Stage::ROOT, |(stage, _)| stage), outlook.outline.as_ref());
         outline.inspect(|outline| self.learn(stage, last, outline));
-        if wanted.is_empty() || last.is_some_and(|last| self.is_dead_end(last, outcome)) {
+        if wanted.is_empty() || last.is_some_and(|last| self.is_dead_end(last, outlook)) {
             return Vec::new();
         }
-        let is_covered = node.zip(last).is_some_and(|((_, node), last)| self.is_covered(node, last, outcome));
+        let is_covered = node.zip(last).is_some_and(|((_, node), last)| self.is_covered(node, last, outlook));
         let is_timeless = outline.is_some_and(|outline| outline.is_timeless);
         let has_one_worker = outline.is_some_and(|outline| !outline.is_contended);
         let has_faults_to_come = wanted.iter().any(|kind| !kind.is_preemption());
         let stretches = outline.map(|outline| self.stretches(outline)).unwrap_or_default();
 
         let mut leads = Vec::new();
-        for ((offer, distance), position) in outcome.offers.iter().zip(&outcome.distances).zip(0..) {
+        for ((offer, distance), position) in outlook.offers.iter().zip(&outlook.distances).zip(0..) {
             let call = outline.and_then(|outline| outline.offers[position as usize]);
             for step in offer.steps(wanted) {
                 let mark = outline.zip(call).map_or(0, |(outline, call)| match step.kind {
@@ -158,7 +159,7 @@ impl Pruning {
     }
 
     fn learn(&mut self, stage: Stage, last: Option<&Step>, outline: &Outline) {
-        for Call(question, answer, _) in outline.calls.iter().filter(|call| call.1.is_some()) {
+        for CallHashes(question, answer, _) in outline.calls.iter().filter(|call| call.1.is_some()) {
             match self.answers.get_mut(question) {
                 Some(usual) => *usual = usual.filter(|_| usual == answer),
                 None if last.is_none() => drop(self.answers.insert(*question, *answer)),
@@ -173,23 +174,23 @@ impl Pruning {
     }
 
     /// Whether all that could follow this run, which ends in the step `last`, also follows another.
-    fn is_dead_end(&mut self, last: &Step, outcome: &Outcome) -> bool {
+    fn is_dead_end(&mut self, last: &Step, outlook: &Outlook) -> bool {
         let is_outage = last.kind == FaultKind::Outage;
-        let outline = outcome.outline.as_ref();
+        let outline = outlook.outline.as_ref();
         let is_idle_stall =
             last.kind == FaultKind::Latency && outline.is_some_and(|it| it.is_timeless && it.is_undisturbed);
         let is_same_cut = outline.and_then(|outline| outline.course).is_some_and(|course| !self.courses.insert(course));
-        self.prunes(Rule::IdleOutage, is_outage && outcome.is_outage_idle)
+        self.prunes(Rule::IdleOutage, is_outage && outlook.is_outage_idle)
             || self.prunes(Rule::IdleStall, is_idle_stall)
             || self.prunes(Rule::SameCut, is_same_cut)
     }
 
     /// Whether this run ends in a switch, and one at an earlier call has led to the same.
-    fn is_covered(&mut self, node: &Node, last: &Step, outcome: &Outcome) -> bool {
-        let Some(outline) = outcome.outline.as_ref().filter(|_| last.kind == FaultKind::Switch) else { return false };
+    fn is_covered(&mut self, node: &Node, last: &Step, outlook: &Outlook) -> bool {
+        let Some(outline) = outlook.outline.as_ref().filter(|_| last.kind == FaultKind::Switch) else { return false };
         // The earlier schedule must also offer the same switches, as it stands in for what follows those.
         let offers =
-            outcome.offers.iter().zip(&outline.offers).filter(|(offer, _)| offer.3.contains(FaultKind::Switch));
+            outlook.offers.iter().zip(&outline.offers).filter(|(offer, _)| offer.3.contains(FaultKind::Switch));
         let switches: Vec<_> = offers.map(|(_, call)| call.map(|call| outline.calls[call].2)).collect();
         let kind = hash((node.parent, node.lead.mark, outline.views, switches));
         let earliest = self.schedules.entry(kind).or_insert(node.lead.position);
@@ -200,7 +201,7 @@ impl Pruning {
     /// For each call, a number from 1 that changes after every call whose answer has been seen to vary.
     fn stretches(&self, outline: &Outline) -> Vec<u64> {
         let mut stretch = 1;
-        let number = |Call(question, answer, _): &Call| {
+        let number = |CallHashes(question, answer, _): &CallHashes| {
             let is_steady = answer.is_some() && self.answers.get(question) == Some(answer);
             stretch += u64::from(!is_steady);
             stretch - u64::from(!is_steady)
@@ -209,6 +210,6 @@ impl Pruning {
     }
 }
 
-fn point(Call(.., history): Call, step: &Step) -> u64 {
+fn point(CallHashes(.., history): CallHashes, step: &Step) -> u64 {
     hash((history, step.kind, step.side, &step.detail))
 }

@@ -10,8 +10,8 @@ use super::script::Pick;
 use super::turns::{Strand, Waiter};
 use super::{Incarnation, Phase, Simulation};
 use crate::model::{
-    Actor, Batch, Body, Caveat, Change, Fault, FaultKind, FaultSet, HangCause, Injected, MAX_CALLS, Moment, Operation,
-    Site, SiteKind, Stop, Value,
+    Actor, Batch, Body, Change, Fault, FaultKind, FaultSet, Gap, HangCause, Injected, MAX_CALLS, Moment, Operation,
+    Sign, Site, SiteKind, Stop, Value,
 };
 
 /// Identifies a call. They are numbered in order of arrival.
@@ -121,7 +121,7 @@ impl Simulation {
     pub fn arrive(&mut self, arrival: Arrival) -> Option<CallId> {
         let site = &arrival.site;
         if site.kind == SiteKind::Choice && self.phase == Phase::Setup {
-            self.qualify(Caveat::ChoiceInSetup(site.name.clone()));
+            self.qualify(Gap::ChoiceInSetup(site.name.clone()));
         }
         let incarnation = arrival.incarnation;
         if incarnation.is_none() && matches!(self.phase, Phase::Setup | Phase::Over) {
@@ -129,9 +129,6 @@ impl Simulation {
         }
         if arrival.key.is_some() {
             self.longest_key_ttl = self.longest_key_ttl.max(site.key_ttl);
-        }
-        if arrival.question.is_some() {
-            self.qualify(Caveat::EventuallyConsistent(site.name.clone()));
         }
         self.arrivals += 1;
         let call = Call {
@@ -197,9 +194,11 @@ impl Simulation {
             (operation.verdict, operation.usage) = (returned.verdict.map(Box::new), returned.usage.map(Box::new));
             operation.is_none = returned.is_none;
             if let Some((batch, rejected)) = operation.batch.as_mut().zip(returned.rejected) {
-                let has_rejected = !rejected.is_empty();
+                let name = call.arrival.site.name.clone();
+                let caveat =
+                    if rejected.is_empty() { Gap::NeverRejected(name).into() } else { Sign::Rejected.of(name) };
                 batch.rejected = rejected;
-                simulation.qualify(Caveat::MayReject(call.arrival.site.name.clone(), has_rejected));
+                simulation.qualify(caveat);
             }
             simulation.error(call, true)
         })

@@ -5,11 +5,13 @@ use std::time::Duration;
 use retrial::__engine::backend::Answer;
 
 use super::calls::{Call, CallId, Progress};
-use super::queue::Duty;
+use super::queue::{Duty, position_of};
 use super::script::{Pick, Point};
 use super::turns::Waiter;
 use super::{Command, Phase, Simulation};
-use crate::model::{Actor, Caveat, Change, Fault, FaultKind, FaultSet, Injected, MAX_CRASHES_IN_A_BODY, Side};
+use crate::model::{
+    Actor, Body, Change, Fault, FaultKind, FaultSet, Gap, Injected, MAX_CRASHES_IN_A_BODY, Premise, Side,
+};
 
 /// An outage ends after this many calls, so that a loop which never gives up gets through in the end.
 const CALLS_OF_AN_OUTAGE: u32 = 100;
@@ -38,7 +40,7 @@ impl Simulation {
             let side = Side::During(made);
             let faults = simulation.faults(call, side);
             if made > MAX_CRASHES_IN_A_BODY && !faults.is_empty() {
-                simulation.qualify(Caveat::ManyFileOperations(call.arrival.site.name.clone()));
+                simulation.qualify(Premise::ManyFileOperations.of(&call.arrival.site.name));
             }
             let point = Point { side, redundant: made > MAX_CRASHES_IN_A_BODY, ..point_of(call, faults) };
             if let Some(pick) = simulation.script.pick(&point) {
@@ -56,12 +58,15 @@ impl Simulation {
         let can_crash = is_own || (life.is_some() && call.incarnation.is_none() && side == Side::After);
         let can_cancel = self.queue.worker(call.actor).duty == Duty::Delivering
             && life.is_some_and(|life| life.is_cancellable && !life.is_cancelled);
+        let is_settling = call.actor == Actor::Settle;
+        let is_faulted = self.phase == if is_settling { Phase::Settle } else { Phase::Deliveries };
         let ruled_out = FaultSet::NONE
+            .with_if(is_settling, FaultKind::Shutdown)
             .with_if(!can_crash, FaultKind::Crash)
             .with_if(!can_cancel, FaultKind::Cancellation)
             .with_if(!life.is_some_and(|life| life.has_booted && !life.is_stopping), FaultKind::Shutdown);
         let at_this_side = match side {
-            _ if self.phase != Phase::Deliveries => FaultSet::NONE,
+            _ if !is_faulted => FaultSet::NONE,
             Side::Before => FaultSet::ALL,
             Side::During(_) => FaultSet::of(&[FaultKind::Crash]),
             Side::After => FaultSet::of(&[FaultKind::Crash, FaultKind::Cancellation, FaultKind::Latency]),
@@ -74,6 +79,17 @@ impl Simulation {
         self.answers.get(&(call.arrival.site.clone(), call.arrival.question?))
     }
 
+    /// Whether the site of `call` has answered another delivery of the same message.
+    fn has_answered_an_earlier_attempt(&self, call: &Call) -> bool {
+        let (recording, delivery) = (&self.recording, self.queue.worker(call.actor).delivery);
+        let message = delivery.filter(|_| call.actor != Actor::Settle).map(|it| recording.deliveries[it].message);
+        recording.operations.iter().any(|earlier| {
+            (&earlier.site, earlier.body) == (&call.arrival.site, Body::Applied)
+                && earlier.delivery != delivery
+                && message.is_some_and(|message| recording.message_of(earlier) == Some(message))
+        })
+    }
+
     pub(super) fn pick_fault(&mut self, call: &mut Call) {
         let has_stalled = call.occurrence != 0;
         if !has_stalled {
@@ -83,6 +99,8 @@ impl Simulation {
         if let Some(answers) = self.earlier_answers(call) {
             call.arrival.labels = vec![String::new(); answers.len()];
             call.arrival.possible = call.arrival.possible.with_if(true, FaultKind::StaleRead);
+        } else if call.arrival.question.is_some() && self.has_answered_an_earlier_attempt(call) {
+            self.qualify(Gap::NeverStale(call.arrival.site.name.clone()));
         }
         let faults = self.faults(call, Side::Before).without(FaultSet::NONE.with_if(has_stalled, FaultKind::Latency));
         call.pick = self.pick_in_outage(call, faults).or_else(|| {
@@ -199,7 +217,7 @@ impl Simulation {
         call.occurrence = *count;
         // An outage lasts for a whole delivery, so it begins at the site's first call in one.
         let delivery = self.queue.worker(call.actor).delivery;
-        if deliveries[usize::from(call.actor == Actor::B)].replace(delivery) == Some(delivery) {
+        if deliveries[position_of(call.actor)].replace(delivery) == Some(delivery) {
             call.arrival.possible = call.arrival.possible.without(FaultSet::of(&[FaultKind::Outage]));
         }
     }

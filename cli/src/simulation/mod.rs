@@ -10,6 +10,7 @@ mod plan;
 mod polling;
 mod queue;
 mod script;
+mod settling;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -27,14 +28,14 @@ pub(crate) use self::script::Script;
 pub(crate) use self::turns::Strand;
 use self::{calls::Call, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
 use crate::model::{
-    Actor, Caveat, Change, Journal, Moment, Obstacle, Order, Recording, Reliance, Run, Site, Stop, TargetOptions,
+    Actor, Caveat, Change, Journal, Moment, Obstacle, Order, Recording, Run, Site, Stop, TargetOptions,
 };
 
-/// One life of a worker, from its start to its crash. They are numbered in the order in which they begin.
+/// One life of a worker or of `settle`, from its start to its crash. They are numbered in the order in which they begin.
 pub(crate) type Incarnation = usize;
 
 /// How often a name has been called, and in which of each worker's deliveries that last was.
-type Occurrences = (u32, [Option<Option<usize>>; 2]);
+type Occurrences = (u32, [Option<Option<usize>>; 3]);
 /// Answers of a read, each with its fingerprint.
 type Answers = Vec<(Answer, u128)>;
 
@@ -51,6 +52,8 @@ pub(crate) struct Rules {
     pub has_boot: bool,
     /// Whether a message that fails lets the later ones go first.
     pub is_unordered: bool,
+    /// The time after which `settle` runs again, if it has met a fault.
+    pub settle_again_after: Duration,
     /// The longest that an outage lasts.
     pub longest_outage: Duration,
     /// Whether to leave out schedules that are equivalent to others.
@@ -69,6 +72,7 @@ impl Rules {
             latency,
             has_boot,
             is_unordered: order == Order::Any,
+            settle_again_after: if options.real_clock { redeliver_after } else { Duration::from_secs(24 * 3600) },
             longest_outage,
             reduces_schedules,
             has_overtime: false,
@@ -83,7 +87,7 @@ pub(crate) enum Phase {
     Setup,
     /// Calls are recorded and faulted.
     Deliveries,
-    /// Calls are recorded, but not faulted.
+    /// Calls are recorded, and those of `settle` are faulted.
     Settle,
     /// The world's calls pass unrecorded, and the workers' never get a turn.
     Over,
@@ -94,6 +98,8 @@ pub(crate) enum Phase {
 pub(crate) enum Command {
     /// Start this incarnation if it is new, boot it if it has not booted, and hand it this message, counted from 1.
     Deliver(Incarnation, Option<u32>),
+    /// Start this incarnation if it is new, and have it run `settle`.
+    Settle(Incarnation),
     /// Have this call, which was pending, ask again.
     Resume(CallId),
     /// End this incarnation as `kill -9` would.
@@ -136,7 +142,7 @@ pub(crate) struct Simulation {
     longest_key_ttl: Option<Duration>,
     /// Until when the work that deliveries left behind may run on.
     linger_until: Duration,
-    /// When the deliveries ended, if a timer was still set then.
+    /// When the time for background work was up, if a timer was still set then.
     pub cutoff: Option<Duration>,
     /// All the time that stalls and redeliveries have been told to wait.
     imposed: Duration,
@@ -183,11 +189,6 @@ impl Simulation {
         self.send_next();
     }
 
-    /// Begins `settle`.
-    pub fn begin_settling(&mut self) {
-        self.phase = Phase::Settle;
-    }
-
     /// Gives what has been started so far until `redeliver_after` from now.
     pub fn linger(&mut self) {
         self.linger_until = self.linger_until.max(self.now() + self.rules.redeliver_after);
@@ -210,8 +211,7 @@ impl Simulation {
         let sightings = self.take_sightings();
         let (obstacles, caveats) = (std::mem::take(&mut self.obstacles), std::mem::take(&mut self.caveats));
         let (unfired, offers) = (self.script.unfired(), self.script.take_offers());
-        let (invariants, reliance) = (Vec::new(), Reliance::default());
-        Run { recording, stop, invariants, obstacles, caveats, unfired, offers, sightings, reliance, sealed: None }
+        Run { obstacles, caveats, unfired, offers, sightings, ..Run::of(recording, stop) }
     }
 
     pub fn phase(&self) -> Phase {
@@ -246,7 +246,8 @@ impl Simulation {
     }
 
     /// Notes something that the verdict must mention.
-    pub fn qualify(&mut self, caveat: Caveat) {
+    pub fn qualify(&mut self, caveat: impl Into<Caveat>) {
+        let caveat = caveat.into();
         if !self.caveats.contains(&caveat) {
             self.caveats.push(caveat);
         }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::queue::{Duty, WORKERS};
+use super::queue::Duty;
 use super::{Command, Phase, Simulation};
-use crate::model::{Actor, Stuck};
+use crate::model::{Actor, Premise, Stuck};
 
 const OVERTIME: Duration = Duration::from_secs(25 * 3600);
 
@@ -51,8 +51,10 @@ impl Simulation {
     /// The next move. A back end may hold it back while it waits for something real, and then asks again.
     pub fn plan(&mut self, rest: &Rest) -> Move {
         let is_delivering = self.phase == Phase::Deliveries;
-        if is_delivering {
-            self.review();
+        match self.phase {
+            Phase::Deliveries => self.review(),
+            Phase::Settle => self.review_settling(),
+            Phase::Setup | Phase::Over => {}
         }
         let is_expected = is_delivering && self.queue.is_expected(Actor::B);
         let has_been_passed_to = |actor: Actor| is_expected && actor == Actor::B && self.turns.holder() == actor;
@@ -66,7 +68,7 @@ impl Simulation {
         }
         let is_over = match self.phase {
             Phase::Setup | Phase::Over if !rest.is_world_busy => return Move::Finish,
-            Phase::Deliveries => self.busy_workers() == 0 && self.queue.next_due().is_none(),
+            Phase::Deliveries | Phase::Settle => self.busy_workers() == 0 && self.queue.next_due().is_none(),
             _ => !rest.is_world_busy,
         };
         let is_last = !is_delivering || self.queue.is_drained;
@@ -86,10 +88,13 @@ impl Simulation {
     fn cut_off(&mut self, at: Duration) -> Move {
         // Each stride doubles the overtime, so that a ticker takes few of them.
         let to = at.max(self.now() + self.now().saturating_sub(self.linger_until));
-        if self.rules.has_overtime && at <= self.linger_until + OVERTIME {
+        self.cutoff = Some(self.linger_until);
+        if !self.rules.has_overtime {
+            return Move::Finish;
+        } else if at <= self.linger_until + OVERTIME {
             return Move::Advance(to);
         }
-        self.cutoff = Some(self.now());
+        self.qualify(Premise::Overtime.of(""));
         Move::Finish
     }
 
@@ -129,8 +134,7 @@ impl Simulation {
             let inside = self.open_bodies().filter_map(|open| open.index).rfind(is_step);
             Stuck { actor, call: inside.or_else(|| (0..operations.len()).rfind(is_step)), is_inside: inside.is_some() }
         };
-        let busy = WORKERS.into_iter().filter(|actor| self.queue.is_busy(*actor));
-        busy.chain((self.phase == Phase::Settle).then_some(Actor::Settle)).map(locate).collect()
+        Actor::ALL.iter().copied().filter(|actor| self.queue.is_busy(*actor)).map(locate).collect()
     }
 
     /// Whether `actor` would do something now if it had the turn.

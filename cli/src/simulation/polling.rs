@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Simulation, Strand};
-use crate::model::{Body, Caveat, SiteKind};
+use crate::model::{Body, Premise, SiteKind};
 
 /// How many repeats of a call still get faults.
 const FAULTED_REPEATS: u32 = 1;
@@ -106,7 +106,7 @@ impl Simulation {
         }
         if repeats > FAULTED_REPEATS {
             self.script.retract(&call.site.name, call.occurrence);
-            self.qualify(Caveat::Polling(call.site.name.clone()));
+            self.qualify(Premise::Poll.of(&call.site.name));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::script::Point;
 use super::{Command, Incarnation, Phase, Simulation};
-use crate::model::{Actor, Caveat, Change, Delivery, Ending, FaultKind, FaultSet, Obstacle, Operation, message_place};
+use crate::model::{Actor, Change, Delivery, Ending, FaultKind, FaultSet, Gap, Obstacle, Operation, message_place};
 
 pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 
@@ -26,6 +26,8 @@ pub(super) enum Duty {
     Restart,
     /// It is running that `boot`.
     Booting,
+    /// It is no worker but `settle`, and it is running.
+    Settling,
 }
 
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub(super) struct Worker {
     /// Its latest delivery, as an index into the recording.
     pub delivery: Option<usize>,
     /// Its latest incarnation, which may have crashed.
-    incarnation: Option<Incarnation>,
+    pub incarnation: Option<Incarnation>,
     /// The message that its duty is about, from 1.
     message: u32,
     /// Whether its wall clock falls behind.
@@ -53,7 +55,7 @@ pub(super) struct Life {
     /// Whether it has been asked to stop gracefully.
     pub is_stopping: bool,
     /// Whether a fault has fired since it was last given something to do.
-    has_met_fault: bool,
+    pub has_met_fault: bool,
     /// Whether its delivery is a future that could be dropped now.
     pub is_cancellable: bool,
     /// Whether that future is being dropped.
@@ -79,7 +81,8 @@ struct History {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    workers: [Worker; 2],
+    /// The two workers, and `settle`.
+    workers: [Worker; 3],
     pub lives: Vec<Life>,
     histories: Vec<History>,
     /// Whether the second worker takes the following messages for as long as the first is busy.
@@ -92,8 +95,12 @@ pub(super) struct Queue {
     pub is_drained: bool,
 }
 
-fn position_of(actor: Actor) -> usize {
-    usize::from(actor == Actor::B)
+pub(super) fn position_of(actor: Actor) -> usize {
+    match actor {
+        Actor::A => 0,
+        Actor::B => 1,
+        Actor::Settle => 2,
+    }
 }
 
 impl Queue {
@@ -106,7 +113,7 @@ impl Queue {
         &self.workers[position_of(actor)]
     }
 
-    fn worker_mut(&mut self, actor: Actor) -> &mut Worker {
+    pub fn worker_mut(&mut self, actor: Actor) -> &mut Worker {
         &mut self.workers[position_of(actor)]
     }
 
@@ -119,15 +126,33 @@ impl Queue {
         self.worker(actor).incarnation.filter(|incarnation| !self.lives[*incarnation].is_dead)
     }
 
-    /// Whether `actor` is in a delivery or a restart.
+    /// The same, or else a new one, which is about to be given something to do.
+    pub fn awaken(&mut self, actor: Actor, has_booted: bool) -> Incarnation {
+        let incarnation = self.living(actor).unwrap_or_else(|| {
+            let (is_dead, is_stopping, has_met_fault, is_cancellable, is_cancelled) = Default::default();
+            self.lives.push(Life {
+                actor,
+                is_dead,
+                has_booted,
+                is_stopping,
+                has_met_fault,
+                is_cancellable,
+                is_cancelled,
+            });
+            self.lives.len() - 1
+        });
+        self.lives[incarnation].has_met_fault = false;
+        *self.worker_mut(actor).incarnation.insert(incarnation)
+    }
+
+    /// Whether `actor` is in a delivery, a restart or `settle`.
     pub fn is_busy(&self, actor: Actor) -> bool {
-        matches!(self.worker(actor).duty, Duty::Delivering | Duty::Booting)
+        matches!(self.worker(actor).duty, Duty::Delivering | Duty::Booting | Duty::Settling)
     }
 
     /// Whether something would start at `actor` now if it had the turn.
     pub fn is_due(&self, actor: Actor, now: Duration) -> bool {
         match self.worker(actor).duty {
-            _ if actor == Actor::Settle => false,
             Duty::Due(at, _) => at <= now,
             duty => duty == Duty::Restart,
         }
@@ -185,15 +210,16 @@ impl Simulation {
         self.queue.lives[incarnation].is_dead
     }
 
-    /// How many incarnations there have been, and whether any of them has crashed.
+    /// How many incarnations the workers have had, and whether anything has crashed.
     pub fn incarnations(&self) -> (usize, bool) {
         let has_crashed = |call: &Operation| call.suffered(FaultKind::Crash);
-        (self.queue.lives.len(), self.recording.operations.iter().any(has_crashed))
+        let lives = self.queue.lives.iter().filter(|life| life.actor != Actor::Settle);
+        (lives.count(), self.recording.operations.iter().any(has_crashed))
     }
 
-    /// How many workers are in a delivery or a restart.
+    /// How many workers are in a delivery or a restart. `settle` counts as one.
     pub fn busy_workers(&self) -> usize {
-        WORKERS.into_iter().filter(|actor| self.queue.is_busy(*actor)).count()
+        Actor::ALL.iter().filter(|actor| self.queue.is_busy(**actor)).count()
     }
 
     /// Whether a second worker has a part in this scenario.
@@ -215,7 +241,7 @@ impl Simulation {
         self.queue.lives[incarnation].is_cancellable = is_cancellable;
     }
 
-    /// The event that what a [`Command::Deliver`] started has ended.
+    /// The event that what a [`Command::Deliver`] or a [`Command::Settle`] started has ended.
     pub fn ended(&mut self, incarnation: Incarnation, ending: Ending) {
         let life = &mut self.queue.lives[incarnation];
         // A crash has ended it already, and the worker may be in its next life by now.
@@ -235,6 +261,7 @@ impl Simulation {
                 self.note(Change::Delivery(index));
                 self.polling.note_news(self.now());
             }
+            (Duty::Settling, _) => self.settled(incarnation, &ending),
             (Duty::Booting, _) => {
                 // A process that fails to start is started again.
                 worker.failed_restarts += u32::from(failure.is_some());
@@ -358,6 +385,9 @@ impl Simulation {
 
     /// Starts what is due at `actor`, which has just been given the turn.
     pub(super) fn start(&mut self, actor: Actor) {
+        if actor == Actor::Settle {
+            return self.start_settling();
+        }
         // A worker that has been asked to stop ends first. What is due starts at the next rest, in a new incarnation.
         if let Some(incarnation) = self.queue.stopping(actor) {
             self.commands.push_back(Command::Stop(incarnation));
@@ -373,15 +403,7 @@ impl Simulation {
                 None
             }
         };
-        let incarnation = self.queue.living(actor).unwrap_or_else(|| {
-            let (is_dead, is_stopping, has_met_fault, is_cancellable, is_cancelled) = Default::default();
-            let has_booted = !self.rules.has_boot;
-            let life = Life { actor, is_dead, has_booted, is_stopping, has_met_fault, is_cancellable, is_cancelled };
-            self.queue.lives.push(life);
-            self.queue.lives.len() - 1
-        });
-        self.queue.lives[incarnation].has_met_fault = false;
-        self.queue.worker_mut(actor).incarnation = Some(incarnation);
+        let incarnation = self.queue.awaken(actor, !self.rules.has_boot);
         self.commands.push_back(Command::Deliver(incarnation, message));
         self.commands.extend(self.queue.worker(actor).is_skewed.then_some(Command::Skew(incarnation)));
         self.polling.note_news(self.now());
@@ -425,7 +447,7 @@ impl Simulation {
         let has_crashed = self.queue.lives.iter().any(|life| life.is_dead);
         for actor in WORKERS {
             match self.queue.worker_mut(actor).boot_failure.take() {
-                Some(failure) if is_any_up => self.qualify(Caveat::NoSecondWorker(failure)),
+                Some(failure) if is_any_up => self.qualify(Gap::NoSecondWorker(failure)),
                 Some(failure) if has_crashed => self.obstruct(Obstacle::CannotRestart(actor, failure)),
                 _ => {}
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::fake::{Handled, Program, Worker};
 use crate::model::{
-    Body, Caveat, Destination, Ending, FaultKind, FaultSet, HangCause, Order, Run, Sent, Sighting, Stop, Value,
+    Body, Destination, Ending, FaultKind, FaultSet, HangCause, Order, Premise, Run, Sent, Sighting, Stop, Value,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -216,7 +216,7 @@ fn a_poll_gets_faults_only_at_first_and_says_so() {
     let places: Vec<_> =
         offered(&run, FaultKind::Refusal).iter().map(|it| it.replace("before_operation_failure@", "")).collect();
     assert_eq!(places, ["get#1", "get#2", "mail#1"]);
-    assert_eq!(run.caveats, [Caveat::Polling("get".into())]);
+    assert_eq!(run.caveats, [Premise::Poll.of("get")]);
 }
 
 #[test]
@@ -241,5 +241,5 @@ fn traffic_outside_all_sites_is_a_sighting_if_it_may_change_something() {
     });
     let run = program.play("baseline");
     assert_eq!(run.sightings, [Sighting::UnseenRequest("POST /mail".into())]);
-    assert_eq!(run.caveats, [Caveat::Traffic("database".into())]);
+    assert_eq!(run.caveats, [Premise::Traffic.of("database"), Premise::OtherClock.of("database")]);
 }

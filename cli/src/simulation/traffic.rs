@@ -1,7 +1,7 @@
 //! What the code under test sends over sockets, and whether a site stands for it.
 
 use super::{Phase, Simulation};
-use crate::model::{Caveat, Destination, Sent, Sighting, SiteKind};
+use crate::model::{Destination, Premise, Sent, Sighting, Sign, SiteKind};
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -36,7 +36,7 @@ impl Traffic {
 impl Simulation {
     /// The event that something is sent over a connection.
     pub fn sent(&mut self, Sent { to, route, is_http }: Sent) {
-        if self.phase != Phase::Deliveries || to == Destination::Worker {
+        if !matches!(self.phase, Phase::Deliveries | Phase::Settle) || to == Destination::Worker {
             return;
         }
         let to = if self.traffic.services.contains(&to) { Destination::World } else { to };
@@ -47,9 +47,20 @@ impl Simulation {
         match (route, unspent, latest, to) {
             (Some(_), Some(call), ..) => self.with_call(call, |_, call| call.has_sent_request = true),
             (Some(route), None, Some(call), _) => self.traffic.sight(Sighting::SecondRequest(call, route)),
+            (None, _, Some(call), Destination::Elsewhere(peer)) if !is_http => {
+                let site = self.recording.operations[call].site.clone();
+                if site.kind == SiteKind::Write {
+                    self.qualify(Premise::OneStep.of(&site.name));
+                }
+                self.qualify(Sign::Annotated.of(&peer));
+                self.qualify(Premise::OtherClock.of(peer));
+            }
             (None, _, Some(_), _) => {}
             (Some(route), .., Destination::Elsewhere(_)) => self.traffic.sight(Sighting::UnseenRequest(route)),
-            (None, .., Destination::Elsewhere(peer)) if !is_http => self.qualify(Caveat::Traffic(peer)),
+            (None, .., Destination::Elsewhere(peer)) if !is_http => {
+                self.qualify(Premise::Traffic.of(&peer));
+                self.qualify(Premise::OtherClock.of(peer));
+            }
             (None, .., Destination::Elsewhere(_)) => {}
             // Whatever follows a request, such as its body, is part of it until it has been answered.
             (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
@@ -77,7 +88,7 @@ impl Simulation {
         let requests = std::mem::take(&mut traffic.to_world);
         for route in requests.iter().filter_map(|(route, _)| route.as_ref()) {
             if requests.contains(&(Some(route.clone()), true)) {
-                self.qualify(Caveat::Served(route.clone()));
+                self.qualify(Sign::Served.of(route));
             } else {
                 traffic.sight(Sighting::UnseenRequest(route.clone()));
             }

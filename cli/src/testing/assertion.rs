@@ -51,13 +51,14 @@ thread_local! {
 /// Every scenario starts the test again in a process of its own, so **whatever the test does before this call
 /// happens once for each scenario**, and is not cleaned up. Build the world in the target's `setup`.
 ///
-/// A target that is safe only on a condition passes, and its report goes to standard error. With `strict` it fails.
+/// A target that is safe only on a condition fails. With `strict = false` it passes, and its report goes to standard
+/// error.
 ///
 /// The variable `RETRIAL_ARGS` takes the flags of a search, such as `--max-faults 3`.
 ///
 /// # Panics
 ///
-/// If the target is unsafe, has no verdict, is skipped or does not exist. With `xfail`, being unsafe passes and being
+/// If the target is unsafe, has a condition, has no verdict, is skipped or does not exist. With `xfail`, being unsafe passes and being
 /// safe panics. It also panics on any thread but the test's own.
 #[track_caller]
 pub fn assert_safe(target: &str) {

@@ -135,7 +135,9 @@ impl Stage {
         let entry = self.search(target, shard).map_err(|error| console::printable_error(&error))?;
         let report = || console::plain(&terminal::entry(&entry, &self.launch));
         match entry.status() {
-            Status::Unsafe | Status::UnexpectedlySafe | Status::NoVerdict => Err(report().trim_end().into()),
+            Status::Unsettled | Status::Unsafe | Status::UnexpectedlySafe | Status::NoVerdict => {
+                Err(report().trim_end().into())
+            }
             Status::Skipped => {
                 let reason = entry.conclusion.skipped.as_ref().map(|why| console::printable(&why.message));
                 Ok(Completion::Ignored { reason })

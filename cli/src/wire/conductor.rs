@@ -13,7 +13,7 @@ use super::threads::Members;
 use super::worker::Worker;
 use super::world::{Servers, World};
 use crate::isolation::is_interrupted;
-use crate::model::{Caveat, HangCause, Stop};
+use crate::model::{Gap, HangCause, Stop};
 use crate::simulation::{Command, Incarnation, Move, Rest};
 
 /// The time between two looks at the processes, and at the time limit while nothing else needs a look.
@@ -92,16 +92,36 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    /// Gives their turns to the calls that are made while `settle` runs. It never ends.
-    pub async fn attend(stage: &Stage) {
-        let rest = Rest { is_world_busy: true, ..Rest::default() };
+    /// Waits until `settle` is to run, and gives as which incarnation. None once it need not run again.
+    pub async fn await_settling(stage: &Stage) -> Option<Incarnation> {
         loop {
-            let next = stage.lock().simulation.plan(&rest);
-            if let Move::Turn(_) = next {
-                stage.lock().simulation.make(next, &rest);
+            if let Some(Command::Settle(incarnation)) = stage.lock().commands.pop_front() {
+                return Some(incarnation);
             }
-            tokio::time::sleep(POLL).await;
+            match Self::make_turn(stage) {
+                Move::Finish => return None,
+                Move::Turn(_) => tokio::task::yield_now().await,
+                _ => tokio::time::sleep(POLL).await,
+            }
         }
+    }
+
+    /// Gives their turns to the calls that are made while `settle` runs, until that is to be killed.
+    pub async fn attend(stage: &Stage) {
+        while !matches!(stage.lock().commands.pop_front(), Some(Command::Kill(_))) {
+            Self::make_turn(stage);
+            drop(tokio::time::timeout(POLL, stage.changed.notified()).await);
+        }
+    }
+
+    /// Lets a call go on or `settle` start, if that is the next move, which it gives.
+    fn make_turn(stage: &Stage) -> Move {
+        let (rest, simulation) = (Rest::default(), &mut stage.lock().simulation);
+        let next = if simulation.end_stall() { Move::Deadlock } else { simulation.plan(&rest) };
+        if let Move::Turn(_) = next {
+            simulation.make(next, &rest);
+        }
+        next
     }
 
     /// Kills every worker.
@@ -145,8 +165,8 @@ impl<'a> Conductor<'a> {
                     worker.program.upgrade().inspect(|process| process.group.terminate());
                 }
                 Command::Kill(incarnation) | Command::Stop(incarnation) => self.kill(incarnation).await,
-                // No call on a wire is offered these.
-                Command::Resume(_) | Command::Cancel(_) | Command::Skew(_) => {}
+                // No call on a wire is offered these, and `settle` comes after the deliveries.
+                Command::Resume(_) | Command::Cancel(_) | Command::Skew(_) | Command::Settle(_) => {}
             }
         }
     }
@@ -240,8 +260,7 @@ impl<'a> Conductor<'a> {
             (is_last && is_patient && self.has_left_process, living().any(|(_, worker)| worker.open_calls > 0))
         };
         if self.worked_at.elapsed() > (3 * quiet).max(self.time_limit / 2) {
-            let sentence = "background work never fell quiet, so what it does later was not seen";
-            self.stage.lock().simulation.qualify(Caveat::Wire(sentence.to_owned()));
+            self.stage.lock().simulation.qualify(Gap::StillAtWork("background work that never fell quiet".to_owned()));
             return true;
         }
         self.is_patient |= is_patient;

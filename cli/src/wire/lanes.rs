@@ -8,16 +8,15 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::runtime::Runtime;
 
 use super::config::{Program, split_route};
-use super::scenario::{Played, Player};
+use super::scenario::Player;
 use super::world::{self, Fixtures};
 use super::{gate, http};
 use crate::arguments::DEFAULT_TIMEOUT;
 use crate::back_end::{BackEnd, Runners};
-use crate::check::Baseline;
 use crate::error::{Error, Result};
 use crate::isolation::Dispatcher;
-use crate::model::{Recording, Site, Stop, Target, TargetOptions};
-use crate::search::{self, Outcome, Request, Runner};
+use crate::model::{Site, Stop, Target, TargetOptions};
+use crate::search::{self, Outcome, Request, RightRuns, Runner, Trial};
 use crate::{console, isolation};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
@@ -105,7 +104,7 @@ impl Runners for &'static Programs {
             let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers, prepared });
             move |request, settings| match &runtime {
                 Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
-                Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))),
+                Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))).into(),
             }
         };
         let dispatcher = Dispatcher::start((0..jobs).map(lane));
@@ -115,7 +114,7 @@ impl Runners for &'static Programs {
 
 #[derive(Clone, Default)]
 struct Settings {
-    baseline: Option<Arc<Baseline>>,
+    right_runs: Option<Arc<RightRuns>>,
     time_limit: Duration,
 }
 
@@ -124,31 +123,26 @@ pub(super) fn runtime() -> std::io::Result<Runtime> {
 }
 
 /// Has one lane carry out `request`.
-fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &Request, settings: Settings) -> Outcome {
-    let Settings { baseline, time_limit } = settings;
+fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &Request, settings: Settings) -> Trial {
+    let Settings { right_runs, time_limit } = settings;
     let (options, own_limit) = (player.target.options, player.fixtures.program.config.timeout);
     let limit = own_limit.filter(|_| time_limit == DEFAULT_TIMEOUT).map_or(time_limit, |limit| limit.0);
-    let mut play = |request: &Request, is_patient| {
-        let started = Instant::now();
-        let Played { mut run, output, was_hasty } = match runtime.block_on(player.play(request, limit, is_patient)) {
+    search::carry_out(options, right_runs.as_deref(), request, |request| {
+        if isolation::is_interrupted() {
+            return Outcome::stopped(Stop::Interrupted);
+        }
+        let (mut run, output) = match runtime.block_on(player.play(request, limit)) {
             Ok(played) => played,
-            Err(cause) => return (Outcome::stopped(Stop::Failed(cause)), false),
+            Err(cause) => return Outcome::stopped(Stop::Failed(cause)),
         };
         let mut sites: Vec<_> = run.recording.operations.iter().map(|call| call.site.clone()).collect();
         sites.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
         sites.dedup();
         let reached = sites.iter().map(|site| programs.position_of(site)).collect();
         run.recording.registered = sites.into();
-        let outcome = Outcome::judge(options, request, run, baseline.as_deref());
-        (Outcome { reached, output, took: started.elapsed(), ..outcome }, was_hasty)
-    };
-    search::carry_out(options, &[], request, |request| {
-        if isolation::is_interrupted() {
-            return Outcome::stopped(Stop::Interrupted);
-        }
-        // What seems lost may only be late, so a new finding stands only after the whole wait for background work.
-        let (outcome, was_hasty) = play(request, request.known.is_none());
-        if was_hasty && outcome.has_ended() && !outcome.findings.is_empty() { play(request, true).0 } else { outcome }
+        let mut outcome = Outcome::judge(options, request, run, right_runs.as_ref().map(|it| &*it.baseline));
+        (outcome.coverage.reached, outcome.output) = (reached, output);
+        outcome
     })
 }
 
@@ -166,9 +160,12 @@ impl Runner for Lanes {
         self.window
     }
 
-    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
-        let baseline = Arc::new(Baseline::of(baseline.clone(), fresh.to_vec()));
-        self.dispatcher.change(|settings| settings.baseline = Some(baseline));
+    fn set_right_runs(&mut self, right_runs: Arc<RightRuns>) {
+        self.dispatcher.change(|settings| settings.right_runs = Some(right_runs));
+    }
+
+    fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.dispatcher.set_deadline(deadline);
     }
 
     fn set_time_limit(&mut self, limit: Duration) {
@@ -179,7 +176,7 @@ impl Runner for Lanes {
         self.dispatcher.submit(request);
     }
 
-    fn collect(&mut self) -> Outcome {
+    fn collect(&mut self) -> Option<Trial> {
         self.dispatcher.collect(|| self.progress.tick())
     }
 

@@ -19,7 +19,7 @@ use super::lanes::runtime;
 use super::listener::Listener;
 use super::{http, http_proxy, mcp, ports, postgres, process};
 use crate::in_process;
-use crate::model::{Caveat, Fault, Obstacle};
+use crate::model::{Fault, Obstacle};
 use crate::simulation::Arrival;
 
 /// A [`Service`] gets this many pauses of this length to open its port.
@@ -302,7 +302,7 @@ impl Gate for InProcess {
     }
 
     fn note(&self, sentence: String) {
-        in_process::with_simulation(|simulation| simulation.qualify(Caveat::Wire(sentence)));
+        in_process::with_simulation(|simulation| simulation.qualify(crate::model::Premise::Bound.of(sentence)));
     }
 
     fn obstruct(&self, reason: String) {

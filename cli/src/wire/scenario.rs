@@ -15,7 +15,8 @@ use super::stage::Stage;
 use super::world::{Fixtures, Servers, Wiring, World};
 use crate::isolation::is_interrupted;
 use crate::model::{
-    Caveat, Checked, FaultKind, FaultSet, Obstacle, Recording, Run, Scenario, SiteKind, Stop, Target, Value, Work,
+    Checked, Ending, FaultKind, FaultSet, Gap, Obstacle, Premise, Recording, Run, Scenario, Sign, SiteKind, Stop,
+    Target, Value, WallClock, Work,
 };
 use crate::search::Request;
 use crate::simulation::{Rules, Script, Simulation};
@@ -44,13 +45,6 @@ pub(super) struct Player {
     pub prepared: Vec<Process>,
 }
 
-pub(super) struct Played {
-    pub run: Run,
-    pub output: String,
-    /// Whether it ended without waiting long for processes that might have done more.
-    pub was_hasty: bool,
-}
-
 /// Runs the target's own commands.
 struct Hooks<'a> {
     world: &'a World,
@@ -61,10 +55,13 @@ struct Hooks<'a> {
 }
 
 impl Player {
-    /// Carries out `request`. With `is_patient`, background work gets all of `quiet` in any case.
-    pub async fn play(&mut self, request: &Request, time_limit: Duration, is_patient: bool) -> Result<Played, String> {
+    /// Carries out `request`, and gives the run and what it printed.
+    pub async fn play(&mut self, request: &Request, time_limit: Duration) -> Result<(Run, String), String> {
         let config = &self.fixtures.program.config;
         let scenario = if let Work::Play(scenario) = &request.work { scenario } else { &Scenario::default() };
+        if !scenario.variant.is_usual() && !matches!(scenario.variant.wall_clock, WallClock::Behind(_)) {
+            return Err(format!("`{scenario}` has a variant, and a program runs in only one: leave it out"));
+        }
         let stage = Stage::new(self.simulation(request, scenario, time_limit), config.can_shut_down());
         let mut world = World::new(self.fixtures.clone(), self.job)?;
         let created =
@@ -76,14 +73,12 @@ impl Player {
             self.prepared.extend(hooks.left.into_iter().map(|(process, _)| process));
             let mut state = stage.lock();
             let recording = state.simulation.end_recording();
-            return Ok(Played {
-                run: state.simulation.conclude(recording, stop),
-                output: world.log.text(),
-                was_hasty: false,
-            });
+            return Ok((state.simulation.conclude(recording, stop), world.log.text()));
         }
 
-        let is_patient = is_patient || self.habits.lock().unwrap_or_else(PoisonError::into_inner).has_background;
+        // A run whose trace will be shown gives background work all of `quiet` in any case.
+        let is_patient =
+            request.known.is_none() || self.habits.lock().unwrap_or_else(PoisonError::into_inner).has_background;
         let mut conductor = Conductor::new(world.clone(), stage.clone(), &self.servers, time_limit, is_patient);
         let deliver = async {
             created.clone().map_err(Stop::Failed)?;
@@ -116,14 +111,13 @@ impl Player {
         let mut run = Run { invariants, ..state.simulation.conclude(recording, stop) };
         // Which poll comes when is a matter of timing, so only the first is a place that another run finds again.
         run.offers.retain(|offer| offer.1 == 1 || !polls.contains(&offer.0));
-        run.caveats.retain(|caveat| !matches!(caveat, Caveat::Polling(site) if polls.contains(site)));
-        run.caveats.extend(
-            polls.iter().map(|site| Caveat::Wire(format!("`{site}` polls, so only its first call got faults"))),
-        );
+        run.caveats.extend(polls.iter().map(|site| Premise::Poll.of(site)));
+        run.caveats.extend(state.connected.iter().map(|wire| Sign::Connected.of(wire)));
+        run.reliance.on_haste = conductor.has_left_process && !conductor.is_patient;
         if scenario.steps.is_empty() {
             self.review_baseline(&mut run, &state.connected, conductor.has_left_process);
         }
-        Ok(Played { run, output: world.log.text(), was_hasty: conductor.has_left_process && !conductor.is_patient })
+        Ok((run, world.log.text()))
     }
 
     fn simulation(&self, request: &Request, scenario: &Scenario, time_limit: Duration) -> Simulation {
@@ -152,33 +146,26 @@ impl Player {
 
     /// Says what the verdict rests on, and refuses one if the program went around its proxies.
     fn review_baseline(&self, run: &mut Run, connected: &BTreeSet<String>, has_left_process: bool) {
-        let (program, options) = (self.fixtures.program, self.target.options);
-        let [redelivery, stall, quiet] =
-            [options.redeliver_after, options.latency, program.config.quiet()].map(humantime::format_duration);
-        let background =
-            if has_left_process { format!(", and background work gets {quiet} of quiet") } else { String::new() };
-        run.caveats.push(Caveat::Wire(format!(
-            "the program keeps the real clock: a message comes again after {redelivery}, a stall lasts {stall}{background}"
-        )));
+        let program = self.fixtures.program;
+        if has_left_process {
+            let quiet = humantime::format_duration(program.config.quiet());
+            run.caveats
+                .push(Premise::Waits.of(format!("background work is done once the wires have been quiet for {quiet}")));
+        }
         let calls = &run.recording.operations;
         let overlaps =
             |pair: &[crate::model::Operation]| pair[0].answered.is_some_and(|end| pair[1].began.tick < end.tick);
         if calls.windows(2).any(overlaps) && program.messages.iter().all(|message| message.tool.is_none()) {
-            run.caveats.push(Caveat::Wire(
-                "one process makes calls at the same time, and their order was not searched".into(),
-            ));
+            run.caveats.push(Premise::CallOrder.of(""));
         }
-        let silent = program.wires().filter(|(name, ..)| !connected.contains(name.get_ref()));
-        let silent = silent.map(|(name, ..)| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
+        let silent: Vec<&String> =
+            program.wires().map(|(name, ..)| name.get_ref()).filter(|it| !connected.contains(*it)).collect();
         if silent.is_empty() || run.stop.is_some() {
             return;
+        } else if !connected.is_empty() {
+            return run.caveats.extend(silent.into_iter().map(|wire| Gap::UnusedWire(wire.clone()).into()));
         }
-        if !connected.is_empty() {
-            let sentence = format!(
-                "with no fault nothing came through {silent}: if the program ignores that, its calls go unseen"
-            );
-            return run.caveats.push(Caveat::Wire(sentence));
-        }
+        let silent = silent.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
         let reason = |advice| format!("no request came through {silent}: {advice}");
         if run.recording.unacknowledged().next().is_some() {
             let advice = "if the program starts at all, see that it takes its address from that variable";
@@ -242,10 +229,17 @@ impl Hooks<'_> {
         let stage = self.stage;
         stage.lock().simulation.begin_settling();
         stage.lock().horizon = Duration::MAX;
-        tokio::select! {
-            settled = self.execute("settle", command, stage.gate(None), None) => required("settle", settled?),
-            () = Conductor::attend(stage) => Ok(()),
+        while let Some(incarnation) = Conductor::await_settling(stage).await {
+            // A crash drops the command, which kills it.
+            tokio::select! {
+                settled = self.execute("settle", command, stage.gate(Some(incarnation)), None) => {
+                    let ending = settled?.map_or_else(|(_, how)| Ending::Failed(how), |()| Ending::Acknowledged);
+                    stage.lock().simulation.ended(incarnation, ending);
+                }
+                () = Conductor::attend(stage) => {}
+            }
         }
+        Ok(())
     }
 
     /// Reads the end state, and checks the invariants.

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::gate::{Gate, Ticket};
 use super::process::Process;
 use super::threads::Members;
-use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind};
+use crate::model::{Fault, FaultKind, Obstacle, SiteKind};
 use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
 
 pub(super) struct Stage {
@@ -160,7 +160,7 @@ impl Gate for Caller {
         if let Some(incarnation) = self.incarnation {
             let worker = state.touch(incarnation);
             worker.open_calls += 1;
-            if !worker.is_working {
+            if !worker.is_working && state.simulation.phase() == Phase::Deliveries {
                 let reads = u32::from(arrival.site.kind == SiteKind::Read);
                 *state.background.entry(arrival.site.name.clone()).or_default() += reads;
             }
@@ -185,7 +185,7 @@ impl Gate for Caller {
     }
 
     fn note(&self, sentence: String) {
-        self.stage.lock().simulation.qualify(Caveat::Wire(sentence));
+        self.stage.lock().simulation.qualify(crate::model::Premise::Bound.of(sentence));
     }
 
     fn obstruct(&self, reason: String) {

@@ -51,6 +51,9 @@ const CODES: &[(&str, &str)] = &[
     ("shared_effect", "SharedEffect"),
     ("unseen_write", "UnseenWrite"),
     ("handler_in_world", "HandlerInWorld"),
+    ("not_searched", "NotSearched"),
+    ("undo_repeated", "UndoRepeated"),
+    ("real_clock", "RealClock"),
 ];
 
 /// An entry of `faults` or `skip_faults`.

@@ -41,5 +41,11 @@ named_enum! {
         UnseenWrite = "unseen_write",
         /// The handler runs in a server that `setup` started.
         HandlerInWorld = "handler_in_world",
+        /// A part of the search could not be done.
+        NotSearched = "not_searched",
+        /// An undo takes effect twice.
+        UndoRepeated = "undo_repeated",
+        /// It goes wrong only while the scenario's clock runs ahead of another process's.
+        RealClock = "real_clock",
     }
 }

@@ -132,7 +132,7 @@ impl TargetOptions {
         latency: Duration::from_secs(120),
         real_clock: false,
         order: Order::Unknown,
-        strict: false,
+        strict: true,
         allow: &[],
         xfail: None,
         scenarios: &[],

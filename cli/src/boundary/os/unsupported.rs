@@ -66,6 +66,10 @@ impl Mark {
     }
 }
 
+pub fn holds_record_lock() -> bool {
+    false
+}
+
 pub fn uptime() -> Duration {
     Duration::ZERO
 }

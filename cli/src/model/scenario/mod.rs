@@ -2,12 +2,14 @@
 
 mod offer;
 mod text;
+mod variant;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::offer::{BAD_STATUSES, Offer, find_label};
+pub use self::variant::{OwnStatics, Variant, WallClock};
 use crate::model::{ErrorClass, FaultKind};
 
 /// A list of choices. The baseline has none.
@@ -16,6 +18,8 @@ use crate::model::{ErrorClass, FaultKind};
 pub struct Scenario {
     /// The choices. The search lists them in the order in which they fire.
     pub steps: Vec<Step>,
+    /// In which respects its run is true to life.
+    pub variant: Variant,
 }
 
 /// One choice, such as `lost_acknowledgement@refund#1`.
@@ -91,6 +95,26 @@ pub fn message_of_place(place: &str) -> Option<u32> {
 }
 
 impl Scenario {
+    /// These steps, in the usual variant.
+    pub fn of(steps: Vec<Step>) -> Self {
+        Self { steps, variant: Variant::default() }
+    }
+
+    /// The same steps in another variant.
+    pub fn in_variant(&self, variant: Variant) -> Self {
+        Self { steps: self.steps.clone(), variant }
+    }
+
+    /// Whether it has a step of this kind.
+    pub fn has(&self, kind: FaultKind) -> bool {
+        self.steps.iter().any(|step| step.kind == kind)
+    }
+
+    /// Whether it lets different messages overlap or overtake each other.
+    pub fn changes_order(&self) -> bool {
+        self.steps.iter().any(|step| step.kind.changes_order())
+    }
+
     /// How many faults it has. Who goes first is no fault, and is not counted.
     pub fn faults(&self) -> u32 {
         self.steps.iter().filter(|step| !step.kind.is_preemption()).count() as u32

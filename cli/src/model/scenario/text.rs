@@ -1,9 +1,10 @@
-//! The text of a scenario: `fault@place#occurrence[:modifier][=value]`, joined by commas.
+//! The text of a scenario: `fault@place#occurrence[:modifier][=value]`, joined by commas. The words of its variant follow.
 //!
 //! Saved texts must open in every later release, so this grammar may only grow.
 
 use std::fmt::{self, Write as _};
 use std::str::FromStr;
+use std::time::Duration;
 
 use super::{BAD_STATUSES, Detail, Scenario, Side, Step, message_place};
 use crate::model::{ErrorClass, FaultKind};
@@ -12,9 +13,12 @@ const BASELINE: &str = "baseline";
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some((first, rest)) = self.steps.split_first() else { return f.write_str(BASELINE) };
-        write!(f, "{first}")?;
-        rest.iter().try_for_each(|step| write!(f, ",{step}"))
+        match self.steps.first() {
+            Some(first) => write!(f, "{first}")?,
+            None => f.write_str(BASELINE)?,
+        }
+        self.steps.iter().skip(1).try_for_each(|step| write!(f, ",{step}"))?;
+        if self.variant.is_usual() { Ok(()) } else { self.variant.fmt(f) }
     }
 }
 
@@ -38,7 +42,7 @@ impl fmt::Display for Step {
             Detail::None => Ok(()),
             Detail::Class(class) => write!(f, ":{class}"),
             Detail::Position(position) => write!(f, ":{position}"),
-            Detail::Delay(delay) => write!(f, "={}", humantime::format_duration(*delay).to_string().replace(' ', "")),
+            Detail::Delay(delay) => write!(f, "={}", Length(*delay)),
             Detail::Status(status) => write!(f, "={status}"),
             Detail::Label(label) => write!(f, "={}", Escaped(label)),
         }
@@ -64,11 +68,16 @@ impl FromStr for Scenario {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        if text.is_empty() || text == BASELINE {
-            return Ok(Self::default());
+        let mut scenario = Self::default();
+        let mut words = text.split(',').map(str::trim).peekable();
+        words.next_if(|first| *first == BASELINE || text.is_empty());
+        for word in words {
+            let misread = |cause| format!("in `{word}`: {cause}");
+            if !scenario.variant.read(word).map_err(misread)? {
+                scenario.steps.push(parse_step(word).map_err(misread)?);
+            }
         }
-        let step = |text: &str| parse_step(text.trim()).map_err(|cause| format!("in `{}`: {cause}", text.trim()));
-        Ok(Self { steps: text.split(',').map(step).collect::<Result<_, _>>()? })
+        Ok(scenario)
     }
 }
 
@@ -129,7 +138,7 @@ fn parse_step(text: &str) -> Result<Step, String> {
             return Err("the answer is missing; add `=ANSWER`, or `:2` for the second one".to_owned());
         }
         (FaultKind::Latency, Some(delay)) => {
-            let delay = humantime::parse_duration(delay).ok().filter(|delay| delay.as_secs() <= u32::MAX.into());
+            let delay = parse_length(delay);
             step.detail = Detail::Delay(delay.ok_or("the length of the stall is no duration; write it like `=30s`")?);
         }
         (FaultKind::BadStatus, Some(status)) => {
@@ -157,8 +166,21 @@ fn parse_occurrences(text: &str) -> Option<(u32, u32)> {
     (1 <= first && first <= last).then_some((first, last))
 }
 
+pub(super) fn parse_length(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|length| length.as_secs() <= u32::MAX.into())
+}
+
+/// A length of time as one word.
+pub(super) struct Length(pub Duration);
+
+impl fmt::Display for Length {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&humantime::format_duration(self.0).to_string().replace(' ', ""))
+    }
+}
+
 /// Percent-encodes what the grammar uses, and whatever a terminal or a shell could mangle.
-struct Escaped<'a>(&'a str);
+pub(super) struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -171,7 +193,7 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-fn unescape(text: &str) -> Result<String, String> {
+pub(super) fn unescape(text: &str) -> Result<String, String> {
     let invalid = || format!("`{text}` has a broken escape; write a percent sign as `%25`");
     let mut pieces = text.split('%');
     let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
@@ -185,12 +207,11 @@ fn unescape(text: &str) -> Result<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::prelude::*;
     use proptest::sample::select;
 
     use super::*;
+    use crate::model::{OwnStatics, Variant, WallClock};
 
     fn steps() -> impl Strategy<Value = Step> {
         let last = prop_oneof![Just(0), 1..5u32, Just(Step::ALWAYS)];
@@ -223,10 +244,35 @@ mod tests {
         )
     }
 
+    fn variants() -> impl Strategy<Value = Variant> {
+        let length = || (1..4_000_000_000_000_000_000u64).prop_map(Duration::from_nanos);
+        let wall_clock = prop_oneof![
+            Just(WallClock::Ahead),
+            Just(WallClock::Real),
+            length().prop_map(WallClock::Behind),
+            length().prop_map(|start| WallClock::Set { start, leap_at: Duration::ZERO, leap: Duration::ZERO }),
+            (length(), length(), length()).prop_map(|(start, leap_at, leap)| WallClock::Set { start, leap_at, leap }),
+        ];
+        let own = (prop::collection::vec("(?s).{1,8}", 1..3), any::<bool>());
+        let own = prop::option::of(own.prop_map(|(names, keeps_setup)| OwnStatics { names, keeps_setup }));
+        (wall_clock, own, any::<[bool; 5]>()).prop_map(|(wall_clock, own_statics, switches)| {
+            let [crash_is_panic, drops_nothing, spares_threads, spares_connections, has_overtime] = switches;
+            Variant {
+                wall_clock,
+                crash_is_panic,
+                drops_nothing,
+                spares_threads,
+                spares_connections,
+                own_statics,
+                has_overtime,
+            }
+        })
+    }
+
     proptest! {
         #[test]
-        fn every_scenario_survives_its_text(steps in prop::collection::vec(steps(), 0..4)) {
-            let scenario = Scenario { steps };
+        fn every_scenario_survives_its_text(steps in prop::collection::vec(steps(), 0..4), variant in variants()) {
+            let scenario = Scenario { steps, variant };
             let text = scenario.to_string();
             prop_assert!(!text.contains(|c: char| c.is_control() || c.is_whitespace() || c == '\''));
             prop_assert_eq!(text.parse(), Ok(scenario));
@@ -271,6 +317,8 @@ mod tests {
             ("duplicate_delivery@refund", "happens to a message"),
             ("duplicate_delivery#*", "never end"),
             ("timeout@100%", "broken escape"),
+            ("baseline,wall_clock=noon", "or set as in"),
+            ("own_static=A,blank_static=B", "not both"),
         ] {
             let error = text.parse::<Scenario>().unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");

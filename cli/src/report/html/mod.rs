@@ -47,7 +47,7 @@ pub(super) fn render(report: &Report) -> String {
                     }
                     span.dim { (report.effort()) }
                 }
-                @for (label, caveat) in report.caveats() { p { b { (label) ":" } " " (prose(caveat)) } }
+                @if let Some((label, caveat)) = report.caveat() { p { b { (label) ":" } " " (prose(caveat)) } }
             }
             main {
                 (verdicts(&entries))
@@ -71,6 +71,7 @@ fn headline(report: &Report) -> (&'static str, &'static str) {
         Exit::Safe => ("good", "Safe to retry, as far as was searched"),
         _ if report.is_behaviour() => ("bad", "Not every scenario is as expected"),
         _ if has(Status::Unsafe) => ("bad", "Not safe to retry"),
+        _ if has(Status::Unsettled) => ("bad", "Safe only on a condition"),
         _ => ("bad", "A target that is marked unsafe is safe"),
     }
 }
@@ -79,7 +80,7 @@ fn headline(report: &Report) -> (&'static str, &'static str) {
 fn rank(status: Status) -> u8 {
     match status {
         Status::Unsafe | Status::UnexpectedlySafe => 0,
-        Status::NoVerdict | Status::SafeIf => 1,
+        Status::NoVerdict | Status::Unsettled | Status::SafeIf => 1,
         Status::ExpectedUnsafe => 2,
         Status::Safe => 3,
         Status::Skipped => 4,
@@ -89,7 +90,7 @@ fn rank(status: Status) -> u8 {
 fn tone_of(status: Status) -> &'static str {
     match status {
         Status::Safe => "good",
-        Status::Unsafe | Status::UnexpectedlySafe => "bad",
+        Status::Unsettled | Status::Unsafe | Status::UnexpectedlySafe => "bad",
         Status::NoVerdict | Status::SafeIf => "warn",
         Status::ExpectedUnsafe => "known",
         Status::Skipped => "idle",
@@ -97,10 +98,8 @@ fn tone_of(status: Status) -> &'static str {
 }
 
 fn badge(entry: &Entry) -> Markup {
-    let (status, is_behaviour) = (entry.status(), entry.behaviour.is_some());
-    let word =
-        if status == Status::ExpectedUnsafe && !is_behaviour { "UNSAFE, xfail" } else { status.heading(is_behaviour) };
-    html! { span.badge.(tone_of(status)) { (word) } }
+    let is_expected = entry.status() == Status::ExpectedUnsafe && entry.behaviour.is_none();
+    html! { span.badge.(tone_of(entry.status())) { (entry.heading()) @if is_expected { ", xfail" } } }
 }
 
 fn verdicts(entries: &[(usize, &Entry)]) -> Markup {
@@ -136,7 +135,7 @@ fn gist(entry: &Entry) -> Markup {
 }
 
 fn target(number: usize, entry: &Entry, launch: &Launch) -> Markup {
-    let obstacles = entry.obstacles();
+    let (obstacles, assumes) = (entry.obstacles(), entry.assumes());
     html! {
         details.card.target open[!entry.conclusion.witnesses.is_empty() || !obstacles.is_empty()] {
             summary { (badge(entry)) h3 { (printable(&entry.name)) } span.dim { (entry.figures()) } }
@@ -152,6 +151,7 @@ fn target(number: usize, entry: &Entry, launch: &Launch) -> Markup {
                     dl { @if let Some(help) = obstacle.help { (fact("help", help)) } (output(&entry.conclusion.output)) }
                 }
             }
+            @if !assumes.is_empty() { dl { dt { "assumes" } dd { @for clause in &assumes { div { (prose(clause)) } } } } }
             (coverage::of_entry(entry))
         }
     }
@@ -174,7 +174,7 @@ fn finding(entry: &Entry, witness: &Witness, launch: &Launch) -> Markup {
     html! {
         section.finding.(grade) {
             (heading(&format!("{grade}[{}]", finding.code), &finding.message, location))
-            (timeline::draw(&super::story::tell(&witness.recording, &finding.calls)))
+            (timeline::draw(&super::entry::story_of(witness)))
             dl {
                 @for note in super::notes(witness) { (fact("note", note)) }
                 (output(&witness.output))

@@ -53,9 +53,9 @@ impl<'a> Baseline<'a> {
         let conclusions = || entries.iter().map(|entry| &entry.conclusion);
         match conclusions().find(|it| !it.baseline_succeeded() && it.safety() != Safety::Skipped) {
             Some(failed) => {
-                Self { baseline: failed.baseline.as_ref(), baseline_failure: Some(Failure::of_baseline(failed)) }
+                Self { baseline: failed.baseline.as_deref(), baseline_failure: Some(Failure::of_baseline(failed)) }
             }
-            None => Self { baseline: conclusions().find_map(|it| it.baseline.as_ref()), baseline_failure: None },
+            None => Self { baseline: conclusions().find_map(|it| it.baseline.as_deref()), baseline_failure: None },
         }
     }
 

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use retrial::Value;
 use serde::Serialize;
 
-use super::{Entry, Report, platform_note};
+use super::{Entry, Report};
 use crate::error::Exit;
 use crate::files;
 use crate::launch::Launch;
 use crate::model::{Code, FaultKind, Location, Metrics, Recording, Severity};
-use crate::search::{Rule, Safety, Standing, Witness};
+use crate::search::{Rule, Safety, Standing, Withdrawal, Witness};
 
 const SCHEMA_VERSION: &str = "1";
 
@@ -66,6 +66,8 @@ struct JsonTarget<'a> {
     /// Why it has no verdict, or is skipped.
     reasons: Vec<&'a str>,
     notes: Vec<&'a str>,
+    assumes: Vec<String>,
+    withdrawn: Vec<JsonWithdrawal<'a>>,
     baseline_succeeded: bool,
     scenarios: u64,
     scenarios_left_out: u64,
@@ -82,6 +84,14 @@ struct JsonTarget<'a> {
     /// Of the baseline.
     metrics: Option<Metrics>,
     duration_s: f64,
+}
+
+#[derive(Serialize)]
+struct JsonWithdrawal<'a> {
+    code: Code,
+    message: &'a str,
+    scenario: &'a str,
+    reason: &'a str,
 }
 
 #[derive(Serialize)]
@@ -113,11 +123,7 @@ pub(super) fn render(report: &Report) -> String {
 /// One result for each scenario that a finding shows.
 fn results<'a>(entry: &'a Entry, launch: &Launch) -> Vec<JsonResult<'a>> {
     // A finding that did not come back keeps the trace of its first run, and the others that of the second.
-    // One that an experiment shows has the trace of that.
-    let run_of = |witness: &'a Witness| {
-        let experiment = witness.is_experiment.then(|| witness.finding.key());
-        (&witness.scenario, witness.is_confirmed == Some(false), experiment)
-    };
+    let run_of = |witness: &'a Witness| (&witness.recording.scenario, witness.is_confirmed == Some(false));
     let mut runs: Vec<Vec<&Witness>> = Vec::new();
     for witness in entry.witnesses() {
         match runs.iter_mut().find(|run| run_of(run[0]) == run_of(witness)) {
@@ -162,6 +168,10 @@ fn finding<'a>(entry: &Entry, witness: &'a Witness, launch: &Launch) -> JsonFind
     JsonFinding { code: finding.code, severity, message: &finding.message, details }
 }
 
+fn withdrawn(Withdrawal { key: (code, _), message, scenario, reason, .. }: &Withdrawal) -> JsonWithdrawal<'_> {
+    JsonWithdrawal { code: *code, message, scenario, reason }
+}
+
 fn target(entry: &Entry) -> JsonTarget<'_> {
     let conclusion = &entry.conclusion;
     let invariants = conclusion.invariants.iter().map(|(name, clauses)| JsonInvariant {
@@ -183,7 +193,9 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
         xfail: entry.xfail.as_deref(),
         conditions: conclusion.conditions().map(|witness| witness.finding.code).collect(),
         reasons: conclusion.doubts.iter().chain(&conclusion.skipped).map(|remark| remark.message.as_str()).collect(),
-        notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).chain(platform_note()).collect(),
+        notes: conclusion.notes.iter().map(|remark| remark.message.as_str()).collect(),
+        assumes: entry.assumes(),
+        withdrawn: conclusion.withdrawals.iter().map(withdrawn).collect(),
         baseline_succeeded: conclusion.baseline_succeeded(),
         scenarios: conclusion.scenarios,
         scenarios_left_out: conclusion.left_out,
@@ -196,7 +208,7 @@ fn target(entry: &Entry) -> JsonTarget<'_> {
         faults_fired: entry.faults_fired().into_iter().collect(),
         invariants: invariants.collect(),
         budget_violations: over_budget.map(|finding| finding.message.as_str()).collect(),
-        metrics: conclusion.baseline.as_ref().map(Metrics::of),
+        metrics: conclusion.baseline.as_deref().map(Metrics::of),
         duration_s: entry.elapsed.as_secs_f64(),
     }
 }

@@ -1,27 +1,40 @@
-//! Runs each finding's scenario again, to see that it comes back.
+//! Runs each finding's scenario again, to tell it plainly and to see that it comes back.
 
-use super::{Evidence, is_relative, nondeterministic};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Evidence, nondeterministic};
 use crate::check::{Aspect, Difference, differences};
 use crate::model::{Code, FaultSet, HangCause, Recording, Scenario, Work};
-use crate::search::{Conclusion, Witness};
+use crate::search::{Conclusion, Shown, Trial, Witness};
+
+/// These runs may outlast the budget by one scenario, or by this much if that is longer.
+const GRACE: Duration = Duration::from_millis(500);
 
 impl Evidence<'_> {
-    pub(super) fn compare_runs(&mut self, scenario: &Scenario, first: &Recording, second: &Recording) {
+    pub(super) fn compare_runs(&mut self, scenario: &Scenario, first: &Arc<Recording>, second: &Recording) {
         let is_unexpected = |difference: &Difference| match difference.aspect {
-            Aspect::Identity => !self.fresh.contains(&first.operations[difference.position].site.effect),
+            Aspect::Identity => !self.fresh.identities.contains(&first.operations[difference.position].site.effect),
             aspect => aspect == Aspect::Call,
         };
         let Some(difference) = differences(first, second).into_iter().find(is_unexpected) else { return };
         let [once, again] = difference.sides;
-        let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"));
-        if self.witness_of(&finding).is_none() {
-            self.add_witness(
-                finding.calls([difference.position].into_iter().filter(|call| *call < first.operations.len())),
-                scenario,
-                first,
-                "",
-            );
-        }
+        let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"))
+            .calls([difference.position].into_iter().filter(|call| *call < first.operations.len()));
+        self.take_new_findings(
+            scenario,
+            vec![Shown { finding, recording: Some(first.clone()), output: String::new() }],
+        );
+    }
+
+    fn has_time_for_a_run(&self) -> bool {
+        self.deadline.is_none_or(|deadline| Instant::now() < deadline + GRACE.saturating_sub(self.slowest))
+    }
+
+    /// Runs `scenario` again, with the random numbers of the witness at this position.
+    fn run_again(&mut self, position: usize, scenario: &Scenario) -> Option<Trial> {
+        let seed = self.conclusion.witnesses[position].seed().unwrap_or(self.plan.seed);
+        self.has_time_for_a_run().then(|| self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE, seed))
     }
 
     /// Tells each finding by its plainest scenario, whose trace was not sent if the finding was known by then.
@@ -32,57 +45,70 @@ impl Evidence<'_> {
             if witness.scenario == scenario || witness.finding.hang.is_some() {
                 continue;
             }
-            let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
+            let Some(again) = self.run_again(position, &scenario) else { return };
             let witness = &mut self.conclusion.witnesses[position];
-            let same = again.findings.into_iter().find(|finding| finding.key() == witness.finding.key());
-            if let Some((finding, recording)) = same.zip(again.recording) {
-                (witness.finding, witness.scenario, witness.recording) = (finding, scenario, recording);
+            if witness.retell(&again) {
+                witness.scenario = scenario.clone();
+            }
+            self.take_new_findings(&scenario, again.findings);
+        }
+    }
+
+    fn confirm(&mut self, position: usize) {
+        let Witness { finding, scenario, recording: first, is_confirmed, .. } = &self.conclusion.witnesses[position];
+        if is_confirmed.is_some() || finding.code == Code::Nondeterministic {
+            return;
+        }
+        // A scenario that has used up the whole time limit once need not do so again.
+        let is_slow = finding.hang == Some(HangCause::TimeLimit) && !self.slow_hangs.is_empty();
+        let (scenario, first) = (scenario.clone(), first.clone());
+        self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
+        let Some(again) = self.run_again(position, &scenario) else { return };
+        if let Some(recording) = again.outcome.recording.clone().filter(|_| again.outcome.has_run()) {
+            let is_concerned = |it: &&mut Witness| it.scenario == scenario && it.finding.code != Code::Nondeterministic;
+            // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
+            for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
+                witness.is_confirmed = Some(witness.retell(&again));
+            }
+            // A run that was cut off by a limit ends at no particular call.
+            if again.outcome.stop.is_none() && first.scenario == recording.scenario {
+                self.compare_runs(&scenario, &first, &recording);
             }
         }
+        self.take_new_findings(&scenario, again.findings);
     }
 
     /// Runs each finding's scenario again, and applies the rules for a verdict.
     pub fn conclude(mut self) -> Conclusion {
         self.runner.set_time_limit(self.plan.time_limit);
+        self.drop_what_others_tell();
         self.take_plainest_stories();
-        if !self.is_abandoned && self.conclusion.witnesses.iter().any(|witness| is_relative(&witness.finding)) {
-            let again = self.run_alone(Work::Play(Scenario::default()), FaultSet::NONE);
-            self.has_baseline_held(&again);
-        }
         for position in 0..self.conclusion.witnesses.len() {
-            let Witness { finding, scenario, is_confirmed, .. } = &self.conclusion.witnesses[position];
-            if is_confirmed.is_some() || finding.code == Code::Nondeterministic {
-                continue;
-            }
-            // A scenario that has used up the whole time limit once need not do so again.
-            let is_slow = finding.hang == Some(HangCause::TimeLimit) && !self.slow_hangs.is_empty();
-            self.runner.set_time_limit(if is_slow { self.short_limit() } else { self.plan.time_limit });
-            let scenario = scenario.clone();
-            let again = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE);
-            let has_run = again.has_run();
-            let Some(recording) = again.recording.filter(|_| has_run) else {
-                continue;
-            };
-            let first = self.conclusion.witnesses[position].recording.clone();
-            let is_concerned =
-                |witness: &&mut Witness| witness.scenario == scenario && witness.finding.code != Code::Nondeterministic;
-            for witness in self.conclusion.witnesses.iter_mut().filter(is_concerned) {
-                let plain = again.findings.iter().map(|finding| (finding, &recording, &again.output));
-                let mut runs = plain.chain(again.experiments.iter().map(|it| (&it.finding, &it.recording, &it.output)));
-                let same = runs.find(|(finding, ..)| finding.key() == witness.finding.key());
-                witness.is_confirmed = Some(same.is_some());
-                // This run had job 0, as a rerun will, so its story does not depend on `--jobs`.
-                if let Some((finding, recording, output)) = same {
-                    (witness.finding, witness.recording, witness.output) =
-                        (finding.clone(), recording.clone(), output.clone());
-                }
-            }
-            // A run that was cut off by a limit ends at no particular call.
-            if again.stop.is_none() && !self.conclusion.witnesses[position].is_experiment {
-                self.compare_runs(&scenario, &first, &recording);
-            }
+            self.confirm(position);
         }
-        self.conclusion.close(self.options, self.plan);
+        self.runner.set_time_limit(self.plan.time_limit);
+        let has_compared = self.conclusion.witnesses.iter().any(|witness| witness.finding.is_relative());
+        if has_compared && !self.is_abandoned && self.has_time_for_a_run() {
+            let again = self.play_alone(&Scenario::default(), FaultSet::NONE);
+            self.has_baseline_held(again);
+        }
+        self.close();
         self.conclusion
+    }
+}
+
+impl Witness {
+    /// Takes its story from a later trial, and gives whether that shows its finding.
+    fn retell(&mut self, again: &Trial) -> bool {
+        let is_same =
+            |it: &&Shown| (it.finding.key(), it.finding.severity) == (self.finding.key(), self.finding.severity);
+        let Some(Shown { finding, recording: Some(recording), output }) = again.findings.iter().find(is_same).cloned()
+        else {
+            return false;
+        };
+        let earlier = std::mem::replace(&mut self.finding, finding);
+        self.finding.stand_for(earlier.stands_for);
+        (self.recording, self.output) = (recording, output);
+        true
     }
 }

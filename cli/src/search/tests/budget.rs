@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{Fake, found, only, searched, ship, ship_four};
 use crate::fake::{Handled, Program, Worker};
-use crate::model::FaultKind;
-use crate::search::Plan;
+use crate::model::{FaultKind, Scenario};
+use crate::search::{Plan, Safety};
 
 #[test]
 fn the_budget_bounds_the_search_but_every_single_fault_runs() {
@@ -51,14 +51,47 @@ fn a_larger_budget_runs_the_same_scenarios_and_then_more() {
 fn a_number_of_scenarios_repeats_a_search_that_ran_out_of_time() {
     let program = Program::new(ship_four);
     // Whenever the time runs out, the number that is reported must fit.
-    for limit in [0, 20, 60].map(Duration::from_millis) {
-        let mut timed = Fake::new(&program);
+    for limit in [0, 200, 400].map(Duration::from_millis) {
+        let mut timed = Fake { window: 5, ..Fake::new(&program) };
         let conclusion = timed.search(|plan| (plan.max_faults, plan.max_time) = (4, Some(limit)));
-        let budget = conclusion.timed_out_at.unwrap();
+        // No number leaves out single faults, so then there is none, and a condition instead.
+        let Some(budget) = conclusion.timed_out_at else {
+            assert_eq!(found(&conclusion), ["condition[not_searched] baseline"]);
+            continue;
+        };
         let repeated = Fake::new(&program).asked_in(|plan| (plan.max_faults, plan.max_scenarios) = (4, budget));
         assert_eq!(repeated, timed.asked.into_iter().collect());
         assert!(conclusion.is_sampled);
     }
+}
+
+#[test]
+fn no_scenario_starts_once_the_time_is_up_and_the_single_faults_that_are_left_are_a_condition() {
+    let program = Program::new(ship_four);
+    // The first scenario with a fault outlasts the budget, with many more waiting behind it.
+    let outlast = |scenario: &Scenario, run| {
+        std::thread::sleep(Duration::from_millis(if scenario.steps.is_empty() { 0 } else { 1_000 }));
+        run
+    };
+    let mut fake = Fake { twist: &outlast, window: 16, ..Fake::new(&program) };
+    let conclusion = fake.search(|plan| plan.max_time = Some(Duration::from_millis(1_000)));
+    assert!(fake.asked.iter().filter(|it| *it != "baseline").count() <= 1, "{:?}", fake.asked);
+    assert_eq!((found(&conclusion), conclusion.timed_out_at), (vec!["condition[not_searched] baseline".into()], None));
+    assert_eq!((conclusion.safety(), conclusion.runs), (Safety::Unsafe, fake.asked.len() as u64));
+}
+
+#[test]
+fn the_first_scenarios_are_spread_over_sites_and_kinds() {
+    let program = Program::new(async |it: Worker| {
+        ship_four(it.again()).await?;
+        it.charge(1, "k").await?;
+        it.put("done", 1).await.map(drop)
+    });
+    let mut fake = Fake::new(&program);
+    fake.search(|plan| plan.max_faults = 1);
+    let first = fake.asked.iter().filter_map(|it| it.split_once('#')?.0.split_once('@')).take(8);
+    let (kinds, places): (BTreeSet<_>, BTreeSet<_>) = first.unzip();
+    assert_eq!((kinds.len(), places), (8, ["charge", "message1", "put", "ship"].into()));
 }
 
 /// After forty calls, a mail goes twice if its acknowledgement is lost and the look for it then fails.

@@ -1,37 +1,41 @@
 //! The search, with a runner that plays each request on the fake back end.
 
+mod assumptions;
 mod budget;
 mod pruning;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::{Conclusion, Outcome, Plan, Request, Runner, Safety, carry_out, search};
+use super::{Conclusion, Outcome, Plan, Request, RightRuns, Runner, Safety, Trial, carry_out, search};
 use crate::arguments;
-use crate::check::Baseline;
 use crate::fake::{Handled, Program, Worker, sites};
 use crate::model::{
-    Body, Code, FaultKind, FaultSet, Location, Obstacle, Order, Recording, Run, Static, Stop, Target, TargetOptions,
-    Work,
+    Body, Code, FaultKind, FaultSet, Key, Location, Obstacle, Order, Run, Scenario, Stop, Target, TargetOptions, Work,
 };
 use crate::simulation::Script;
 
-/// Gives the run for a request in place of the program's own, which it is handed.
-type Twist = fn(&Request, Run) -> Run;
+/// Gives the run for a scenario in place of the program's own, which it is handed.
+type Twist<'a> = &'a dyn Fn(&Scenario, Run) -> Run;
 
 struct Fake<'a> {
     program: &'a Program,
-    twist: Twist,
+    twist: Twist<'a>,
     window: usize,
-    baseline: Option<Baseline>,
+    right_runs: Option<Arc<RightRuns>>,
+    deadline: Option<Instant>,
     queue: VecDeque<Request>,
     /// The scenarios that were asked for, in order.
     asked: Vec<String>,
+    /// The errors of every run.
+    errors: Vec<Key>,
 }
 
 impl<'a> Fake<'a> {
     fn new(program: &'a Program) -> Self {
-        Self { program, twist: |_, run| run, window: 1, baseline: None, queue: VecDeque::new(), asked: Vec::new() }
+        let (right_runs, deadline, queue, asked, errors) = Default::default();
+        Self { program, twist: &|_, run| run, window: 1, right_runs, deadline, queue, asked, errors }
     }
 
     fn search(&mut self, change: impl FnOnce(&mut Plan)) -> Conclusion {
@@ -55,32 +59,35 @@ impl Runner for Fake<'_> {
         self.window
     }
 
-    fn set_baseline(&mut self, baseline: &Recording, fresh: &[String]) {
+    fn set_right_runs(&mut self, right_runs: Arc<RightRuns>) {
         assert!(self.queue.is_empty(), "a request is in flight");
-        self.baseline = Some(Baseline::of(baseline.clone(), fresh.to_vec()));
+        self.right_runs = Some(right_runs);
+    }
+
+    fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
     }
 
     fn set_time_limit(&mut self, _: Duration) {}
 
     fn submit(&mut self, request: Request) {
-        if let Work::Play(scenario) = &request.work {
-            self.asked.push(scenario.to_string());
-        }
         self.queue.push_back(request);
     }
 
-    fn collect(&mut self) -> Outcome {
-        let statics = ["shop::METRICS", "shop::SEEN"].map(|name| Static { name: name.into(), offset: 0, size: 1 });
-        let options = &self.program.options;
-        carry_out(options, &statics, &self.queue.pop_front().unwrap(), |request| {
+    fn collect(&mut self) -> Option<Trial> {
+        let request = self.queue.pop_front().filter(|_| self.deadline.is_none_or(|it| Instant::now() < it))?;
+        if let Work::Play(scenario) = &request.work {
+            self.asked.push(scenario.in_variant(Default::default()).to_string());
+        }
+        let (options, right_runs) = (&self.program.options, self.right_runs.as_deref());
+        Some(carry_out(options, right_runs, &request, |request| {
             let Work::Play(scenario) = &request.work else { return Outcome::default() };
-            let run = self.program.run(
-                scenario,
-                Script::new(scenario, request.given, request.wanted),
-                request.reduces_schedules,
-            );
-            Outcome::judge(options, request, (self.twist)(request, run), self.baseline.as_ref())
-        })
+            let script = Script::new(scenario, request.given, request.wanted);
+            let run = (self.twist)(scenario, self.program.run(scenario, script, request.reduces_schedules));
+            let outcome = Outcome::judge(options, request, run, right_runs.map(|it| &*it.baseline));
+            self.errors.extend(outcome.findings.iter().filter(|it| it.is_error()).map(|it| it.key()));
+            outcome
+        }))
     }
 
     fn show_progress(&mut self, _: u64, _: u64) {}
@@ -119,8 +126,8 @@ fn searched(program: &Program) -> Conclusion {
     Fake::new(program).search(|_| ())
 }
 
-fn twisted(program: &Program, twist: Twist) -> Conclusion {
-    Fake { twist, ..Fake::new(program) }.search(|_| ())
+fn twisted(program: &Program, twist: impl Fn(&Scenario, Run) -> Run) -> Conclusion {
+    Fake { twist: &twist, ..Fake::new(program) }.search(|_| ())
 }
 
 fn only(program: Program, faults: &[FaultKind]) -> Program {
@@ -129,18 +136,9 @@ fn only(program: Program, faults: &[FaultKind]) -> Program {
 
 fn found(conclusion: &Conclusion) -> Vec<String> {
     let witnesses = conclusion.witnesses.iter();
-    witnesses.map(|it| format!("{}[{}] {}", it.severity().name(), it.finding.code, it.scenario)).collect()
-}
-
-/// `run`, with its first write made twice.
-fn doubled(mut run: Run) -> Run {
-    run.recording.operations[0].key = None;
-    run.recording.operations.push(run.recording.operations[0].clone());
-    run
-}
-
-fn has_crash(request: &Request) -> bool {
-    matches!(&request.work, Work::Play(it) if it.steps.iter().any(|step| step.kind == FaultKind::Crash))
+    witnesses
+        .map(|it| format!("{}[{}] {}", it.finding.severity.name(), it.finding.code, it.recording.scenario))
+        .collect()
 }
 
 #[track_caller]
@@ -247,44 +245,4 @@ fn in_any_order_an_end_state_must_be_that_of_some_order() {
     let sum =
         Program::new(async |it: Worker| it.put("sum", it.get("sum").await?.unwrap_or(0) + it.message).await.map(drop));
     assert_eq!(search(unordered(sum)), ["error[state_diverged] overlap@message1#1,switch@put#1"]);
-}
-
-/// Both statics change, and a crash makes a duplicate if `SEEN` is lost in it.
-fn relies_on_seen(request: &Request, mut run: Run) -> Run {
-    run.reliance.on_statics = if has_crash(request) { vec![0, 1] } else { Vec::new() };
-    if request.variant.own_statics.as_ref().is_some_and(|own| own.positions.contains(&1)) { doubled(run) } else { run }
-}
-
-#[test]
-fn only_the_static_whose_loss_does_harm_is_a_condition() {
-    let conclusion = twisted(&Program::new(ship), relies_on_seen);
-    assert_eq!(found(&conclusion), ["condition[process_memory] crash@ship#1:after"]);
-    assert!(conclusion.witnesses[0].finding.message.starts_with("safe only if `shop::SEEN` survives"));
-    assert_eq!((conclusion.safety(), conclusion.conditions().count()), (Safety::Safe, 1));
-
-    let allowed = Program::new(ship).with(|it| (it.allow, it.strict) = (&[(Code::ProcessMemory, Some("SEEN"))], true));
-    assert_eq!(found(&twisted(&allowed, relies_on_seen)), [""; 0]);
-}
-
-#[test]
-fn a_crash_that_goes_wrong_with_no_drop_is_a_condition() {
-    let conclusion = twisted(&Program::new(ship), |request, mut run| {
-        run.reliance.on_drop = has_crash(request);
-        if request.variant.drops_nothing { doubled(run) } else { run }
-    });
-    assert_eq!(found(&conclusion), ["condition[cleanup_on_crash] crash@ship#1:after"]);
-}
-
-#[test]
-fn a_finding_that_only_the_way_of_crashing_brought_about_is_withdrawn() {
-    let conclusion = twisted(&Program::new(ship), |request, mut run| {
-        run.reliance.on_unwinding = has_crash(request);
-        if has_crash(request) && !request.variant.crash_is_panic { doubled(run) } else { run }
-    });
-    assert_eq!(found(&conclusion), [""; 0]);
-    let conclusion = twisted(&Program::new(ship), |request, mut run| {
-        run.reliance.on_unwinding = has_crash(request);
-        if has_crash(request) { doubled(run) } else { run }
-    });
-    assert_eq!(conclusion.safety(), Safety::Unsafe);
 }

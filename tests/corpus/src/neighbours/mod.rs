@@ -1,9 +1,12 @@
 //! Each kind of mistake in many spellings, beside correct code that looks much the same.
 
+mod answers;
 mod batches;
 mod files;
+mod gates;
 mod graceful_stops;
 mod guards;
+mod guards_beside_stores;
 mod harmless_statics;
 mod http_calls;
 mod identities;
@@ -11,7 +14,10 @@ mod other_times;
 mod payloads;
 mod pools;
 mod recovery_paths;
+mod settling;
 mod static_memory;
 mod std_clock;
+mod undos;
+mod updates;
 mod waits;
 mod webhooks;

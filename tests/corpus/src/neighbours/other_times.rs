@@ -47,6 +47,19 @@ mod dated_key {
         shop.charge("o1", 100, &key_for("o1"))
     }
 
+    #[agent_target(setup = Shop::default)]
+    fn buggy_only_from_today(shop: &Shop) -> Result<()> {
+        anyhow::ensure!(Utc::now().year() >= 2025, "the certificate is not yet valid");
+        buggy(shop)
+    }
+
+    /// It works on no date but today's, so no midnight can be put between its attempts.
+    #[agent_target(setup = Shop::default)]
+    fn safe_only_today(shop: &Shop) -> Result<()> {
+        anyhow::ensure!(![2023, 2024, 2034, 2035].contains(&Utc::now().year()), "the certificate is not valid");
+        shop.charge("o1", 100, &key_for("o1"))
+    }
+
     #[agent_target(setup = Shop::default, redeliveries = 0)]
     fn buggy_quick_retry(shop: &Shop) -> Result<()> {
         let charge = || {
@@ -97,6 +110,12 @@ mod dated_lookup {
     #[agent_target(setup = Shop::default)]
     fn fixed(shop: &Shop) -> Result<()> {
         charge_once_on(shop, &shop.get_or_insert("o1", &today())?)
+    }
+
+    /// A retry on the next day takes the work for stale.
+    #[agent_target(setup = Shop::default)]
+    fn buggy_skipped(shop: &Shop) -> Result<()> {
+        if shop.get_or_insert("o1", &today())? == today() { shop.charge("o1", 100, &key_for("o1")) } else { Ok(()) }
     }
 
     /// The key is replaced after some hours, which no retry here takes.

@@ -9,7 +9,7 @@ fn reserve(world: &World, order: &str) -> Result {
     world.service.apply(order, Some(order))
 }
 
-#[write(identity = order, undoes = "reserve")]
+#[write(identity = order, undoes = "reserve", may_repeat)]
 fn release(world: &World, order: &str) -> Result {
     world.service.remove(order)
 }

@@ -28,10 +28,6 @@ mod the_whole_corpus {
     for_each_folder!(check_by_default);
 }
 
-mod with_strict {
-    for_each_folder!(check_with_strict);
-}
-
 #[test]
 fn every_target_has_an_answer() {
     let listing = json(&mut corpus(&["list", "--json"]));
@@ -62,19 +58,6 @@ fn a_static_is_fresh_in_each_scenario_so_that_every_fault_fires() {
     assert_eq!(fired, [("before_operation_failure", 2), ("duplicate_delivery", 1), ("lost_acknowledgement", 1)]);
 }
 
-#[test]
-fn what_another_time_could_not_show_is_named_in_the_verdict() {
-    for (target, faults, note) in [
-        ("late_task::safe_chore", "0", "background work calls `Shop::put` only after the scenarios have ended"),
-        ("late_task::safe_with_a_watchdog", "1", "a scenario did not end when its background work had more time"),
-        ("dated_key::safe_only_from_today", "1", "some scenarios do not work on a date other than today's"),
-    ] {
-        let output = corpus(&["test", target, "--max-faults", faults]).output().unwrap();
-        let text = String::from_utf8(output.stdout).unwrap();
-        assert!(text.contains(&format!("note: {note}")), "{text}");
-    }
-}
-
 fn rows_of(folder: &str) -> impl Iterator<Item = (String, Want)> {
     expected::targets().into_iter().filter(move |(target, _)| target.split("::").nth(1) == Some(folder))
 }
@@ -93,15 +76,6 @@ fn check_by_default(folder: &str) {
         Ok(())
     };
     assert_none(check_all(&whole, &[], &mut check).into_iter().chain(check_all(&bounded, &QUICK, check)));
-}
-
-fn check_with_strict(folder: &str) {
-    // A strict search runs the scenarios that the default one has, so the single faults stand for all on a safe target.
-    let (whole, bounded): (Vec<_>, Vec<_>) = rows_of(folder)
-        .filter(|(_, want)| is_full() || !matches!(want, Want::Unsafe(_, [_, _, ..])))
-        .partition(|(_, want)| is_full() || !matches!(want, Want::Safe | Want::OutOfSight));
-    let wrong = check_all(&whole, &["--strict"], has_strict_verdict).into_iter();
-    assert_none(wrong.chain(check_all(&bounded, &["--strict", "--max-faults", "1"], has_strict_verdict)));
 }
 
 /// Searches these targets in one run, and gives what `check` has against each.
@@ -132,7 +106,8 @@ fn has_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
         // A warning is a false alarm too, except that a handler which unwraps does panic.
         let is_due = |finding: &&Finding| finding.code == "panic" || codes.contains(&finding.code.as_str());
         let conditions: BTreeSet<_> = summary.conditions.iter().map(String::as_str).collect();
-        summary.verdict == "safe" && conditions == codes.iter().copied().collect() && findings.iter().all(is_due)
+        let verdict = if codes.is_empty() { "safe" } else { "unsafe" };
+        summary.verdict == verdict && conditions == codes.iter().copied().collect() && findings.iter().all(is_due)
     };
     let is_right = match want {
         Want::Unsafe(code, needs) => {
@@ -146,18 +121,9 @@ fn has_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
     if is_right { Ok(()) } else { Err(mismatch(report, summary, want)) }
 }
 
-fn has_strict_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
-    let is_right = match want {
-        // A condition may end the search before the error comes.
-        Want::Unsafe(..) => is_unsafe(report, summary, |_| true),
-        Want::SafeIf(codes) => is_unsafe(report, summary, |error| codes.contains(&error.code.as_str())),
-        Want::Safe | Want::OutOfSight | Want::NoVerdict => return has_verdict(report, summary, want),
-    };
-    if is_right { Ok(()) } else { Err(mismatch(report, summary, want)) }
-}
-
 fn is_unsafe(report: &Report, summary: &Summary, is_due: impl Fn(&Finding) -> bool) -> bool {
-    let errors: Vec<_> = report.findings_of(summary).filter(|finding| finding.severity == "error").collect();
+    let is_error = |finding: &&Finding| finding.severity == "error" && !finding.message.starts_with("safe only if");
+    let errors: Vec<_> = report.findings_of(summary).filter(is_error).collect();
     summary.verdict == "unsafe" && !errors.is_empty() && errors.into_iter().all(is_due)
 }
 

@@ -148,6 +148,15 @@ pub fn thread_name(thread: u32) -> Option<String> {
     (fs::read_to_string("/proc/self/comm").ok()? != name).then(|| name.trim_end().to_owned())
 }
 
+/// Whether this process holds an `fcntl` lock on any file.
+pub fn holds_record_lock() -> bool {
+    let is_locked = |file: i32| {
+        let facts = fs::read_to_string(format!("/proc/self/fdinfo/{file}")).unwrap_or_default();
+        facts.lines().any(|line| line.starts_with("lock:") && line.contains("POSIX"))
+    };
+    numbered_entries("/proc/self/fd").into_iter().any(is_locked)
+}
+
 fn read_task_file(thread: u32, name: &str) -> Option<String> {
     fs::read_to_string(format!("/proc/self/task/{thread}/{name}")).ok()
 }

@@ -16,7 +16,6 @@ pub const PAIRS: &[Row] = &[
     ("partial_batch_ignored::chosen", OutOfSight),
     ("partial_batch_ignored::chosen_invariant", Unsafe(INVARIANT, &["choose"])),
     ("partial_batch_ignored::declared", Unsafe(LOST, &["choose"])),
-    ("partial_batch_ignored::declared_alone", OutOfSight),
     ("same_key_new_payload::no_expiry", SafeIf(&[PAYLOAD])),
     ("same_key_new_payload::strict_fake", SafeIf(&["identity_changed", PAYLOAD])),
     ("same_key_new_payload::strict_invariant", Unsafe(INVARIANT, &[REFUSAL])),
@@ -34,6 +33,8 @@ pub const PAIRS: &[Row] = &[
 pub const OTHERS: &[Row] = &[
     ("event_before_record::reversed::buggy", Unsafe(INVARIANT, &[])),
     ("event_before_record::reversed::fixed", Unsafe(INVARIANT, &[])),
+    ("partial_batch_ignored::declared_alone::buggy", SafeIf(&[NOT_SEARCHED])),
+    ("partial_batch_ignored::declared_alone::fixed", SafeIf(&[NOT_SEARCHED])),
     ("same_key_new_payload::buggy", Unsafe(DUPLICATE, &[REFUSAL, "late_redelivery"])),
     ("same_key_new_payload::fixed", Unsafe(DUPLICATE, &[REFUSAL, "late_redelivery"])),
     ("stale_row_saved::joined::buggy", OutOfSight),

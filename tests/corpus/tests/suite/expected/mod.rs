@@ -15,9 +15,9 @@ use Want::{NoVerdict, OutOfSight, Safe, SafeIf, Unsafe};
 pub enum Want {
     /// An error with this code, and the faults of one shortest scenario that shows it.
     Unsafe(&'static str, &'static [&'static str]),
-    /// Safe on just these conditions, and so unsafe with `--strict`.
+    /// Safe only on just these conditions.
     SafeIf(&'static [&'static str]),
-    /// Safe, with `--strict` too.
+    /// Safe, with no condition.
     Safe,
     /// Buggy in a way that nothing in the target shows, so it looks safe. Most have a twin that declares more.
     OutOfSight,
@@ -34,6 +34,7 @@ const DIVERGED: &str = "state_diverged";
 const MEMORY: &str = "process_memory";
 const CLEANUP: &str = "cleanup_on_crash";
 const ORDER: &str = "message_order";
+const NOT_SEARCHED: &str = "not_searched";
 
 const REFUSAL: &str = "before_operation_failure";
 const LOST_ACK: &str = "lost_acknowledgement";
