@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use hyper::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tokio_postgres::config::{Config, Host, SslMode};
 
 /// What `${VARIABLE.part}` can name.
 pub(super) const PARTS: [&str; 5] = ["host", "port", "database", "user", "password"];
@@ -22,13 +21,26 @@ pub(super) struct Address {
     pub password: String,
     /// With no final slash. For PostgreSQL it is a slash and the database.
     pub path: String,
+    /// For PostgreSQL, the parameters that do not say where it is or who logs in, as they were written.
     pub query: String,
+    pub form: Form,
+}
+
+/// How an address is written. A program gets the form that its upstream has, since its driver may know no other.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Form {
+    #[default]
+    Url,
+    /// With the user and the password in the query, as JDBC has them.
+    LoginInQuery,
+    /// libpq's `host=localhost dbname=shop`.
+    Keywords,
 }
 
 impl Address {
     /// Reads the address of a `postgres` or an `http` server. An error never repeats the text, which may be secret.
     pub fn of_upstream(text: &str, protocol: &str) -> Result<Self, &'static str> {
-        if protocol == "postgres" { Self::of_postgres(text.trim()) } else { Self::of_http(text.trim()) }
+        if protocol == "postgres" { super::postgres::read_address(text.trim()) } else { Self::of_http(text.trim()) }
     }
 
     fn of_http(text: &str) -> Result<Self, &'static str> {
@@ -48,38 +60,7 @@ impl Address {
             password: decode(password),
             path: uri.path().trim_end_matches('/').to_owned(),
             query: uri.query().unwrap_or_default().to_owned(),
-        })
-    }
-
-    fn of_postgres(text: &str) -> Result<Self, &'static str> {
-        const INVALID: &str = "is no PostgreSQL address; write it like \"postgres://user:password@127.0.0.1/postgres\"";
-        let config: Config = text.parse().map_err(|_| INVALID)?;
-        if config.get_ssl_mode() == SslMode::Require {
-            return Err(
-                "asks for TLS, which the PostgreSQL proxy does not speak; use a server that takes plain connections",
-            );
-        }
-        // As in libpq, `?host=` overrides the host before it.
-        let host = match (config.get_hostaddrs().last(), config.get_hosts().last().ok_or(INVALID)?) {
-            (Some(address), _) => address.to_string(),
-            (None, Host::Tcp(name)) => name.clone(),
-            (None, Host::Unix(folder)) => folder.display().to_string(),
-        };
-        let from_environment = |name| std::env::var(name).ok();
-        let user = config.get_user().map(str::to_owned).or_else(|| from_environment("PGUSER"));
-        let user = user.or_else(|| from_environment("USER")).unwrap_or_else(|| "postgres".to_owned());
-        let password = config.get_password().map(|password| String::from_utf8_lossy(password).into_owned());
-        Ok(Self {
-            scheme: text.split_once("://").map_or("postgres", |(scheme, _)| scheme).to_owned(),
-            host,
-            port: config.get_ports().last().copied().unwrap_or(5432),
-            path: format!("/{}", config.get_dbname().unwrap_or(&user)),
-            user,
-            password: password.or_else(|| from_environment("PGPASSWORD")).unwrap_or_default(),
-            query: config
-                .get_options()
-                .map(|it| format!("options={}", utf8_percent_encode(it, RESERVED)))
-                .unwrap_or_default(),
+            form: Form::Url,
         })
     }
 
@@ -117,20 +98,41 @@ impl Address {
 
     pub fn url(&self) -> String {
         let [user, password] = [&self.user, &self.password].map(|text| utf8_percent_encode(text, RESERVED).to_string());
-        let login = match (user.is_empty(), password.is_empty()) {
-            (true, true) => String::new(),
-            (_, true) => format!("{user}@"),
-            _ => format!("{user}:{password}@"),
+        let (login, parameters) = match (self.form, user.is_empty(), password.is_empty()) {
+            (Form::Keywords, ..) => return self.keywords(),
+            (_, true, true) => Default::default(),
+            (Form::Url, _, true) => (format!("{user}@"), String::new()),
+            (Form::Url, ..) => (format!("{user}:{password}@"), String::new()),
+            (Form::LoginInQuery, _, true) => (String::new(), format!("user={user}")),
+            (Form::LoginInQuery, ..) => (String::new(), format!("user={user}&password={password}")),
         };
-        let mark = if self.query.is_empty() { "" } else { "?" };
-        format!("{}://{login}{}{}{mark}{}", self.scheme, self.authority(), self.path, self.query)
+        let query = [&*parameters, &self.query].into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("&");
+        let mark = if query.is_empty() { "" } else { "?" };
+        format!("{}://{login}{}{}{mark}{query}", self.scheme, self.authority(), self.path)
+    }
+
+    fn keywords(&self) -> String {
+        let pair = |(name, value): (&str, String)| {
+            if value.contains(|it: char| it.is_whitespace() || "'\\".contains(it)) {
+                format!("{name}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"))
+            } else {
+                format!("{name}={value} ")
+            }
+        };
+        let pairs = ["host", "port", "dbname", "user", "password"].into_iter().zip(self.parts());
+        let pairs: String = pairs.filter(|(_, value)| !value.is_empty()).map(pair).collect();
+        (pairs + &self.query).trim_end().to_owned()
+    }
+
+    /// The values of [`PARTS`].
+    pub fn parts(&self) -> [String; 5] {
+        [&self.host, &self.port.to_string(), self.path.trim_start_matches('/'), &self.user, &self.password]
+            .map(str::to_owned)
     }
 
     /// Sets the variable `name` to this address, and its parts.
     pub fn assign(&self, name: &str, variables: &mut impl Extend<(String, String)>) {
-        let values =
-            [&self.host, &self.port.to_string(), self.path.trim_start_matches('/'), &self.user, &self.password];
-        variables.extend(PARTS.iter().zip(values).map(|(part, value)| (format!("{name}.{part}"), value.to_owned())));
+        variables.extend(PARTS.iter().map(|part| format!("{name}.{part}")).zip(self.parts()));
         variables.extend([(name.to_owned(), self.url())]);
     }
 }

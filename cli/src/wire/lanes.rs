@@ -101,8 +101,8 @@ impl Runners for &'static Programs {
         let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target))));
         let habits = Arc::default();
         let lane = |job| {
-            let (fixtures, habits, (servers, prepared)) = (fixtures.clone(), Arc::clone(&habits), Default::default());
-            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers, prepared });
+            let (fixtures, habits, servers) = (fixtures.clone(), Arc::clone(&habits), Default::default());
+            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers });
             move |request, settings| match &runtime {
                 Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
                 Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))),

@@ -6,6 +6,7 @@ mod address;
 mod command;
 mod conductor;
 mod config;
+mod databases;
 mod gate;
 mod http;
 mod http_proxy;

@@ -59,18 +59,20 @@ pub struct Database {
 impl Database {
     /// Makes an empty database on the server at `upstream`, and runs the SQL `schema` in it.
     ///
-    /// It first drops those that earlier calls made and that have lost their process.
+    /// The schema can change nothing else on the server, but for making roles, which are dropped with the last database
+    /// that uses them. This first drops the databases that earlier calls made and that have lost their process.
     ///
     /// # Errors
     /// If the server is not on this machine or cannot be reached, if its user may not create databases, or if `schema`
     /// fails.
     pub fn create(upstream: &str, schema: &str) -> io::Result<Self> {
-        let (address, schema) = (address(upstream, "postgres", false)?, [("the schema".to_owned(), schema.to_owned())]);
+        let address = address(upstream, "postgres", false)?;
+        let schema = (!schema.is_empty()).then_some(schema);
         aside(|| {
             let runtime = runtime()?;
             let create = async {
                 let server = postgres::Server::connect(address).await?;
-                let database = server.fill(server.create_held().await?, &schema).await?;
+                let database = server.fill(server.create_held().await?, schema.map(postgres::Schema::Text)).await?;
                 Ok::<_, String>((server, database))
             };
             let (server, database) = runtime.block_on(create).map_err(io::Error::other)?;
@@ -78,7 +80,7 @@ impl Database {
         })
     }
 
-    /// Its `postgres://` address.
+    /// Its address, in the form of the upstream's.
     #[must_use]
     pub fn url(&self) -> String {
         self.database.address.url()
@@ -89,7 +91,7 @@ impl Drop for Database {
     fn drop(&mut self) {
         let Some((server, runtime)) = self.keeper.take() else { return };
         let database = &self.database;
-        let _ = aside(move || runtime.block_on(server.remove(database)).map_err(io::Error::other));
+        let _ = aside(move || runtime.block_on(server.remove_with_roles(database)).map_err(io::Error::other));
     }
 }
 

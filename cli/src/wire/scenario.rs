@@ -40,8 +40,6 @@ pub(super) struct Player {
     pub habits: Arc<Mutex<Habits>>,
     pub job: usize,
     pub servers: Servers,
-    /// What `prepare` has started, which lasts for the whole search.
-    pub prepared: Vec<Process>,
 }
 
 pub(super) struct Played {
@@ -73,7 +71,8 @@ impl Player {
         let mut hooks = Hooks { world: &world, stage: &stage, time_limit, left: Vec::new() };
         if request.work == Work::Prepare {
             let stop = hooks.run("prepare", config.prepare.as_ref()).await.err();
-            self.prepared.extend(hooks.left.into_iter().map(|(process, _)| process));
+            self.fixtures.keep(hooks.left.into_iter().map(|(process, _)| process));
+            let stop = stop.or(world.remove_databases(&self.servers).await.err().map(Stop::Failed));
             let mut state = stage.lock();
             let recording = state.simulation.end_recording();
             return Ok(Played {

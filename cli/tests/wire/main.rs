@@ -3,8 +3,11 @@
 
 mod bad_programs;
 mod commands;
+mod confinement;
 mod postgres;
+mod schemas;
 mod support;
 mod tools;
 mod traffic;
+mod variables;
 mod verdicts;

@@ -9,20 +9,20 @@ use crate::support::{NONE, Project, assert_says};
 const SCHEMA: &str = "\u{feff}CREATE TABLE entries (id text NOT NULL); CREATE TABLE accounts AS SELECT 0 AS cents;\r
     CREATE FUNCTION credit() RETURNS void LANGUAGE sql AS 'UPDATE accounts SET cents = cents + 1'";
 
-fn psql(url: &str, sql: &str) -> String {
+pub fn psql(url: &str, sql: &str) -> String {
     let output = Command::new("psql").args([url, "-XAtqc", sql]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 /// A role of the test's own, which logs in with SCRAM. It cannot be dropped while a database of its is left.
-struct Role {
-    name: String,
-    server: String,
+pub struct Role {
+    pub name: String,
+    pub server: String,
 }
 
 impl Role {
-    fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         let role =
             Self { name: format!("{name}_{}", std::process::id()), server: std::env::var("DATABASE_URL").unwrap() };
         let create = format!("CREATE ROLE {} LOGIN CREATEDB PASSWORD 'hunter2@'", role.name);
@@ -30,8 +30,35 @@ impl Role {
         role
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("postgres://{}:hunter2%40@{}", self.name, self.server.rsplit_once('@').unwrap().1)
+    }
+
+    /// One that may do anything.
+    pub fn superuser(name: &str) -> Self {
+        let role = Self::new(name);
+        psql(&role.server, &format!("ALTER ROLE {} SUPERUSER", role.name));
+        role
+    }
+
+    /// Makes a database that bears its name, runs `sql` there, and gives the address.
+    pub fn database(&self, sql: &str) -> String {
+        psql(&self.url(), &format!("CREATE DATABASE {}", self.name));
+        let url = format!("{}/{}", self.url().rsplit_once('/').unwrap().0, self.name);
+        psql(&url, sql);
+        url
+    }
+
+    pub fn drop_database(&self) {
+        psql(&self.server, &format!("DROP DATABASE {}", self.name));
+    }
+
+    /// A job that writes the answer to `query.sql` to the file `answer`. Its wire has these `keys`, beside the upstream.
+    pub fn asking(&self, keys: &str, query: &str) -> Project {
+        let run = "run = 'psql -XAtq -v ON_ERROR_STOP=1 -f query.sql -o answer $DB'";
+        let project = Project::new(&format!("{run}\npostgres.DB = {{ upstream = '{}', {keys} }}", self.url()));
+        project.write("query.sql", query);
+        project
     }
 
     fn project(&self, run: &str) -> Project {
@@ -43,7 +70,7 @@ impl Role {
         project
     }
 
-    fn assert_left_nothing(self) {
+    pub fn assert_left_nothing(self) {
         psql(&self.server, &format!("DROP ROLE {}", self.name));
     }
 }
@@ -83,7 +110,7 @@ fn no_database_outlives_a_failure_or_ctrl_c() {
     let project = role.project("'echo $DB; false'");
     assert!(!project.run(2, "test --json").contains("hunter2"));
     project.write("schema.sql", "CREATE TABEL a");
-    assert_says(&project.run(2, "test"), &["schema.sql` failed: syntax error"]);
+    assert_says(&project.run(2, "test"), &["schema.sql:1: syntax error"]);
     role.assert_left_nothing();
 }
 
@@ -96,5 +123,42 @@ fn a_database_of_the_api_lasts_as_long_as_its_value() {
         [1, 2].map(|number| Database::create(&role.url(), &format!("CREATE TABLE a AS SELECT {number}")).unwrap());
     assert_eq!([psql(&first.url(), "TABLE a"), psql(&second.url(), "TABLE a")], ["1", "2"]);
     drop((first, second));
+    role.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_copy_has_the_settings_and_grants_of_its_template() {
+    let role = Role::superuser("settings");
+    let name = &role.name;
+    role.database(&format!(
+        r#"CREATE SCHEMA "My app"; CREATE TABLE "My app".orders AS SELECT 7 AS id;
+        ALTER DATABASE {name} SET search_path = "My app", public; ALTER DATABASE {name} SET app.motto = 'it''s a=b';
+        ALTER ROLE {name} IN DATABASE {name} SET timezone = 'Asia/Tokyo'; GRANT CREATE ON DATABASE {name} TO pg_monitor"#
+    ));
+    let query = "SELECT id, current_setting('app.motto'), current_setting('timezone'), \
+        has_database_privilege('pg_monitor', current_database(), 'CREATE') FROM orders";
+    assert_eq!(role.asking(&format!("template = '{name}'"), query).answer(), "7|it's a=b|Asia/Tokyo|t");
+    role.drop_database();
+    role.assert_left_nothing();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn row_level_security_hides_no_row_from_the_state() {
+    const TENANTS: &str = "CREATE TABLE orders (tenant text); GRANT ALL ON orders TO PUBLIC; \
+        ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; \
+        CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true))";
+    const INSERT: &str = "SET app.tenant = 'a'; INSERT INTO orders VALUES ('a')";
+    let role = Role::new("policies");
+    let project = role.asking("schema = 'schema.sql'", INSERT);
+    project.write("schema.sql", TENANTS);
+    assert_eq!(project.findings(1, "duplicate_delivery"), ["state_diverged duplicate_delivery@message1#1"]);
+
+    role.database("SELECT");
+    psql(&format!("{}/{}", role.server.rsplit_once('/').unwrap().0, role.name), TENANTS);
+    let of_another_owner = role.asking(&format!("template = '{}'", role.name), INSERT);
+    assert_says(&of_another_owner.run(2, "test --timeout 60s"), &["row-level security hides rows of `orders`"]);
+    role.drop_database();
     role.assert_left_nothing();
 }

@@ -40,6 +40,7 @@ impl Project {
     }
 
     pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
     }
 
@@ -83,6 +84,12 @@ impl Project {
     pub fn calls(&self) -> Vec<Value> {
         self.run(0, "record t --timeout 60s");
         serde_json::from_str::<Value>(&self.read("trace.json")).unwrap()["operations"].as_array().unwrap().clone()
+    }
+
+    /// What a run with no fault leaves in the file `answer`.
+    pub fn answer(&self) -> String {
+        self.calls();
+        self.read("answer").trim().to_owned()
     }
 
     /// Starts a search, presses Ctrl-C once the program has written the file `ready`, and waits for the end.

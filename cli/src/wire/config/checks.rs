@@ -3,7 +3,7 @@
 use toml::Spanned;
 
 use super::rule::split_route;
-use super::{CommandLine, Program, Rule, Text, Variables, misread, mistake};
+use super::{CommandLine, Program, Rule, Schema, Text, Variables, misread, mistake};
 use crate::error::{Error, Result};
 use crate::wire::address::{Address, PARTS};
 
@@ -47,6 +47,10 @@ impl Program {
             }
             if self.wires().take(position).any(|(other, ..)| other == variable) {
                 return Err(mistake(&place, &format!("`{variable}` has two wires"), "remove one of them"));
+            }
+            if config.env.get(variable.get_ref()).is_some_and(|text| !text.mentions(variable.get_ref())) {
+                let remedy = format!("remove it from `env`, or make it of the proxy's address, `${{{variable}}}`");
+                return Err(mistake(&place, &format!("`env` sets `{variable}`, which leads around its wire"), remedy));
             }
             for rule in rules {
                 check_rule(rule.get_ref(), key).map_err(|cause| misread(&self.source.locate(rule.span()), &cause))?;
@@ -93,7 +97,11 @@ impl Program {
         let hooks = [&config.run, &config.serve, &config.prepare, &config.setup, &config.settle, &config.state];
         let hooks = hooks.into_iter().chain([&config.teardown]).chain(self.messages.iter().map(|message| &message.run));
         let commands = hooks.chain(config.mcp.values().map(|wire| &wire.serve)).flatten().chain(&config.invariants);
-        let mut texts = commands.flat_map(|CommandLine(words)| words).chain(config.env.values());
+        let schemas = config.postgres.values().filter_map(|wire| match &wire.schema {
+            Some(Schema::Run(command)) => Some(command),
+            _ => None,
+        });
+        let mut texts = commands.chain(schemas).flat_map(|CommandLine(words)| words).chain(config.env.values());
         texts.try_for_each(|text: &Text| text.fill(&known).map(drop).map_err(|name| self.unset(&name)))
     }
 

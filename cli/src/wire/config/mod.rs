@@ -16,8 +16,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub(super) use self::rule::{Applied, Rule, Selector, split_route};
-pub(super) use self::target::{Message, PostgresWire, TargetConfig, WireOptions};
-pub(super) use self::text::{CommandLine, Text, Variables};
+pub(super) use self::target::{Message, PostgresWire, Schema, TargetConfig, WireOptions};
+pub(super) use self::text::{CommandLine, Text, Variables, add_env};
 use crate::error::{Error, Result};
 use crate::files::decode_text;
 use crate::model::Location;

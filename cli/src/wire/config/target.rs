@@ -76,12 +76,37 @@ pub struct HttpWire {
 #[serde(deny_unknown_fields)]
 pub struct PostgresWire {
     pub upstream: Text,
-    pub schema: Option<Text>,
+    pub schema: Option<Schema>,
     pub template: Option<Text>,
     #[serde(default)]
     pub allow_remote: bool,
     #[serde(default)]
     pub sites: Vec<Spanned<Rule>>,
+}
+
+/// What fills a wire's database.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Schema {
+    /// A file of SQL, or a folder of them.
+    Path(Text),
+    Run(CommandLine),
+}
+
+impl TryFrom<Value> for Schema {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match (&value, value.get("run")) {
+            (Value::String(path), _) => Ok(Self::Path(Text(path.clone()))),
+            (Value::Table(keys), Some(command)) if keys.len() == 1 => {
+                CommandLine::try_from(command.clone()).map(Self::Run)
+            }
+            _ => {
+                Err("this is no schema; write the path of a file or a folder, or `{ run = \"alembic upgrade head\" }`")
+            }
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -28,6 +28,7 @@ fn a_mistake_names_its_line_and_a_remedy() {
         ("allow = ['lost_wrte(x)']", "3: `lost_wrte` is no kind of finding / did you mean `lost_write`?"),
         ("latency = 5", "3: this is no length of time / write it with its unit"),
         ("setup = []", "3: this is no command / write a list"),
+        ("postgres.DB = { upstream = '', schema = { command = 'x' } }", "3: this is no schema / write the path"),
         ("serve = ['x']", "1: `a` needs exactly one of `run` and `serve`"),
         ("", "1: `a` has no wire, `state` or invariant"),
         ("state = ['cat', '${RETRIAL_TEST_UNSET}']", "3: the variable `RETRIAL_TEST_UNSET` is not set"),

@@ -46,9 +46,27 @@ impl Text {
         Ok(filled + rest)
     }
 
-    /// The same, with an error that a report can show.
+    /// Whether it has the variable `name`, or a part of that address.
+    pub fn mentions(&self, name: &str) -> bool {
+        let text = self.0.replace("$${", "");
+        ['}', '.'].iter().any(|end| text.contains(&format!("${{{name}{end}")))
+    }
+
+    /// The same as [`Text::fill`], with an error that a report can show.
     pub fn expand(&self, variables: &Variables) -> Result<String, String> {
         self.fill(variables).map_err(|name| format!("the variable `{name}` is not set"))
+    }
+}
+
+/// Adds a target's `env` to `variables`. An entry may use the others, and under its own name finds what it replaces.
+pub fn add_env(env: &BTreeMap<String, Text>, variables: &mut Variables) {
+    let mut waiting: Vec<_> = env.iter().collect();
+    while !waiting.is_empty() {
+        let is_ready = |(name, text): &(_, &Text)| waiting.iter().all(|(it, _)| it == name || !text.mentions(it));
+        let (name, text) = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
+        // A hook has no port while no service is up. It then goes without what is made of it, and without the shell's.
+        let value = text.fill(variables).ok().or_else(|| std::env::var_os(name).map(|_| String::new()));
+        variables.extend(value.map(|value| (name.clone(), value)));
     }
 }
 

@@ -6,7 +6,6 @@ use std::io;
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 /// Neither side is read while this much waits to be written to the other, and no more than this is held back.
 pub const MAX_HELD_BYTES: usize = 16 << 20;
@@ -22,6 +21,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 pub struct Frame(pub Bytes);
 
 impl Frame {
+    pub fn new(kind: u8, payload: &[u8]) -> Self {
+        Self([&[kind][..], &(payload.len() as u32 + 4).to_be_bytes(), payload].concat().into())
+    }
+
     /// Takes the first message from `buffer`, if it is all there.
     pub fn take(buffer: &mut BytesMut) -> io::Result<Option<Self>> {
         let Some(&[_, length @ ..]) = buffer.first_chunk::<5>() else { return Ok(None) };
@@ -48,7 +51,7 @@ pub enum Heard {
 }
 
 pub struct Link {
-    client: TcpStream,
+    client: Box<dyn Socket>,
     server: Box<dyn Socket>,
     from_client: BytesMut,
     from_server: BytesMut,
@@ -57,9 +60,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(client: TcpStream, server: Box<dyn Socket>) -> Self {
+    pub fn new(client: impl Socket + 'static, server: Box<dyn Socket>) -> Self {
         let [from_client, from_server, to_client, to_server] = Default::default();
-        Self { client, server, from_client, from_server, to_client, to_server }
+        Self { client: Box::new(client), server, from_client, from_server, to_client, to_server }
     }
 
     /// The server's next message, or with `hears_client` that of either side. None once one has hung up.
@@ -74,7 +77,7 @@ impl Link {
             [&mut self.from_client, &mut self.from_server].into_iter().for_each(|buffer| buffer.reserve(READ_BYTES));
             let reads_client = if hears_client { &self.to_server } else { &self.from_client }.len() < MAX_HELD_BYTES;
             let reads_server = self.to_client.len() < MAX_HELD_BYTES;
-            let (mut client_reader, mut client_writer) = self.client.split();
+            let (mut client_reader, mut client_writer) = tokio::io::split(&mut self.client);
             let (mut server_reader, mut server_writer) = tokio::io::split(&mut self.server);
             // What can be written goes first, so that a side's last words get through before it is found gone.
             let length = tokio::select! {

@@ -1,27 +1,32 @@
 //! PostgreSQL: a database for each scenario, and the proxy in front of it.
 
+mod address;
+mod guard;
 mod link;
 mod proxy;
+mod roles;
+mod schema;
+mod scratch;
 mod session;
 mod sql;
+mod state;
 #[cfg(test)]
 mod tests;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Map, Value as Json};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
+pub(super) use self::address::read_address;
 use self::link::Socket;
 pub(super) use self::proxy::Proxy;
+pub(super) use self::schema::{Prepare, Schema};
+pub(super) use self::scratch::Scratch;
 use super::address::Address;
-use super::config::Rule;
-use crate::files::decode_text;
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(10);
 /// Leaves out the system's schemas, for a query that calls `pg_namespace` `n`.
@@ -37,11 +42,16 @@ async fn connect(address: &Address) -> io::Result<Box<dyn Socket>> {
 }
 
 async fn log_in(address: &Address) -> Result<Client, String> {
+    log_in_over(connect(address), address).await
+}
+
+async fn log_in_over(
+    socket: impl Future<Output = io::Result<Box<dyn Socket>>>,
+    address: &Address,
+) -> Result<Client, String> {
     let mut config = tokio_postgres::Config::new();
     config.user(&address.user).password(&address.password).dbname(address.path.trim_start_matches('/'));
-    let log_in = async {
-        config.connect_raw(connect(address).await.map_err(|it| it.to_string())?, NoTls).await.map_err(explain)
-    };
+    let log_in = async { config.connect_raw(socket.await.map_err(|it| it.to_string())?, NoTls).await.map_err(explain) };
     let logged_in =
         tokio::time::timeout(LOGIN_LIMIT, log_in).await.unwrap_or_else(|_| Err("it does not answer".to_owned()));
     let (client, connection) =
@@ -65,31 +75,18 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// The name and text of a file of SQL, or of those in a folder, in order and without the migrations that undo others.
-pub(super) fn read_schema(path: &Path) -> Result<Vec<(String, String)>, String> {
-    let is_migration =
-        |path: &PathBuf| path.to_str().is_some_and(|it| it.ends_with(".sql") && !it.ends_with("down.sql"));
-    let files = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-    let paths = if path.is_dir() {
-        files.map(|file| file.into_path()).filter(is_migration).collect()
-    } else {
-        vec![path.to_owned()]
-    };
-    let read = |path: PathBuf| {
-        let name = path.display().to_string();
-        let bytes = std::fs::read(path).map_err(|error| format!("`{name}` cannot be read: {error}"))?;
-        let text = decode_text(&bytes).ok_or_else(|| format!("`{name}` is not text"))?;
-        // pg_dump writes these for psql, and they mean nothing to the server.
-        let is_sql = |line: &&str| !line.starts_with("\\restrict ") && !line.starts_with("\\unrestrict ");
-        Ok((name, text.lines().filter(is_sql).collect::<Vec<_>>().join("\n")))
-    };
-    paths.into_iter().map(read).collect()
+fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }
 
+/// Rows as text, with nothing for a null.
+type Rows = Vec<Vec<String>>;
+
 /// A connection to an upstream, which makes and drops databases.
+#[derive(Clone)]
 pub(super) struct Server {
     address: Address,
-    client: Client,
+    client: Arc<Client>,
 }
 
 /// A database that retrial has made. Only a [`Server`] gives one, so no other can be dropped.
@@ -102,12 +99,19 @@ pub(super) struct Database {
 
 impl Server {
     pub async fn connect(address: Address) -> Result<Self, String> {
-        Ok(Self { client: log_in(&address).await?, address })
+        Ok(Self { client: log_in(&address).await?.into(), address })
     }
 
     /// Makes a copy of the database called `template`, or else an empty one.
     pub async fn create(&self, template: Option<&str>) -> Result<Database, String> {
-        self.create_as(&new_name("retrial"), template).await
+        let database = self.create_as(&new_name("retrial"), template).await?;
+        let Some(template) = template else { return Ok(database) };
+        let copy = include_str!("copy_settings.sql").replace(":copy", &literal(database.name()));
+        if let Err(cause) = self.rows(&copy.replace(":template", &literal(template))).await {
+            let _ = self.remove(&database).await;
+            return Err(format!("the settings of the template cannot be copied: {cause}"));
+        }
+        Ok(database)
     }
 
     /// Makes an empty database that bears this connection's name, and drops those whose connections have gone.
@@ -125,11 +129,17 @@ impl Server {
         self.create_as(&name, None).await
     }
 
-    /// The first column of what `sql` gives.
+    async fn rows(&self, sql: &str) -> Result<Rows, String> {
+        let texts = |message| {
+            let SimpleQueryMessage::Row(row) = message else { return None };
+            Some((0..row.len()).map(|column| row.get(column).unwrap_or_default().to_owned()).collect())
+        };
+        Ok(self.client.simple_query(sql).await.map_err(explain)?.into_iter().filter_map(texts).collect())
+    }
+
+    /// The one column that `sql` gives.
     async fn texts(&self, sql: &str) -> Result<Vec<String>, String> {
-        let text =
-            |message| if let SimpleQueryMessage::Row(row) = message { row.get(0).map(str::to_owned) } else { None };
-        Ok(self.client.simple_query(sql).await.map_err(explain)?.into_iter().filter_map(text).collect())
+        Ok(self.rows(sql).await?.concat())
     }
 
     async fn create_as(&self, name: &str, template: Option<&str>) -> Result<Database, String> {
@@ -145,25 +155,30 @@ impl Server {
     }
 
     /// Runs `schema` in `database`, and looks up its functions. If that fails, the database is dropped.
-    pub async fn fill(&self, database: Database, schema: &[(String, String)]) -> Result<Database, String> {
+    pub async fn fill(&self, database: Database, schema: Option<Schema<'_>>) -> Result<Database, String> {
         let fill = async {
-            let client = log_in(&database.address).await?;
-            for (name, sql) in schema {
-                client.batch_execute(sql).await.map_err(|error| format!("`{name}` failed: {}", explain(error)))?;
+            if let Some(schema) = schema {
+                schema.run(self, &database).await?;
             }
             let volatile = format!(
                 "SELECT DISTINCT proname::text FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace \
                  WHERE provolatile = 'v' AND {IS_USERS}"
             );
-            Ok(client.query(&volatile, &[]).await.map_err(explain)?.iter().map(|row| row.get::<_, String>(0)).collect())
+            Self::connect(database.address.clone()).await?.texts(&volatile).await
         };
         match fill.await {
-            Ok(functions) => Ok(Database { functions, ..database }),
+            Ok(functions) => Ok(Database { functions: functions.into(), ..database }),
             Err(cause) => {
-                let _ = self.remove(&database).await;
+                let _ = self.remove_with_roles(&database).await;
                 Err(cause)
             }
         }
+    }
+
+    /// Drops a database that a schema has run in, and the roles which were there only for it.
+    pub async fn remove_with_roles(&self, database: &Database) -> Result<(), String> {
+        self.remove(database).await?;
+        roles::sweep(self).await
     }
 
     /// Drops `database`, whoever is still connected to it.
@@ -183,45 +198,5 @@ impl Server {
 impl Database {
     pub fn name(&self) -> &str {
         self.address.path.trim_start_matches('/')
-    }
-
-    /// Each table's number of rows, or the columns of them that a rule names.
-    pub async fn state(&self, rules: &[&Rule]) -> Result<Json, String> {
-        let client = log_in(&self.address).await?;
-        let tables = format!(
-            "SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
-             WHERE relkind IN ('r', 'p') AND NOT relispartition AND {IS_USERS}"
-        );
-        let mut state = Map::new();
-        let mut unused: Vec<&String> = rules.iter().filter_map(|rule| rule.table.as_ref()).collect();
-        for row in client.query_typed(&tables, &[]).await.map_err(explain)? {
-            let (schema, table): (String, String) = (row.get(0), row.get(1));
-            let name = if schema == "public" { table.clone() } else { format!("{schema}.{table}") };
-            let is_named = |named: &String| *named == name || *named == table;
-            unused.retain(|named| !is_named(named));
-            let rule = rules.iter().find(|rule| rule.table.as_ref().is_some_and(is_named));
-            let is_excused = rule.is_some_and(|rule| rule.may_repeat == Some(true) || rule.may_skip == Some(true));
-            let summary = match rule.and_then(|rule| rule.columns.as_deref()) {
-                Some([]) => continue,
-                None if is_excused => continue,
-                None => "count(*)".to_owned(),
-                Some(columns) => {
-                    let row = format!(
-                        "jsonb_build_array({})",
-                        columns.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(", ")
-                    );
-                    format!("coalesce(jsonb_agg({row} ORDER BY {row}), '[]')")
-                }
-            };
-            let query = format!("SELECT ({summary})::text FROM {}.{}", quoted(&schema), quoted(&table));
-            let rows = client
-                .query_typed(&query, &[])
-                .await
-                .map_err(|error| format!("`{name}` cannot be read: {}", explain(error)))?;
-            state.insert(name, rows.first().and_then(|row| serde_json::from_str(row.get(0)).ok()).unwrap_or_default());
-        }
-        unused.first().map_or(Ok(Json::Object(state)), |table| {
-            Err(format!("a rule names the table `{table}`, and there is none"))
-        })
     }
 }

@@ -8,7 +8,7 @@ use retrial::__engine::backend::Entry;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::link::{Frame, Heard, Link, MAX_HELD_BYTES};
+use super::link::{Frame, Heard, Link, MAX_HELD_BYTES, Socket};
 use super::session::{Results, Session, Step};
 use super::{Database, connect};
 use crate::wire::gate::{Call, Draft, Reply, Wire};
@@ -39,18 +39,8 @@ impl Proxy {
         Listener::start(move |stream| proxy.clone().serve(stream))
     }
 
-    async fn serve(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
-        let first = loop {
-            let (length, code) = (client.read_u32().await?, client.read_u32().await?);
-            let length = Some(length).filter(|it| (8..=MAX_STARTUP_BYTES).contains(it)).ok_or_else(reset)?;
-            let mut rest = vec![0; length as usize - 8];
-            client.read_exact(&mut rest).await?;
-            if !ENCRYPTION_REQUESTS.contains(&code) {
-                let rest = if code == CANCEL_REQUEST { rest } else { with_database(&rest, self.database.name()) };
-                break [&(rest.len() as u32 + 8).to_be_bytes()[..], &code.to_be_bytes(), &rest].concat();
-            }
-            client.write_all(b"N").await?;
-        };
+    pub(super) async fn serve(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
+        let first = read_startup(&mut client, self.database.name()).await?;
         self.wire.gate.connected(&self.wire.variable);
         let exchange = self.wire.gate.exchange(None);
         let mut link = Link::new(client, connect(&self.database.address).await?);
@@ -61,6 +51,21 @@ impl Proxy {
         }
         drop(exchange);
         connection.run().await
+    }
+}
+
+/// Declines encryption, and gives the client's first message as it is to go on to `database`.
+pub(super) async fn read_startup(client: &mut impl Socket, database: &str) -> io::Result<Vec<u8>> {
+    loop {
+        let (length, code) = (client.read_u32().await?, client.read_u32().await?);
+        let length = Some(length).filter(|it| (8..=MAX_STARTUP_BYTES).contains(it)).ok_or_else(reset)?;
+        let mut rest = vec![0; length as usize - 8];
+        client.read_exact(&mut rest).await?;
+        if !ENCRYPTION_REQUESTS.contains(&code) {
+            let rest = if code == CANCEL_REQUEST { rest } else { with_database(&rest, database) };
+            return Ok([&(rest.len() as u32 + 8).to_be_bytes()[..], &code.to_be_bytes(), &rest].concat());
+        }
+        client.write_all(b"N").await?;
     }
 }
 

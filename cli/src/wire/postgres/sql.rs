@@ -1,5 +1,7 @@
 //! What a statement does, as far as its words say. The server's own answer then says whether rows changed.
 
+use std::ops::Range;
+
 /// What a statement is to a transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Role {
@@ -37,8 +39,63 @@ impl Statement {
 
 /// The statements of `sql`. A call of one of the volatile `functions` is taken for a write.
 pub fn statements(sql: &str, functions: &[String]) -> Vec<Statement> {
-    let tokens = tokens(sql);
-    tokens.split(|token| token == ";").filter(|it| !it.is_empty()).map(|tokens| classify(tokens, functions)).collect()
+    split(sql).map(|words| classify(&words.tokens, functions)).collect()
+}
+
+/// A character for each byte, so that SQL in any encoding can be read, and comes back from [`to_bytes`] unchanged.
+pub fn from_bytes(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+pub fn to_bytes(text: &str) -> impl Iterator<Item = u8> {
+    text.chars().map(|character| u8::try_from(character).unwrap_or(b'?'))
+}
+
+/// The [`tokens`] of one statement, of which there is at least one, and where each is in the text.
+#[derive(Default)]
+pub struct Words {
+    pub tokens: Vec<String>,
+    pub places: Vec<Range<usize>>,
+}
+
+impl Words {
+    /// The token at `position`, or else nothing.
+    pub fn at(&self, position: usize) -> &str {
+        self.tokens.get(position).map_or("", String::as_str)
+    }
+
+    /// Whether these tokens follow each other somewhere.
+    pub fn has(&self, phrase: &[&str]) -> bool {
+        self.tokens.windows(phrase.len()).any(|window| window == phrase)
+    }
+
+    pub fn place(&self) -> Range<usize> {
+        self.places[0].start..self.places[self.places.len() - 1].end
+    }
+}
+
+/// Cuts `sql` at the semicolons that end statements: not those in a rule's brackets or in a `BEGIN ATOMIC` body.
+pub fn split(sql: &str) -> impl Iterator<Item = Words> {
+    let mut tokens = tokens(sql);
+    std::iter::from_fn(move || {
+        let (mut words, mut brackets, mut blocks) = (Words::default(), 0_usize, 0_usize);
+        for (token, place) in tokens.by_ref() {
+            match &*token {
+                ";" if words.tokens.is_empty() => continue,
+                ";" if brackets + blocks == 0 => break,
+                "(" => brackets += 1,
+                ")" => brackets = brackets.saturating_sub(1),
+                _ if brackets > 0 => {}
+                "atomic" if words.at(0) == "create" && words.at(words.tokens.len() - 1) == "begin" => blocks += 1,
+                "case" if blocks > 0 => blocks += 1,
+                "end" => blocks = blocks.saturating_sub(1),
+                _ => {}
+            }
+            words.tokens.push(token);
+            words.places.push(place);
+        }
+        Some(words).filter(|words| !words.tokens.is_empty())
+    })
 }
 
 fn classify(tokens: &[String], functions: &[String]) -> Statement {
@@ -97,10 +154,12 @@ fn classify(tokens: &[String], functions: &[String]) -> Statement {
 }
 
 /// Words in lower case, quoted names behind a `"`, `'` for each string, and single marks. Comments are left out.
-fn tokens(sql: &str) -> Vec<String> {
+pub fn tokens(sql: &str) -> impl Iterator<Item = (String, Range<usize>)> {
     let is_word = |character: char| character.is_alphanumeric() || character == '_' || !character.is_ascii();
-    let (mut tokens, mut rest) = (Vec::<String>::new(), sql);
-    while let Some(first) = rest.chars().next() {
+    let mut at = 0;
+    let next = move || {
+        let rest = &sql[at..];
+        let first = rest.chars().next()?;
         let dollar_tag = rest.strip_prefix('$').and_then(|after| {
             let end = after.find(|it| !is_word(it))?;
             (after[end..].starts_with('$') && !after.starts_with(|it: char| it.is_ascii_digit()))
@@ -108,8 +167,12 @@ fn tokens(sql: &str) -> Vec<String> {
         });
         let (length, token) = match (first, dollar_tag) {
             _ if first.is_ascii_whitespace() => (1, None),
-            _ if rest.starts_with("--") => (rest.find('\n').unwrap_or(rest.len()), None),
-            _ if rest.starts_with("/*") => (comment_length(rest.as_bytes()), None),
+            _ if rest.starts_with("--") => (rest.find(['\n', '\r']).unwrap_or(rest.len()), None),
+            _ if rest.starts_with("/*") => match comment_length(rest.as_bytes()) {
+                Some(length) => (length, None),
+                // It is left for the server to refuse.
+                None => (rest.len(), Some("/*".into())),
+            },
             (_, Some(tag)) => {
                 (rest[tag.len()..].find(tag).map_or(rest.len(), |at| at + 2 * tag.len()), Some("'".into()))
             }
@@ -125,10 +188,10 @@ fn tokens(sql: &str) -> Vec<String> {
             }
             _ => (1, Some(first.to_string())),
         };
-        tokens.extend(token);
-        rest = &rest[length..];
-    }
-    tokens
+        at += length;
+        Some(token.map(|token| (token, at - length..at)))
+    };
+    std::iter::from_fn(next).flatten()
 }
 
 /// The length of the quoted text at the start of `text`, in which a doubled quote stands for one.
@@ -145,8 +208,8 @@ fn quoted_length(text: &str, has_escapes: bool) -> usize {
     bytes.len()
 }
 
-/// The length of the comment at the start of `bytes`. Comments nest.
-fn comment_length(bytes: &[u8]) -> usize {
+/// The length of the comment at the start of `bytes`, if it ends. Comments nest.
+fn comment_length(bytes: &[u8]) -> Option<usize> {
     let (mut depth, mut at) = (1, 2);
     while depth > 0 && at < bytes.len() {
         (depth, at) = match &bytes[at..] {
@@ -155,5 +218,5 @@ fn comment_length(bytes: &[u8]) -> usize {
             _ => (depth, at + 1),
         };
     }
-    at
+    (depth == 0).then_some(at)
 }

@@ -4,18 +4,14 @@ use proptest::prelude::*;
 use super::link::Frame;
 use super::proxy::with_database;
 use super::session::Session;
-use super::sql::{Role, statements};
-
-fn frame(kind: u8, payload: &[u8]) -> Frame {
-    Frame([&[kind][..], &(payload.len() as u32 + 4).to_be_bytes(), payload].concat().into())
-}
+use super::sql::{Role, split, statements};
 
 /// Sends `sql` and has it complete with `tags`. Gives its site, and whether changed rows were committed.
 fn query(session: &mut Session, sql: &str, tags: &[&str], status: &str) -> (Option<String>, bool) {
-    session.hear_client(&frame(b'Q', sql.as_bytes()));
+    session.hear_client(&Frame::new(b'Q', sql.as_bytes()));
     let site = session.step().map(|step| format!("{} {}", if step.is_write { "write" } else { "read" }, step.name));
-    tags.iter().for_each(|tag| session.hear_server(&frame(b'C', tag.as_bytes())));
-    session.hear_server(&frame(b'Z', status.as_bytes()));
+    tags.iter().for_each(|tag| session.hear_server(&Frame::new(b'C', tag.as_bytes())));
+    session.hear_server(&Frame::new(b'Z', status.as_bytes()));
     (site, std::mem::take(&mut session.results).is_applied)
 }
 
@@ -53,6 +49,13 @@ fn a_client_reaches_only_the_scenarios_database() {
     );
 }
 
+#[test]
+fn a_semicolon_inside_a_body_ends_no_statement() {
+    let function = "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END";
+    let sql = format!("; {function}; BEGIN; -- a\rEND; /* open");
+    assert_eq!(Vec::from_iter(split(&sql).map(|words| &sql[words.place()])), [function, "BEGIN", "END", "/* open"]);
+}
+
 proptest! {
     #[test]
     fn strings_and_comments_hide_their_words(text in "(delete from a|[;'\"\\\\$é -])*") {
@@ -69,7 +72,7 @@ proptest! {
 
     #[test]
     fn messages_are_the_same_however_they_are_cut(messages: Vec<(u8, Vec<u8>)>, size in 1..50_usize) {
-        let sent: Vec<Frame> = messages.iter().map(|(kind, payload)| frame(*kind, payload)).collect();
+        let sent: Vec<Frame> = messages.iter().map(|(kind, payload)| Frame::new(*kind, payload)).collect();
         let (mut buffer, mut read, mut session) = (BytesMut::new(), Vec::new(), Session::default());
         for piece in sent.iter().flat_map(|frame| frame.0.to_vec()).collect::<Vec<u8>>().chunks(size) {
             buffer.extend_from_slice(piece);
