@@ -42,10 +42,11 @@ pub(super) async fn build_for_prepare(
     fixtures: Arc<Fixtures>,
     wire: &PostgresWire,
     log: Output,
-) -> Result<Database, String> {
+) -> Result<(Server, Database), String> {
     let server = Server::connect(address(&wire.upstream, "postgres")?).await?;
-    match build(&fixtures, wire, &server, &log).await {
-        Ok(database) => Ok(database),
-        Err(_) => server.create(None).await,
-    }
+    let database = match build(&fixtures, wire, &server, &log).await {
+        Ok(database) => database,
+        Err(_) => server.create(None).await?,
+    };
+    Ok((server, database))
 }

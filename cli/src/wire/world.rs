@@ -207,7 +207,7 @@ impl World {
                 (None, None) => {
                     let (fixtures, log) = (self.fixtures.clone(), self.log.clone());
                     let build = move || databases::build_for_prepare(fixtures.clone(), options, log.clone());
-                    let port = wiring.keep(self.scratches[name].clone().listen(wire, build))?;
+                    let port = wiring.keep(self.scratches[name].clone().listen(build))?;
                     let path = format!("/{}", Scratch::NAME);
                     Address { path, ..address(&options.upstream, "postgres")?.through(port) }
                 }

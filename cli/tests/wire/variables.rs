@@ -48,10 +48,11 @@ fn prepare_gets_a_database_of_its_own() {
     let real = role.database("CREATE TABLE orders AS SELECT 'real'");
     let project = Project::new(
         "run = 'psql -XAt $DB -c \"TABLE orders\" > answer'
-        prepare = 'psql -X $DB -c \"TRUNCATE orders\" && psql -X ${DB} -c \"DROP TABLE orders\"'
+        prepare = 'psql -X $DB -c \"TRUNCATE orders\" && psql -X ${DB} -f reset.sql'
         postgres.DB = { upstream = '${DB}', schema = 'schema.sql' }",
     );
     project.write("schema.sql", "CREATE TABLE orders AS SELECT 'own'");
+    project.write("reset.sql", &format!("DROP TABLE orders; DROP DATABASE {}", role.name));
     project.expect(0, project.command("record t --timeout 60s").env("DB", &real));
     assert_eq!([project.read("answer").trim(), &psql(&real, "TABLE orders")], ["own", "real"]);
     role.drop_database();

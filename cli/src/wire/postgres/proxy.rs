@@ -39,7 +39,7 @@ impl Proxy {
         Listener::start(move |stream| proxy.clone().serve(stream))
     }
 
-    pub(super) async fn serve(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
+    async fn serve(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
         let first = read_startup(&mut client, self.database.name()).await?;
         self.wire.gate.connected(&self.wire.variable);
         let exchange = self.wire.gate.exchange(None);

@@ -1,4 +1,6 @@
 //! The database of `prepare`. That command may be what starts the server, so it is made when it is first asked for.
+//!
+//! `prepare` often runs the scripts that a schema would, so it stands behind a [`Guard`] too.
 
 use std::io;
 use std::sync::Arc;
@@ -6,11 +8,11 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 
+use super::guard::{self, Guard};
 use super::link::Frame;
 use super::proxy::read_startup;
-use super::{Database, Proxy, Server};
+use super::{Database, Server};
 use crate::wire::address::Address;
-use crate::wire::gate::Wire;
 use crate::wire::listener::Listener;
 
 #[derive(Default)]
@@ -20,7 +22,7 @@ pub struct Scratch(Mutex<State>);
 enum State {
     #[default]
     Unused,
-    Made(Box<Database>),
+    Made(Arc<Guard>),
     Removed,
 }
 
@@ -29,16 +31,16 @@ impl Scratch {
     pub const NAME: &str = "retrial_prepare";
 
     /// Starts a proxy that calls `build` for each connection until there is a database.
-    pub fn listen<F>(self: Arc<Self>, wire: Wire, build: impl Fn() -> F + Send + 'static) -> io::Result<Listener>
+    pub fn listen<F>(self: Arc<Self>, build: impl Fn() -> F + Send + 'static) -> io::Result<Listener>
     where
-        F: Future<Output = Result<Database, String>> + Send + 'static,
+        F: Future<Output = Result<(Server, Database), String>> + Send + 'static,
     {
         Listener::start(move |mut client| {
             // As a task of its own it outlasts the listener, and leaves no database half made.
-            let (database, wire) = (tokio::spawn(self.clone().database(build())), wire.clone());
+            let guard = tokio::spawn(self.clone().guard(build()));
             async move {
-                match database.await? {
-                    Ok(database) => Arc::new(Proxy { wire, database, is_counting_rows: false }).serve(client).await,
+                match guard.await? {
+                    Ok(guard) => guard::serve(guard, client).await,
                     Err(cause) => {
                         read_startup(&mut client, Self::NAME).await?;
                         // With this code a server says that it is starting, so clients wait and try again.
@@ -50,24 +52,28 @@ impl Scratch {
         })
     }
 
-    async fn database(
+    async fn guard(
         self: Arc<Self>,
-        build: impl Future<Output = Result<Database, String>>,
-    ) -> Result<Database, String> {
+        build: impl Future<Output = Result<(Server, Database), String>>,
+    ) -> Result<Arc<Guard>, String> {
         let mut state = self.0.lock().await;
-        let database = match &*state {
+        let (server, database) = match &*state {
             State::Unused => build.await?,
-            State::Made(database) => return Ok((**database).clone()),
+            State::Made(guard) => return Ok(guard.clone()),
             State::Removed => return Err("`prepare` has ended".to_owned()),
         };
-        *state = State::Made(database.clone().into());
-        Ok(database)
+        let guard = Guard::new(&server, &database).await;
+        match &guard {
+            Ok(guard) => *state = State::Made(guard.clone()),
+            Err(_) => server.remove_with_roles(&database).await?,
+        }
+        guard
     }
 
     /// Drops the database, if there is one. `upstream` is the wire's.
     pub async fn remove(&self, upstream: Address) -> Result<(), String> {
         match std::mem::replace(&mut *self.0.lock().await, State::Removed) {
-            State::Made(database) => Server::connect(upstream).await?.remove_with_roles(&database).await,
+            State::Made(guard) => Server::connect(upstream).await?.remove_with_roles(&guard.database).await,
             State::Unused | State::Removed => Ok(()),
         }
     }

@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio_postgres::Client;
 
+pub use self::connection::serve;
 pub use self::plan::fits_a_transaction;
 use super::{Database, Rows, Server, log_in_over, roles};
 use crate::wire::address::Address;
@@ -59,7 +60,7 @@ impl Guard {
     /// Opens a port for other processes, and gives the database's address through it.
     pub fn listen(self: &Arc<Self>) -> Result<(Listener, Address), String> {
         let guard = self.clone();
-        let listener = Listener::start(move |client| connection::serve(guard.clone(), client));
+        let listener = Listener::start(move |client| serve(guard.clone(), client));
         let listener = listener.map_err(|error| format!("no proxy can be started: {error}"))?;
         let address = self.database.address.through(listener.port);
         Ok((listener, address))

@@ -34,7 +34,7 @@ pub fn refusal(writes: &Rows) -> Option<String> {
 
 /// The error for a statement that does `what`.
 pub fn outside(what: &str) -> String {
-    format!("this {what}, and a schema must stay inside its own database. Take it out, or do it in `prepare`")
+    format!("this {what}, and a schema must stay inside its own database. Take it out, or do it on the server yourself")
 }
 
 /// The query for each shared row: a digest, what it is about, up to two roles that it belongs to, and for a role
