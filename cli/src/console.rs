@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::error::{Error, Result};
+use crate::secrecy;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -27,7 +28,7 @@ pub(crate) fn print_raw(text: &str) -> Result<bool> {
 }
 
 fn write_to(mut stdout: impl Write, text: &str) -> Result<bool> {
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(secrecy::for_output(text).as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Error::new(format!("the output cannot be written: {error}"), "send it somewhere else")),
@@ -35,7 +36,7 @@ fn write_to(mut stdout: impl Write, text: &str) -> Result<bool> {
 }
 
 pub(crate) fn complain(error: &Error) {
-    let _ = writeln!(anstream::stderr(), "{}", styled_error(error));
+    let _ = writeln!(anstream::stderr(), "{}", secrecy::for_output(&styled_error(error)));
 }
 
 #[cfg(feature = "behave")]

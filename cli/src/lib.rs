@@ -36,6 +36,7 @@ pub mod policy;
 mod processes;
 mod report;
 mod search;
+mod secrecy;
 mod select;
 mod simulation;
 mod testing;

@@ -10,7 +10,7 @@ use crate::check::{Aspect, Difference, differences};
 use crate::console::{self, GREEN, RED, clipped, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::model::{Ending, Operation, Recording, Scenario, WallClock};
-use crate::{back_end, files, select};
+use crate::{back_end, files, secrecy, select};
 
 const STATE_CHARS: usize = 400;
 
@@ -32,6 +32,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let fresh = run((saved.seed, WallClock::Ahead))?;
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
+    let unchecked = secrecy::renew(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let (mut note, mut has_other_state) = (String::new(), saved.state.is_some() && saved.state != fresh.state);
     if found.iter().any(is_about_value) || has_other_state {
@@ -43,6 +44,9 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         if let forgiven @ 1.. = before - found.len() - usize::from(has_other_state) {
             note = format!("  not compared: {} that no two runs share\n", counted(forgiven, "value"));
         }
+    }
+    if unchecked > 0 {
+        note += &format!("  not compared: {} that the trace hides under another key\n", counted(unchecked, "value"));
     }
     let first = found.first().map(|found| (format!("call {}", found.position + 1), found.sides.clone()));
     let state = |run: &Recording| run.state.as_ref().map_or("none".into(), |it| clipped(&it.to_string(), STATE_CHARS));

@@ -44,7 +44,7 @@ impl Launch {
         match self.way_to_assertion {
             Some(_) => format!("{FLAGS_VARIABLE}='{target} --scenario {scenario}{strict}{seed}{timeout}' {command}"),
             None => {
-                let spell = |words: Vec<String>| words.iter().map(|it| format!(" {}", quoted(it))).collect::<String>();
+                let spell = |words: Vec<String>| crate::secrecy::shell_words(&words);
                 let [before, after] = crate::back_end::current().arguments_for(target).map(spell);
                 format!("{command}{before} --scenario '{scenario}'{strict}{seed}{timeout}{after}")
             }

@@ -1,12 +1,14 @@
 //! The `retrial` command: the harness's commands for the targets of a file, and `run` and `init` beside them.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, Args, CommandFactory, FromArgMatches};
 
-use super::config::{FILE_NAME, Source, Text};
+use super::address::Address;
+use super::config::{FILE_NAME, Source, TargetConfig, Text, Variables};
 use super::init::Init;
 use super::lanes::Programs;
 use super::{mcp, secrets};
@@ -60,6 +62,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(mut words: Vec<OsString>) -> Result<Exit> {
+    secrets::learn_from_now_on();
+    secrets::learn_command(std::process::Command::new("retrial").args(&words));
     let config =
         Arg::new("config").long("config").value_name("FILE").global(true).value_parser(clap::value_parser!(PathBuf));
     let command = Arguments::command().arg(config.help("The file that has the targets [default: retrial.toml]"));
@@ -75,7 +79,7 @@ fn run(mut words: Vec<OsString>) -> Result<Exit> {
     if words.get(end).is_some_and(|word| command.find_subcommand(word).is_some()) {
         words[1..=end].rotate_right(1);
     }
-    let matches = command.get_matches_from(words);
+    let matches = command.try_get_matches_from(words).unwrap_or_else(|error| refuse(&error));
     let file = matches.get_one::<PathBuf>("config");
     let arguments = match matches.subcommand() {
         Some(("init", matches)) => return Init::from_arg_matches(matches).unwrap_or_else(|error| error.exit()).run(),
@@ -91,10 +95,37 @@ fn run(mut words: Vec<OsString>) -> Result<Exit> {
     commands::run(arguments)
 }
 
+/// Ends as clap does, whose errors repeat the word that they are about.
+fn refuse(error: &clap::Error) -> ! {
+    if let Cow::Owned(text) = secrets::for_output(&error.to_string())
+        && error.use_stderr()
+    {
+        eprint!("{text}");
+        std::process::exit(error.exit_code());
+    }
+    error.exit()
+}
+
 /// Has the commands serve the targets of `source`, to which `arguments` lead.
 fn serve(source: Source, arguments: [Vec<String>; 2]) -> Result<()> {
-    back_end::choose(Programs::new(Box::leak(Box::new(source)).programs()?, arguments));
+    secrets::learn_text(&source.text);
+    let programs = Box::leak(Box::new(source)).programs()?;
+    programs.iter().for_each(|program| learn_upstreams(&program.config));
+    let own_name = std::env::args_os().next().unwrap_or_default();
+    programs.iter().map(|program| &*program.name).chain(own_name.to_str()).for_each(secrets::spare);
+    back_end::choose(Programs::new(programs, arguments));
     Ok(())
+}
+
+/// Has the credentials in a target's addresses hidden from the start.
+fn learn_upstreams(config: &TargetConfig) {
+    let filled = |text: &Text| text.fill(&Variables::new());
+    let http = config.http.values().map(|wire| &wire.upstream).chain(config.mcp.values().map(|wire| &wire.upstream));
+    http.flatten().flat_map(filled).for_each(|address| secrets::learn_upstream(&address));
+    let postgres = config.postgres.values().flat_map(|wire| filled(&wire.upstream));
+    for address in postgres.flat_map(|text| Address::of_upstream(&text, "postgres")) {
+        secrets::learn(&serde_json::json!({ "password": address.password }), secrets::Place::Body);
+    }
 }
 
 impl Run {
@@ -109,7 +140,7 @@ impl Run {
         ];
         let flags = lists.into_iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)));
         let flags = flags.chain(self.schema.iter().map(|schema| ("--schema", schema)));
-        let flags = flags.flat_map(|(flag, value)| [flag.to_owned(), secrets::scrub(value)]);
+        let flags = flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]);
         let before =
             ["run".to_owned()].into_iter().chain(flags).chain(self.allow_remote.then(|| "--allow-remote".to_owned()));
         serve(source, [before.collect(), ["--".to_owned()].into_iter().chain(self.command).collect()])?;

@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 use retrial::__engine::backend::{Entry, Returned};
 use serde_json::Value as Json;
 
-use super::config::{Applied, Rule, Selector};
-use super::secrets::{is_secret, without_secrets};
+use super::config::{Applied, Facts, Rule, Selector};
+use super::content::Content;
+use super::secrets::{self, Place};
 use crate::model::{Fault, FaultKind, FaultSet, Location, Site, SiteKind, Value};
 use crate::simulation::{Arrival, Strand};
 
@@ -30,6 +31,9 @@ pub(super) trait Gate: Send + Sync {
 
     /// Leaves the target with no verdict, for this reason.
     fn obstruct(&self, reason: String);
+
+    /// The same, and ends the scenario unjudged, as whatever it showed would rest on a guess.
+    fn halt(&self, reason: String);
 }
 
 /// A call in progress. Dropping it closes its record. After a crash it stays pending.
@@ -55,6 +59,8 @@ impl Gate for Unrecorded {
     fn note(&self, _: String) {}
 
     fn obstruct(&self, _: String) {}
+
+    fn halt(&self, _: String) {}
 }
 
 /// One proxy's variable, rules and gate.
@@ -76,7 +82,7 @@ pub(super) struct Draft {
     /// Whether it can be answered with a bad status.
     pub has_status: bool,
     /// What selectors choose from.
-    pub facts: Json,
+    pub facts: Facts,
     pub args: Vec<(&'static str, Json)>,
     pub key: Option<Json>,
 }
@@ -85,18 +91,32 @@ pub(super) struct Draft {
 #[derive(Default)]
 pub(super) struct Reply {
     pub status: Option<u16>,
-    pub body: Json,
+    pub body: Content,
     /// Why it is a failure, if it is one.
     pub error: Option<String>,
     pub is_applied: bool,
 }
 
 impl Wire {
+    /// Has the fields that its rules take for idempotency keys stay readable. Call it before any request comes.
+    pub fn declare_keys(&self) {
+        self.rules
+            .iter()
+            .flat_map(|(rule, _)| &rule.key)
+            .flat_map(|key| &key.0)
+            .for_each(|it| secrets::declare_key(it));
+    }
+
+    /// Whether a call of the site `name` with these `facts` is as the `when` of `rule` asks.
+    pub fn fits(&self, name: &str, rule: &Rule, facts: &Facts) -> bool {
+        readable(&*self.gate, name, rule.holds_for(facts)).unwrap_or(false)
+    }
+
     /// The site of the calls that are like `draft`, and that the rule at this position is about.
-    pub fn site(&self, draft: &Draft, rule: Option<usize>) -> Site {
-        let (rule, location) = rule.map(|position| self.rules[position].clone()).unwrap_or_default();
+    pub fn site(&self, draft: &Draft, position: Option<usize>) -> Site {
+        let (rule, location) = position.map(|position| self.rules[position].clone()).unwrap_or_default();
         let is_write = rule.is_write().unwrap_or(draft.is_write);
-        let name = rule.name.as_ref().unwrap_or(&draft.name);
+        let name = &rule.name.clone().unwrap_or_else(|| secrets::site_name(&draft.name, position));
         let path = rule.name.clone().unwrap_or_else(|| format!("{}::{name}", self.variable));
         let is_joined = self.rules.iter().any(|(other, _)| other.effect.as_ref() == Some(name));
         Site {
@@ -115,6 +135,10 @@ impl Wire {
 
     /// Makes a request a call, and waits until it is decided what becomes of it.
     pub async fn enter(&self, draft: Draft, position: Option<usize>) -> (Call, Entry) {
+        let place_of = |part: &str| if ["query", "path"].contains(&part) { Place::Head } else { Place::Body };
+        for (root, content) in draft.facts.iter().filter(|(root, _)| **root != "header") {
+            secrets::learn(&content.outline, place_of(root));
+        }
         let site = Arc::new(self.site(&draft, position));
         let rule = position.map(|position| self.rules[position].0.clone()).unwrap_or_default();
         let is_write = site.kind == SiteKind::Write;
@@ -124,39 +148,37 @@ impl Wire {
             .with_if(is_write, FaultKind::LostAcknowledgement)
             .with_if(is_write, FaultKind::Crash)
             .with_if(is_write && rule.may_land_late, FaultKind::LateWrite);
+        let (gate, facts) = (&*self.gate, &draft.facts);
         let required = |selector: &Option<Selector>| {
             let selector = selector.as_ref()?;
-            let found = selector.select(&draft.facts);
-            if found.is_none() {
-                self.gate.obstruct(lack(&site, selector));
-            }
-            found.map(|found| (found, is_confidential(selector, &rule)))
+            Some((present(gate, &site, selector, selector.select(facts))?, is_confidential(selector, &rule)))
         };
-        let identities =
-            required(&rule.identities).map(|(all, is_secret)| entries(all).map(|it| kept((it, is_secret))).collect());
+        let identities = rule.identities.as_ref().and_then(|selector| {
+            let entries = present(gate, &site, selector, selector.entries(facts))?;
+            Some(identities(&entries, selector, &rule))
+        });
         let own_key = |selector: &Selector| {
-            let found = selector.select(&draft.facts);
+            let found = readable(gate, &site.name, selector.select(facts))?;
             if found.is_none() {
                 self.gate.note(format!("{}, and so has no key", lack(&site, selector)));
             }
             Some((found?, is_confidential(selector, &rule)))
         };
         let key = rule.key.as_ref().map_or(draft.key.clone().map(|key| (key, false)), own_key);
+        let kept = |(value, is_secret): (Json, bool)| secrets::identity(&value, is_secret);
         let args = draft.args.iter().filter(|(name, _)| !rule.skips(name));
         let question = || Value::of(&draft.args).fingerprint();
         let arrival = Arrival {
             possible,
-            args: args
-                .map(|(name, value)| ((*name).into(), Value::of(&without_secrets(value, *name != "query"))))
-                .collect(),
+            args: args.map(|(name, value)| ((*name).into(), secrets::recorded(value, place_of(name)))).collect(),
             identity: required(&rule.identity).map(kept),
             key: key.filter(|_| is_write).map(kept),
-            payload: required(&rule.payload).map(|(found, is_secret)| kept((without_secrets(&found, true), is_secret))),
+            payload: required(&rule.payload).map(|(found, is_secret)| secrets::payload(&found, is_secret)),
             identities,
             question: (rule.eventually_consistent && !is_write).then(question),
             ..Arrival::new(site.clone(), None, Strand::Main)
         };
-        let mut call = Call { ticket: self.gate.arrive(arrival), rule, is_write };
+        let mut call = Call { ticket: self.gate.arrive(arrival), gate: self.gate.clone(), site, rule };
         let entry = match &mut call.ticket {
             Some(ticket) => poll_fn(|cx| ticket.poll_enter(cx)).await,
             None => Entry::Run,
@@ -169,49 +191,65 @@ fn lack(site: &Site, selector: &Selector) -> String {
     format!("a call of `{}` lacks `{}`, which its rule names", site.name, selector.0.join("`, `"))
 }
 
-/// Whether only a fingerprint of what `selector` finds may be kept.
+/// What a rule for the site `name` has looked up. If that could not be read, there is no verdict.
+fn readable<T>(gate: &dyn Gate, name: &str, looked_up: Result<T, String>) -> Option<T> {
+    let remedy = "let the rule go by a header, the path or a list of statuses instead";
+    looked_up.map_err(|cause| gate.halt(format!("a rule for `{name}` needs {cause}: {remedy}"))).ok()
+}
+
+/// The same for a field that every call must have.
+fn present<T>(gate: &dyn Gate, site: &Site, selector: &Selector, looked_up: Result<Option<T>, String>) -> Option<T> {
+    let found = readable(gate, &site.name, looked_up)?;
+    if found.is_none() {
+        gate.obstruct(lack(site, selector));
+    }
+    found
+}
+
+/// Whether only a mark of what `selector` finds may be kept.
 fn is_confidential(selector: &Selector, rule: &Rule) -> bool {
-    selector.0.iter().any(|field| {
-        let (root, name) = field.split_once('.').unwrap_or((field, ""));
-        (name.is_empty() && rule.skips(root)) || is_secret(name, !["header", "query"].contains(&root))
-    })
+    selector.0.iter().any(|field| !field.contains('.') && rule.skips(field) || secrets::is_secret_field(field))
 }
 
-fn kept((value, is_secret): (Json, bool)) -> Value {
-    let value = Value::of(&value);
-    if is_secret { Value::of(&format!("{:032x}", value.fingerprint())) } else { value }
-}
-
-fn entries(value: Json) -> impl Iterator<Item = Json> {
-    (if let Json::Array(items) = value { items } else { vec![value] }).into_iter()
+fn identities(entries: &[Json], selector: &Selector, rule: &Rule) -> Vec<Value> {
+    let is_secret = is_confidential(selector, rule);
+    entries.iter().map(|entry| secrets::identity(entry, is_secret)).collect()
 }
 
 /// A request that has become a call.
 pub(super) struct Call {
     ticket: Option<Box<dyn Ticket>>,
+    gate: Arc<dyn Gate>,
+    site: Arc<Site>,
     pub rule: Rule,
-    is_write: bool,
 }
 
 impl Call {
     /// Records what the upstream answered. With a fault, the caller is to get that instead.
     pub fn returned(&mut self, reply: Reply, answer: Option<retrial::__engine::backend::Answer>) -> Option<Fault> {
-        let (ticket, rule) = (self.ticket.as_mut()?, &self.rule);
-        let result = Value::of(&without_secrets(&reply.body, true));
-        let facts = Json::Object([("reply".to_owned(), reply.body)].into_iter().collect());
+        let result = secrets::recorded(&reply.body.outline, Place::Body);
+        let (ticket, rule, is_write) = (self.ticket.as_mut()?, &self.rule, self.site.kind == SiteKind::Write);
+        let (gate, name, facts) = (&*self.gate, &self.site.name, Facts::from([("reply", reply.body)]));
         let applied = match &rule.applied {
             Some(Applied::Statuses(statuses)) => reply.status.is_some_and(|status| statuses.contains(&status)),
-            Some(Applied::Field(field)) => reply.is_applied && field.select(&facts).is_some_and(|it| it != false),
-            None => reply.is_applied || (!self.is_write && reply.error.is_none()),
+            Some(Applied::Field(field)) => {
+                reply.is_applied && readable(gate, name, field.select(&facts)).flatten().is_some_and(|it| it != false)
+            }
+            None => reply.is_applied || (!is_write && reply.error.is_none()),
         };
-        let rejected = rule.rejected.as_ref().and_then(|field| field.select(&facts));
-        let error = reply.error.filter(|_| !(self.is_write && applied));
+        let rejected = rule.rejected.as_ref().and_then(|field| {
+            // The page of a failure need not be readable, as then no entry has taken effect.
+            let entries = field.entries(&facts);
+            let entries = if applied { readable(gate, name, entries) } else { entries.ok() };
+            Some(identities(&entries??, field, rule))
+        });
+        let error = reply.error.filter(|_| !(is_write && applied)).map(|error| secrets::recorded_text(&error));
         ticket.returned(Returned {
             answer: answer.filter(|_| error.is_none()).map(|answer| (answer, result.fingerprint())),
             result: (error.is_none() && !rule.skips("return")).then_some(result),
             error,
             applied,
-            rejected: rejected.map(|all| entries(all).map(|entry| Value::of(&entry)).collect()),
+            rejected,
             ..Returned::default()
         })
     }

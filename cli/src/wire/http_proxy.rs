@@ -16,14 +16,17 @@ use serde_json::Value as Json;
 use tokio::net::TcpStream;
 
 use super::config::Rule;
+use super::content::Content;
 use super::gate::{Call, Reply, Wire};
-use super::http::{Body, Upstream, describe, header, is_event_stream};
+use super::http::{Body, Upstream, describe, header, is_event_stream, learn_secrets};
 use super::listener::{Listener, reset};
 use super::mcp;
 use crate::model::Fault;
 
 /// A reply of unknown length that pauses for this long is a stream, and is passed on as it comes.
 const STREAM_PAUSE: Duration = Duration::from_millis(250);
+/// If a rule needs a field of it, it gets this long to end instead.
+const NEEDED_REPLY: Duration = Duration::from_secs(5);
 
 /// Hears of each request that the fake answers, with its body.
 pub(super) type Recorder = Box<dyn Fn(&Parts, Vec<u8>) + Send + Sync>;
@@ -42,6 +45,7 @@ type Stored = (hyper::http::response::Parts, Vec<u8>);
 
 impl Proxy {
     pub fn listen(self) -> io::Result<Listener> {
+        self.wire.declare_keys();
         let proxy = Arc::new(self);
         Listener::start(move |stream| proxy.clone().serve(stream))
     }
@@ -71,7 +75,8 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let mut body = Body::streaming(body);
         while body.read_on().await.map_err(io::Error::other)? {}
-        let described = body.describe(&head.headers);
+        learn_secrets(&head.headers);
+        let described = body.content(&head.headers);
         let (draft, rule) = match (&self.tools, &self.upstream) {
             (Some(tools), Some(upstream)) if mcp::is_tool_call(&self.wire, &described) => {
                 let server = mcp::Server::Http(upstream.clone().into(), head.uri.clone(), head.headers.clone());
@@ -104,7 +109,7 @@ impl Proxy {
         let fetch = tokio::spawn(async move {
             let _exchange = exchange;
             let mut response = proxy.forward(head, body, &rule).await?;
-            let reply = proxy.read(&mut response).await.map_err(|error| error.to_string())?;
+            let reply = proxy.read(&mut response, &rule).await.map_err(|error| error.to_string())?;
             Ok::<_, String>((response, reply))
         });
         let (response, reply) = match fetch.await? {
@@ -113,7 +118,8 @@ impl Proxy {
         };
         let (head, body) = response.map(Response::into_parts).unzip();
         let copied = head.as_ref().zip(body.as_ref()).filter(|it| call.rule.eventually_consistent && it.1.is_whole());
-        let answer = copied.map(|(head, body)| Arc::new(Mutex::<Stored>::new((head.clone(), body.bytes()))) as Answer);
+        let answer =
+            copied.map(|(head, body)| Arc::new(Mutex::<Stored>::new((head.clone(), body.bytes().to_vec()))) as Answer);
         let fault = call.returned(reply, answer);
         call.leave(fault.as_ref()).await;
         match fault {
@@ -123,7 +129,7 @@ impl Proxy {
     }
 
     /// Reads as much of a response as it takes to say what came of its request.
-    async fn read(&self, response: &mut Response<Body>) -> hyper::Result<Reply> {
+    async fn read(&self, response: &mut Response<Body>, rule: &Rule) -> hyper::Result<Reply> {
         let status = response.status();
         if self.tools.is_some() && status.is_success() {
             let answer = mcp::read_answer(response).await?;
@@ -133,17 +139,21 @@ impl Proxy {
                     .gate
                     .note(format!("a tool of `{variable}` gave its result later, and was taken to have worked"));
             }
-            return Ok(mcp::reply_of(answer.unwrap_or_default()));
+            return Ok(answer.as_ref().map_or_else(mcp::unseen_reply, mcp::reply_of));
         }
         if !is_event_stream(response.headers()) {
-            response.body_mut().gather(STREAM_PAUSE).await?;
+            let body = response.body_mut();
+            body.gather(STREAM_PAUSE).await?;
+            if rule.reads_reply() {
+                tokio::time::timeout(NEEDED_REPLY, body.gather(NEEDED_REPLY)).await.unwrap_or(Ok(()))?;
+            }
         }
         // A form's handler that has done its work answers with one of these two, which lead on to a GET.
         let is_applied = status.is_success() || [StatusCode::FOUND, StatusCode::SEE_OTHER].contains(&status);
         let is_failure = status.is_client_error() || status.is_server_error();
         let body = match status.is_success() || is_failure {
-            true => response.body().describe(response.headers()),
-            false => Json::from(format!("status {}", status.as_u16())),
+            true => response.body().content(response.headers()),
+            false => Content::unread(Json::from(format!("status {}", status.as_u16())), "is a redirect"),
         };
         Ok(Reply {
             status: Some(status.as_u16()),
@@ -155,7 +165,7 @@ impl Proxy {
 
     async fn forward(&self, head: Parts, body: Body, rule: &Rule) -> Result<Response<Body>, String> {
         let Some(upstream) = &self.upstream else {
-            self.recorder.iter().for_each(|record| record(&head, body.bytes()));
+            self.recorder.iter().for_each(|record| record(&head, body.bytes().to_vec()));
             let reply = match &rule.reply {
                 Some(toml::Value::String(text)) => text.clone(),
                 Some(table) => serde_json::to_string(table).unwrap_or_default(),

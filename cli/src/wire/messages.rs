@@ -10,11 +10,11 @@ use serde_json::Value as Json;
 
 use super::address::Address;
 use super::config::{Message, Text, Variables, split_route};
+use super::content::Content;
 use super::gate::{Draft, Gate, Wire};
-use super::http::{Body, Upstream};
+use super::http::{Body, Upstream, learn_secrets};
 use super::mcp::{self, Client, Server, Tools};
-use super::secrets::scrub;
-use crate::console::clipped;
+use super::secrets::{self, Place};
 
 /// Whether a message was acknowledged, or else why not.
 type Acknowledgement = Result<(), String>;
@@ -27,7 +27,9 @@ pub(super) enum Recipient {
 
 /// A message's body: text as it is, and any other value as JSON.
 pub(super) fn body(message: &Message, variables: &Variables) -> Result<String, String> {
-    Ok(match message.body.as_ref().map(|body| to_json(body, variables)).transpose()? {
+    let body = message.body.as_ref().map(|body| to_json(body, variables)).transpose()?;
+    body.iter().for_each(|body| secrets::learn(body, Place::Body));
+    Ok(match body {
         Some(Json::String(text)) => text,
         other => other.map(|json| json.to_string()).unwrap_or_default(),
     })
@@ -60,6 +62,7 @@ impl Recipient {
             Self::Port(address) => Address { host: address.ip().to_string(), ..Address::local(address.port()) },
         };
         let (upstream, request) = (Upstream::new(address)?, request(message, variables)?);
+        learn_secrets(request.headers());
         let Some(tool) = tool else { return Ok(post(&upstream, request).await) };
         Ok(
             match Client::connect(Server::Http(upstream.into(), request.uri().clone(), request.headers().clone())).await
@@ -73,6 +76,7 @@ impl Recipient {
 
 fn request(message: &Message, variables: &Variables) -> Result<Request<Body>, String> {
     let (route, text) = (message.route.clone().unwrap_or_default().expand(variables)?, body(message, variables)?);
+    secrets::learn_text(&route);
     let (method, path) = split_route(&route)?;
     let mut request = Request::builder().method(method).uri(path);
     for (name, value) in &message.headers {
@@ -85,14 +89,14 @@ fn request(message: &Message, variables: &Variables) -> Result<Request<Body>, St
     }
     request
         .body(Body::of(text))
-        .map_err(|error| format!("the message for `{}` is no HTTP request: {error}", scrub(&route)))
+        .map_err(|error| format!("the message for `{}` is no HTTP request: {error}", secrets::recorded_text(&route)))
 }
 
 async fn post(service: &Upstream, request: Request<Body>) -> Acknowledgement {
     let mut response = service.send(request).await.map_err(|failure| failure.text)?;
     // A handler may send its status first and do its work afterwards.
     while response.body_mut().read_on().await.map_err(|error| error.to_string())? {}
-    let text = clipped(&scrub(String::from_utf8_lossy(&response.body().bytes()).trim()), 200);
+    let text = secrets::excerpt(response.body().bytes(), 200);
     let failure = format!("status {}: {text}", response.status().as_u16());
     if response.status().is_success() { Ok(()) } else { Err(failure.trim_end_matches([':', ' ']).to_owned()) }
 }
@@ -106,7 +110,8 @@ async fn call_tool(
     gate: Arc<dyn Gate>,
 ) -> Acknowledgement {
     let request = client.call(tool, arguments);
-    let hints = tools.annotations(&client.server, &request).await.unwrap_or_default();
+    let content = Content::from(request.clone());
+    let hints = tools.annotations(&client.server, &content).await.unwrap_or_default();
     gate.note(if hints["idempotentHint"] == true || hints["readOnlyHint"] == true {
         format!("`{tool}` claims to be idempotent, and is held to that")
     } else {
@@ -114,11 +119,11 @@ async fn call_tool(
     });
     let wire = Wire { variable: "tools".to_owned(), rules: Arc::default(), gate };
     let (mut call, entry) =
-        wire.enter(Draft { may_repeat: true, may_skip: true, ..mcp::draft_of(&request) }, None).await;
+        wire.enter(Draft { may_repeat: true, may_skip: true, ..mcp::draft_of(&content) }, None).await;
     let (fault, error) = match entry {
         Entry::Fail(fault) => (Some(fault), None),
         _ => {
-            let reply = mcp::reply_of(client.server.ask("tools/call", request["params"].clone()).await?);
+            let reply = mcp::reply_of(&client.server.ask("tools/call", request["params"].clone()).await?);
             let error = reply.error.clone().or((!reply.is_applied).then(|| "the tool asks for input".to_owned()));
             (call.returned(reply, None), error)
         }

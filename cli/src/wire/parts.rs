@@ -19,7 +19,7 @@ use super::lanes::runtime;
 use super::listener::Listener;
 use super::{http, http_proxy, mcp, ports, postgres, process};
 use crate::in_process;
-use crate::model::{Caveat, Fault, Obstacle};
+use crate::model::{Caveat, Fault, Obstacle, Stop};
 use crate::simulation::Arrival;
 
 /// A [`Service`] gets this many pauses of this length to open its port.
@@ -307,6 +307,10 @@ impl Gate for InProcess {
 
     fn obstruct(&self, reason: String) {
         in_process::with_simulation(|simulation| simulation.obstruct(Obstacle::HookFailed(reason)));
+    }
+
+    fn halt(&self, reason: String) {
+        in_process::with_simulation(|simulation| simulation.halt(Stop::Failed(reason)));
     }
 }
 

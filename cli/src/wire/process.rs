@@ -13,10 +13,11 @@ use std::thread::{self, JoinHandle};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use tokio::sync::watch;
 
-use super::secrets::scrub;
+use super::secrets;
 
-/// How much of the end of the output is kept.
-const KEPT_BYTES: usize = 16 << 10;
+/// How much of the end of the output is shown. Twice as much is kept, so that no secret is cut in two unseen.
+const SHOWN_BYTES: usize = 16 << 10;
+const KEPT_BYTES: usize = 2 * SHOWN_BYTES;
 
 /// The end of what one or more processes have printed.
 #[derive(Clone, Default)]
@@ -31,7 +32,8 @@ impl Output {
     }
 
     pub fn text(&self) -> String {
-        scrub(&String::from_utf8_lossy(self.0.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous()))
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        secrets::tail(&String::from_utf8_lossy(kept.make_contiguous()), SHOWN_BYTES)
     }
 }
 
@@ -123,6 +125,7 @@ pub(super) struct Process {
 impl Process {
     /// Starts `command`. Its standard error goes to `log`, and with `logs_stdout` so does its standard output.
     pub fn start(mut command: Command, logs_stdout: bool, log: &Output) -> Result<Self, String> {
+        secrets::learn_command(&command);
         let mut start = || -> io::Result<Self> {
             let (mut reader, writer) = io::pipe()?;
             if logs_stdout {

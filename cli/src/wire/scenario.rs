@@ -11,11 +11,12 @@ use super::conductor::Conductor;
 use super::config::CommandLine;
 use super::gate::{self, Gate};
 use super::process::{Process, Status};
+use super::secrets::{self, Place};
 use super::stage::Stage;
 use super::world::{Fixtures, Servers, Wiring, World};
 use crate::isolation::is_interrupted;
 use crate::model::{
-    Caveat, Checked, FaultKind, FaultSet, Obstacle, Recording, Run, Scenario, SiteKind, Stop, Target, Value, Work,
+    Caveat, Checked, FaultKind, FaultSet, Obstacle, Recording, Run, Scenario, SiteKind, Stop, Target, Work,
 };
 use crate::search::Request;
 use crate::simulation::{Rules, Script, Simulation};
@@ -264,7 +265,7 @@ impl Hooks<'_> {
             }
             None => self.world.rows().await.map_err(Stop::Failed)?,
         };
-        recording.state = state.map(|state| Value::of(&state));
+        recording.state = state.map(|state| secrets::recorded(&state, Place::Body));
         if !config.invariants.is_empty() {
             std::fs::write(folder.join("trace.json"), files::to_json(recording)).map_err(unwritable)?;
         }

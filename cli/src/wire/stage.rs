@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::gate::{Gate, Ticket};
 use super::process::Process;
 use super::threads::Members;
-use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind};
+use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop};
 use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
 
 pub(super) struct Stage {
@@ -190,6 +190,11 @@ impl Gate for Caller {
 
     fn obstruct(&self, reason: String) {
         self.stage.lock().simulation.obstruct(Obstacle::HookFailed(reason));
+    }
+
+    fn halt(&self, reason: String) {
+        self.stage.lock().simulation.halt(Stop::Failed(reason));
+        self.stage.changed.notify_one();
     }
 }
 

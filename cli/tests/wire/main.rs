@@ -2,8 +2,11 @@
 #![cfg(unix)]
 
 mod bad_programs;
+mod bodies;
 mod commands;
 mod postgres;
+mod secrets;
+mod server;
 mod support;
 mod tools;
 mod traffic;

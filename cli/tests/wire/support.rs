@@ -50,6 +50,7 @@ impl Project {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_retrial"));
         command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TMPDIR", self.path("tmp"));
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.env_remove("CARGO_MANIFEST_DIR").env_remove("CARGO");
         command
     }

@@ -27,6 +27,23 @@ fn an_agents_tools_over_http() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_rule_that_needs_a_field_of_a_result_in_words_gives_no_verdict() {
+    let wire = "mcp.TOOLS.serve = py(tools.py, 'stdio']\nmcp.TOOLS.sites = [{ tool = 'send', applied = 'reply.ok' }]";
+    let text = Project::new(&format!("run = py(tools.py, 'agent', 'send']\n{wire}")).run(2, "test --timeout 60s");
+    assert_says(&text, &["a rule for `send` needs `reply.ok`, but the reply is neither JSON nor a form"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_tools_arguments_lose_their_secrets() {
+    let message = "{ tool = 'set', arguments = { bot_token = 'MADEUP-1', text = 'use MADEUP-1 for order-1' } }";
+    let project = Project::new(&format!("serve = py(tools.py, 'stdio']\nmessages = [{message}]\nstate = 'true'"));
+    let call = project.calls()[0].to_string();
+    assert!(call.contains("for order-1") && !call.contains("MADEUP"), "{call}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_server_is_held_to_its_hints() {
     for (transport, route) in [("stdio", ""), ("http", ", route = 'POST /mcp'")] {
         let server = |tool: &str| {

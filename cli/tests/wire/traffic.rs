@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::{Project, Upstream, assert_says};
 
@@ -18,7 +18,7 @@ fn every_kind_of_body_passes() {
     let calls = project.calls();
     assert!(!project.read("trace.json").contains("hunter2"));
     let arguments = |name: &str| calls.iter().find(|call| call["name"] == name).map(Value::to_string).unwrap();
-    assert_says(&arguments("POST /form"), &[&json!({ "order": "a b", "password": "***" }).to_string()]);
+    assert_says(&arguments("POST /form"), &[r#"{"order":"a b","password":"***"#]);
     assert_says(&arguments("POST /chunked"), &[r#"{"order":1}"#]);
     assert_says(&arguments("POST /compressed"), &[r#"{"order":2}"#]);
     assert_says(&arguments("POST /large"), &[r#""bytes":17825792,"digest""#]);

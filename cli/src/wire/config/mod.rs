@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(super) use self::rule::{Applied, Rule, Selector, split_route};
+pub(super) use self::rule::{Applied, Facts, Rule, Selector, split_route};
 pub(super) use self::target::{Message, PostgresWire, TargetConfig, WireOptions};
 pub(super) use self::text::{CommandLine, Text, Variables};
 use crate::error::{Error, Result};

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::length::Length;
+use crate::wire::content::{Content, Outline};
 
 const ROOTS: [&str; 6] = ["body", "header", "query", "path", "arguments", "reply"];
 
@@ -67,6 +68,9 @@ pub enum Applied {
     Field(Selector),
 }
 
+/// What fields are looked up in: each root that a call has, with its content.
+pub type Facts = BTreeMap<&'static str, Content>;
+
 /// One or more fields of a call, such as `body.order.id`.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(try_from = "toml::Value")]
@@ -84,11 +88,24 @@ impl Rule {
         self.skip_all || self.skip.iter().any(|part| format!("{part:?}").eq_ignore_ascii_case(name))
     }
 
-    /// Whether a call with these `facts` is as `when` asks.
-    pub fn holds_for(&self, facts: &Json) -> bool {
+    /// Whether it has a field of the reply, which must then be read to its end.
+    pub fn reads_reply(&self) -> bool {
+        matches!(self.applied, Some(Applied::Field(_))) || self.rejected.is_some()
+    }
+
+    /// Whether a call with these `facts` is as `when` asks. An error says which field that depends on cannot be read.
+    pub fn holds_for(&self, facts: &Facts) -> Result<bool, String> {
         let is_equal =
             |found: Json, wanted: &String| found.as_str().map_or_else(|| found.to_string(), str::to_owned) == *wanted;
-        self.when.iter().all(|(field, wanted)| field.select(facts).is_some_and(|found| is_equal(found, wanted)))
+        let mut holds = Ok(true);
+        for (field, wanted) in &self.when {
+            match field.select(facts).map(|found| found.is_some_and(|found| is_equal(found, wanted))) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(cause) => holds = Err(cause),
+            }
+        }
+        holds
     }
 }
 
@@ -109,28 +126,37 @@ impl TryFrom<toml::Value> for Selector {
 
 impl Selector {
     /// The field's value among `facts`, or a list of them if there are several. None if one is missing.
-    pub fn select(&self, facts: &Json) -> Option<Json> {
-        let one = |field: &String| {
-            let field = if field.starts_with("header.") { field.to_lowercase() } else { field.clone() };
-            descend(facts, &field).filter(|found| !found.is_null())
-        };
+    /// An error says which one cannot be read, and why.
+    pub fn select(&self, facts: &Facts) -> Result<Option<Json>, String> {
+        let one = |field: &String| Ok(look_up(facts, field, Content::field)?.map(|found| found.json));
         match self.0.as_slice() {
             [only] => one(only),
-            several => several.iter().map(one).collect(),
+            several => several.iter().map(one).collect::<Result<Vec<_>, String>>().map(|all| all.into_iter().collect()),
         }
+    }
+
+    /// The same for the entries of a batch, of which none may be left out.
+    pub fn entries(&self, facts: &Facts) -> Result<Option<Vec<Json>>, String> {
+        let found = match self.0.as_slice() {
+            [only] => match look_up(facts, only, Content::list)? {
+                Some(list) if list.is_digest => return Err(format!("`{only}`, but that has too many entries to keep")),
+                found => found.map(|found| found.json),
+            },
+            _ => self.select(facts)?,
+        };
+        Ok(found.map(|found| if let Json::Array(items) = found { items } else { vec![found] }))
     }
 }
 
-fn descend(value: &Json, path: &str) -> Option<Json> {
-    // A form's field may have dots in its own name.
-    if let Some(found) = value.get(path).or(path.is_empty().then_some(value)) {
-        return Some(found.clone());
-    }
-    match (path.split_once('.').unwrap_or((path, "")), value) {
-        (("*", rest), Json::Array(items)) => items.iter().map(|item| descend(item, rest)).collect(),
-        ((position, rest), Json::Array(items)) => descend(items.get(position.parse::<usize>().ok()?)?, rest),
-        ((name, rest), _) => descend(value.get(name)?, rest),
-    }
+fn look_up<'a>(
+    facts: &'a Facts,
+    field: &str,
+    read: impl Fn(&'a Content, &str) -> Result<Option<Outline>, &'a str>,
+) -> Result<Option<Outline>, String> {
+    let (root, path) = field.split_once('.').unwrap_or((field, ""));
+    let path = if root == "header" { path.to_lowercase() } else { path.to_owned() };
+    let found = facts.get(root).map_or(Ok(None), |content| read(content, &path));
+    found.map_err(|why| format!("`{field}`, but the {} {why}", if root == "reply" { root } else { "request's body" }))
 }
 
 /// The method and the path of `POST /v1/charges`.

@@ -92,8 +92,9 @@ fn variables_are_filled_in_and_the_shells_own_are_left() {
 
 #[test]
 fn selectors_reach_into_lists_forms_and_headers() {
-    let facts = json!({ "body": { "a.1": 1, "items": [{ "id": 2 }, { "id": 3 }] }, "header": { "x-id": "4" } });
-    let select = |fields: &[&str]| Selector(fields.iter().map(|it| (*it).to_owned()).collect()).select(&facts);
+    let body = json!({ "a.1": 1, "items": [{ "id": 2 }, { "id": 3 }] });
+    let facts = [("body", body.into()), ("header", json!({ "x-id": "4" }).into())].into();
+    let select = |fields: &[&str]| Selector(fields.iter().map(|it| (*it).to_owned()).collect()).select(&facts).unwrap();
     assert_eq!(select(&["body.a.1", "body.items.1.id", "header.X-Id"]), Some(json!([1, 3, "4"])));
     assert_eq!(select(&["body.items.*.id"]), Some(json!([2, 3])));
     assert_eq!(select(&["body.a.1", "body.b"]), None);

@@ -86,6 +86,6 @@ impl fmt::Display for CommandLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words: Vec<&str> = self.0.iter().map(|word| word.0.as_str()).collect();
         let shown = words.strip_prefix(&["sh", "-c"]).unwrap_or(&words).join(" ");
-        f.write_str(&crate::console::clipped(&shown, 80))
+        f.write_str(&crate::wire::secrets::excerpt(shown.as_bytes(), 80))
     }
 }

@@ -2,11 +2,13 @@
 
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 
-use super::body::{form, header};
-use crate::wire::config::{Rule, split_route};
+use super::body::header;
+use crate::wire::config::{Facts, Rule, split_route};
+use crate::wire::content::Content;
 use crate::wire::gate::{Draft, Wire};
+use crate::wire::secrets;
 
 const KEY_HEADERS: [&str; 6] = [
     "idempotency-key",
@@ -40,7 +42,7 @@ pub fn draft_of(method: &str, name: String) -> Draft {
 }
 
 /// The call that a request is, and the position of its rule. `base` is the path of the upstream's address.
-pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Option<usize>) {
+pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft, Option<usize>) {
     let (method, whole) = (head.method.as_str(), head.uri.path());
     // The upstream's own path may be a credential, as that of a chat's webhook is.
     let path = match whole.strip_prefix(base) {
@@ -48,13 +50,13 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Op
         Some(rest) if rest.starts_with('/') => rest,
         _ => whole,
     };
-    let names_model = body["model"].is_string() && MODEL_PATHS.iter().any(|end| whole.ends_with(end));
+    let names_model = MODEL_PATHS.iter().any(|end| whole.ends_with(end)) && body.get("model").is_string();
     let is_model = method == "POST" && (names_model || MODEL_METHODS.iter().any(|end| whole.ends_with(end)));
-    let query = head.uri.query().map(form).unwrap_or_default();
-    let mut facts = json!({ "query": query, "header": {} });
-    facts["body"] = body;
+    let query = head.uri.query().map(|query| Content::of_form(query.to_owned().into())).unwrap_or_default();
+    let mut facts = Facts::from([("query", query), ("body", body)]);
     if !wire.rules.is_empty() {
-        facts["header"] = head.headers.keys().map(|name| (name.as_str(), header(&head.headers, name))).collect();
+        let headers = head.headers.keys().map(|name| (name.as_str(), header(&head.headers, name)));
+        facts.insert("header", headers.collect::<Json>().into());
     }
     let mut is_about = |rule: &Rule| {
         let Some((_, pattern)) = rule.route.as_deref().and_then(|it| split_route(it).ok()).filter(|it| it.0 == method)
@@ -62,8 +64,8 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Op
             return false;
         };
         parameters(pattern, path).or_else(|| parameters(pattern, whole)).is_some_and(|parameters| {
-            facts["path"] = Json::Object(parameters);
-            rule.holds_for(&facts)
+            facts.insert("path", Json::Object(parameters).into());
+            wire.fits(rule.route.as_deref().unwrap_or_default(), rule, &facts)
         })
     };
     let position = wire.rules.iter().position(|(rule, _)| is_about(rule));
@@ -71,8 +73,9 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Json) -> (Draft, Op
     let route = route.unwrap_or_else(|| format!("{method} {}", generalize(path)));
     let operation = header(&head.headers, "x-amz-target").rsplit('.').next().unwrap_or_default();
 
+    let route = secrets::site_name(&route, position);
     let path = route.contains('{').then(|| ("path", path.into()));
-    let args = path.into_iter().chain(["query", "body"].map(|name| (name, facts[name].clone())));
+    let args = path.into_iter().chain(["query", "body"].map(|name| (name, facts[name].outline.clone())));
     let draft = draft_of(method, format!("{route} {operation}").trim().to_owned());
     let draft = Draft {
         is_write: draft.is_write && !is_model && !AWS_READS.iter().any(|verb| operation.starts_with(verb)),

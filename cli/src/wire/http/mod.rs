@@ -6,6 +6,6 @@ mod describe;
 mod tests;
 mod upstream;
 
-pub(super) use self::body::{Body, MAX_BODY_BYTES, header, is_event_stream};
+pub(super) use self::body::{Body, header, is_event_stream, learn_secrets};
 pub(super) use self::describe::{describe, draft_of};
 pub(super) use self::upstream::Upstream;

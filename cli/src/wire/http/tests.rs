@@ -1,20 +1,13 @@
-use std::io::Write;
-
-use hyper::HeaderMap;
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
 
-use super::{body, describe};
+use super::describe;
 use crate::wire::gate::{Draft, Wire, unrecorded};
 
 fn draft(method: &str, uri: &str, header: (&str, &str), body: Json) -> Draft {
     let request = hyper::Request::builder().method(method).uri(uri).header(header.0, header.1).body(()).unwrap();
     let wire = Wire { variable: "API".to_owned(), rules: [].into(), gate: unrecorded() };
-    describe::describe(&wire, "/secret", &request.into_parts().0, body).0
-}
-
-fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
-    pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    describe::describe(&wire, "/secret", &request.into_parts().0, body.into()).0
 }
 
 #[test]
@@ -38,23 +31,6 @@ fn the_defaults_tell_reads_from_writes() {
 }
 
 proptest! {
-    #[test]
-    fn a_compressed_body_says_what_the_plain_one_does(bytes: Vec<u8>) {
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(&bytes).unwrap();
-        let compressed = headers(&[("content-encoding", "gzip")]);
-        prop_assert_eq!(body::describe(&gzip.finish().unwrap(), &compressed), body::describe(&bytes, &HeaderMap::new()));
-        // What only claims to be compressed is described as it is.
-        prop_assert_eq!(body::describe(&bytes, &compressed), body::describe(&bytes, &HeaderMap::new()));
-    }
-
-    #[test]
-    fn a_form_gives_its_fields(name in ".+", value: String) {
-        let form = form_urlencoded::Serializer::new(String::new()).append_pair(&name, &value).finish();
-        let headers = headers(&[("content-type", "application/x-www-form-urlencoded")]);
-        prop_assert_eq!(body::describe(form.as_bytes(), &headers), json!({ name: value }));
-    }
-
     #[test]
     fn a_parameter_is_its_segment_decoded(value in ".+") {
         let segment = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC);

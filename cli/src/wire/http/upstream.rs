@@ -11,7 +11,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
 use super::Body;
-use super::body::header;
+use super::body::{header, learn_secrets};
 use crate::wire::address::Address;
 
 #[derive(Clone)]
@@ -75,6 +75,7 @@ impl Upstream {
             let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
             Failure { text: cause.map(ToString::to_string).unwrap_or_default(), is_unreachable: error.is_connect() }
         })?;
+        learn_secrets(response.headers());
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             remove_hop_by_hop(response.headers_mut());
         }

@@ -12,7 +12,10 @@ use serde_json::{Value as Json, json};
 
 pub(super) use self::server::{Client, Server, read_answer};
 pub(super) use self::stdio::{Pipes, RELAY_PREFIX, StdioProxy, relay};
+use super::config::Facts;
+use super::content::Content;
 use super::gate::{Draft, Reply, Wire};
+use super::secrets;
 
 /// A server that has more pages of tools than this is going in circles.
 const MAX_PAGES: usize = 100;
@@ -23,25 +26,26 @@ pub(super) struct Tools(Arc<Mutex<HashMap<String, Json>>>);
 
 impl Tools {
     /// The annotations of the tool that `call` is for. The server is asked, since its client need not have done so.
-    pub async fn annotations(&self, server: &Server, call: &Json) -> Option<Json> {
-        let tools = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = || tools().get(call["params"]["name"].as_str()?).cloned();
+    pub async fn annotations(&self, server: &Server, call: &Content) -> Option<Json> {
+        let (tools, name) = (|| self.0.lock().unwrap_or_else(PoisonError::into_inner), call.text("params.name")?);
+        let known = || tools().get(&name).cloned();
         let mut params = json!({});
-        if let Some(meta) = call["params"].get("_meta") {
-            params["_meta"] = meta.clone();
+        if let meta @ Json::Object(_) = call.get("params._meta") {
+            params["_meta"] = meta;
         }
         for _ in (0..MAX_PAGES).take_while(|_| known().is_none()) {
-            let page = server.ask("tools/list", params.clone()).await.ok()?["result"].take();
-            let entry = |tool: &Json| Some((tool["name"].as_str()?.to_owned(), tool["annotations"].clone()));
-            tools().extend(page["tools"].as_array()?.iter().filter_map(entry));
-            let Some(cursor) = page["nextCursor"].as_str() else { break };
+            let page = server.ask("tools/list", params.clone()).await.ok()?;
+            page.for_each("result.tools", |tool| {
+                tools().extend(tool.text("name").map(|name| (name, tool.get("annotations"))));
+            });
+            let Some(cursor) = page.text("result.nextCursor") else { break };
             params["cursor"] = cursor.into();
         }
         known()
     }
 
     /// The call that a `tools/call` is, and the position of its rule.
-    pub async fn describe(&self, wire: &Wire, server: &Server, call: &Json) -> (Draft, Option<usize>) {
+    pub async fn describe(&self, wire: &Wire, server: &Server, call: &Content) -> (Draft, Option<usize>) {
         let exchange = wire.gate.exchange(None);
         let hints = self.annotations(server, call).await.unwrap_or_default();
         drop(exchange);
@@ -51,53 +55,65 @@ impl Tools {
             has_status: matches!(server, Server::Http(..)),
             ..draft_of(call)
         };
-        let rule = wire
-            .rules
-            .iter()
-            .position(|(rule, _)| rule.tool.as_ref() == Some(&draft.name) && rule.holds_for(&draft.facts));
+        let rule = wire.rules.iter().position(|(rule, _)| {
+            rule.tool.as_ref() == Some(&draft.name) && wire.fits(&draft.name, rule, &draft.facts)
+        });
         (draft, rule)
     }
 }
 
 /// What a `tools/call` says by itself.
-pub(super) fn draft_of(call: &Json) -> Draft {
-    let arguments = &call["params"]["arguments"];
+pub(super) fn draft_of(call: &Content) -> Draft {
+    let arguments = call.part("params.arguments").unwrap_or_default();
     Draft {
-        name: call["params"]["name"].as_str().unwrap_or_default().to_owned(),
+        name: call.text("params.name").unwrap_or_default(),
         is_write: true,
-        facts: json!({ "arguments": arguments, "body": arguments }),
-        args: Vec::from_iter((!arguments.is_null()).then(|| ("arguments", arguments.clone()))),
+        args: Vec::from_iter((!arguments.outline.is_null()).then(|| ("arguments", arguments.outline.clone()))),
+        facts: Facts::from([("arguments", arguments.clone()), ("body", arguments)]),
         ..Draft::default()
     }
 }
 
 /// Whether a message of the client's is a call. The verdict names what might be one and cannot be read.
-pub(super) fn is_tool_call(wire: &Wire, message: &Json) -> bool {
-    if !message.is_null() && message.get("jsonrpc").is_none() {
+pub(super) fn is_tool_call(wire: &Wire, message: &Content) -> bool {
+    if let Some(why) = message.obscurity().filter(|_| !wire.rules.is_empty()) {
+        let variable = &wire.variable;
+        wire.gate.halt(format!(
+            "the rules of `{variable}` need to know which tool is called, but a message {why}: have the client send plain JSON"
+        ));
+    }
+    if !message.outline.is_null() && message.get("jsonrpc").is_null() {
         wire.gate.note(format!(
             "`{}` carried a batch, or a message that is too large or is not JSON-RPC, which was neither counted nor faulted",
             wire.variable
         ));
     }
-    message["method"] == "tools/call" && !message["id"].is_null() && message["params"]["name"].is_string()
+    message.get("method") == "tools/call" && !message.get("id").is_null() && message.text("params.name").is_some()
 }
 
 /// What the answer to a `tools/call` says.
-pub(super) fn reply_of(answer: Json) -> Reply {
-    let (result, text) = (&answer["result"], &answer["result"]["content"][0]["text"]);
-    let error = match (answer.get("error"), result["isError"] == true) {
-        (Some(error), _) => Some(error["message"].as_str().unwrap_or("the server gave an error")),
-        (None, true) => Some(text.as_str().unwrap_or("the tool gave an error")),
-        (None, false) => None,
+pub(super) fn reply_of(answer: &Content) -> Reply {
+    let text = answer.text("result.content.0.text");
+    let error = match (answer.get("error").is_null(), answer.get("result.isError") == true) {
+        (false, _) => Some(answer.text("error.message").unwrap_or_else(|| "the server gave an error".to_owned())),
+        (true, true) => Some(text.clone().unwrap_or_else(|| "the tool gave an error".to_owned())),
+        (true, false) => None,
     };
     // The tool has done nothing yet, and will be called again with what it asks for.
-    let needs_input = result["resultType"] == "input_required";
-    let parsed = text.as_str().map(|text| serde_json::from_str(text).unwrap_or_else(|_| Json::from(text)));
-    let body = result.get("structuredContent").cloned().or(parsed).unwrap_or_default();
+    let needs_input = answer.get("result.resultType") == "input_required";
+    let parsed =
+        || Some(text?).map(|text| if text.is_empty() { text.into() } else { Content::of_plain(text.into(), "") });
+    let body = answer.part("result.structuredContent").or_else(parsed).unwrap_or_default();
     Reply {
         status: None,
-        body: if needs_input { "input_required".into() } else { body },
+        body: if needs_input { Json::from("input_required").into() } else { body },
         is_applied: error.is_none() && !needs_input,
-        error: error.map(|error| crate::console::clipped(&super::secrets::scrub(error), 300)),
+        error: error.map(|error| secrets::excerpt(error.as_bytes(), 300)),
     }
+}
+
+/// Stands for an answer that did not come with its call, or could not be read. The call is taken to have worked.
+pub(super) fn unseen_reply() -> Reply {
+    let body = Content::unread(Json::Null, "came on another stream, is too large, or is no JSON-RPC");
+    Reply { body, is_applied: true, ..Reply::default() }
 }

@@ -8,7 +8,8 @@ use hyper::{HeaderMap, Method, Request, Response, Uri};
 use serde_json::{Value as Json, json};
 
 use super::Pipes;
-use crate::wire::http::{Body, MAX_BODY_BYTES, Upstream, is_event_stream};
+use crate::wire::content::{Content, MAX_BODY_BYTES};
+use crate::wire::http::{Body, Upstream, is_event_stream};
 
 /// The last revision that begins with `initialize`, and the first that has each request speak for itself.
 const HANDSHAKE_REVISION: &str = "2025-11-25";
@@ -29,21 +30,21 @@ fn request(method: &str, params: Json) -> Json {
 
 impl Server {
     /// Sends a request, and gives the whole answer.
-    pub async fn ask(&self, method: &str, params: Json) -> Result<Json, String> {
+    pub async fn ask(&self, method: &str, params: Json) -> Result<Content, String> {
         self.send(&request(method, params)).await.map(|(answer, _)| answer)
     }
 
-    /// Sends `message`. Gives its answer, which is null for a notification, and the session that the server names.
-    async fn send(&self, message: &Json) -> Result<(Json, Option<HeaderValue>), String> {
+    /// Sends `message`. Gives its answer, which is empty for a notification, and the session that the server names.
+    async fn send(&self, message: &Json) -> Result<(Content, Option<HeaderValue>), String> {
         let (upstream, uri, headers) = match self {
             Self::Stdio(pipes) => {
-                let line = format!("{message}\n").into_bytes();
+                let line = format!("{message}\n").into();
                 if message["id"].is_null() {
                     pipes.send(line);
-                    return Ok((Json::Null, None));
+                    return Ok((Content::default(), None));
                 }
                 let answer = pipes.exchange(&message["id"], line).await.ok_or("the server closed its output")?;
-                return Ok((serde_json::from_slice(&answer).unwrap_or_default(), None));
+                return Ok((answer.content, None));
             }
             Self::Http(upstream, uri, headers) => (upstream, uri, headers),
         };
@@ -62,24 +63,24 @@ impl Server {
         }
         let mut response = upstream.send(request).await.map_err(|failure| failure.text)?;
         let answer = read_answer(&mut response).await.map_err(|error| error.to_string())?;
-        let answer = answer.or(message["id"].is_null().then_some(Json::Null));
+        let answer = answer.or(message["id"].is_null().then(Content::default));
         let answer = answer.ok_or_else(|| format!("status {}, and no answer", response.status().as_u16()))?;
         Ok((answer, response.headers().get("mcp-session-id").cloned()))
     }
 }
 
 /// Reads a response up to the JSON-RPC answer in it. None if it has none, or the server first asks something itself.
-pub async fn read_answer(response: &mut Response<Body>) -> hyper::Result<Option<Json>> {
-    let is_answer = |message: &Json| message.get("result").or(message.get("error")).is_some();
+pub async fn read_answer(response: &mut Response<Body>) -> hyper::Result<Option<Content>> {
+    let is_answer = |message: &Content| ["result", "error"].iter().any(|name| !message.get(name).is_null());
     if !is_event_stream(response.headers()) {
         while response.body_mut().read_on().await? {}
-        return Ok(Some(response.body().describe(response.headers())).filter(is_answer));
+        return Ok(Some(response.body().content(response.headers())).filter(is_answer));
     }
     let (mut events, mut length) = (Events::default(), 0);
     while length <= MAX_BODY_BYTES && response.body_mut().read_on().await? {
-        let piece = response.body().pieces().next_back().cloned().unwrap_or_default();
+        let piece = &response.body().bytes()[length..];
         length += piece.len();
-        if let Some(message) = events.read(&piece).into_iter().find(|message| !message["id"].is_null()) {
+        if let Some(message) = events.read(piece).find(|message| !message.get("id").is_null()) {
             return Ok(Some(message).filter(is_answer));
         }
     }
@@ -96,21 +97,21 @@ struct Events {
 
 impl Events {
     /// The events that `piece` completes.
-    fn read(&mut self, piece: &[u8]) -> Vec<Json> {
-        let mut events = Vec::new();
-        for byte in piece {
+    fn read(&mut self, piece: &[u8]) -> impl Iterator<Item = Content> {
+        piece.iter().filter_map(|byte| {
             match (byte, std::mem::replace(&mut self.is_after_return, *byte == b'\r')) {
                 (b'\n', true) => {}
                 (b'\n' | b'\r', _) if self.line.is_empty() => {
-                    events.extend(serde_json::from_slice::<Json>(&std::mem::take(&mut self.data)));
+                    return Some(Content::of_plain(std::mem::take(&mut self.data).into(), ""))
+                        .filter(|it| !it.outline.is_null());
                 }
                 (b'\n' | b'\r', _) => {
                     self.data.extend(std::mem::take(&mut self.line).strip_prefix(b"data:").unwrap_or_default())
                 }
                 _ => self.line.push(*byte),
             }
-        }
-        events
+            None
+        })
     }
 }
 
@@ -126,9 +127,10 @@ impl Client {
         let client = json!({ "name": "retrial", "version": env!("CARGO_PKG_VERSION") });
         let hello = json!({ "protocolVersion": HANDSHAKE_REVISION, "capabilities": {}, "clientInfo": client });
         let (answer, session) = server.send(&request("initialize", hello)).await?;
-        let agreed = answer["result"]["protocolVersion"].as_str();
+        let agreed = answer.text("result.protocolVersion");
         if let Server::Http(.., headers) = &mut server {
-            let revision = agreed.unwrap_or(STATELESS_REVISION).parse().map_err(|_| "the server names no revision")?;
+            let revision =
+                agreed.as_deref().unwrap_or(STATELESS_REVISION).parse().map_err(|_| "the server names no revision")?;
             headers.insert("mcp-protocol-version", revision);
             session.into_iter().for_each(|session| drop(headers.insert("mcp-session-id", session)));
         }
@@ -166,7 +168,7 @@ mod tests {
         fn events_are_the_same_however_they_are_cut(text in ".*", end in "\n|\r\n|\r", size in 1..40_usize) {
             let stream = format!(": hi{end}{end}event: message{end}data: {{\"id\":{end}data:{}}}{end}{end}", json!(text));
             let mut events = Events::default();
-            let read: Vec<_> = stream.as_bytes().chunks(size).flat_map(|piece| events.read(piece)).collect();
+            let read: Vec<_> = stream.as_bytes().chunks(size).flat_map(|piece| events.read(piece).map(|it| it.outline).collect::<Vec<_>>()).collect();
             prop_assert_eq!(read, [json!({ "id": text })]);
         }
     }

@@ -11,6 +11,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use retrial::__engine::backend::Entry;
 use serde_json::{Value as Json, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
@@ -22,8 +23,8 @@ use tokio::task::JoinSet;
 use super::{Server, Tools, is_tool_call, reply_of};
 use crate::wire::address::LOOPBACK;
 use crate::wire::config::{CommandLine, Variables};
+use crate::wire::content::{Content, MAX_BODY_BYTES};
 use crate::wire::gate::{Reply, Wire};
-use crate::wire::http::MAX_BODY_BYTES;
 use crate::wire::listener::{Listener, Task, reset};
 use crate::wire::process::{Output, Process};
 
@@ -32,9 +33,15 @@ pub const RELAY_PREFIX: &str = "retrial-mcp-";
 /// How long a server gets to end by itself once its client has gone.
 const GRACE: Duration = Duration::from_secs(2);
 
-type Line = Vec<u8>;
+type Line = Bytes;
 /// Who waits for the answer with each id. None once the server's output has ended.
-type Waiting = Arc<Mutex<Option<HashMap<String, oneshot::Sender<Line>>>>>;
+type Waiting = Arc<Mutex<Option<HashMap<String, oneshot::Sender<Answer>>>>>;
+
+/// A server's answer, as it came and as it reads.
+pub struct Answer {
+    line: Line,
+    pub content: Content,
+}
 
 /// The two streams of a server.
 pub struct Pipes {
@@ -61,11 +68,11 @@ impl Pipes {
         let read = async move {
             let table = || table.lock().unwrap_or_else(PoisonError::into_inner);
             while let Some(line) = next_line(&mut reader).await {
-                let message: Json = serde_json::from_slice(&line).unwrap_or_default();
-                let (id, method) = (&message["id"], &message["method"]);
+                let content = Content::of_plain(line.clone(), "");
+                let (id, method) = (content.get("id"), content.get("method"));
                 let waiter = table().as_mut().filter(|_| method.is_null()).and_then(|it| it.remove(&id.to_string()));
                 match (waiter, &others) {
-                    (Some(waiter), _) => drop(waiter.send(line)),
+                    (Some(waiter), _) => drop(waiter.send(Answer { line, content })),
                     (None, Some(others)) => drop(others.send(line).await),
                     (None, None) if id.is_null() || method.is_null() => {}
                     (None, None) => {
@@ -85,7 +92,7 @@ impl Pipes {
     }
 
     /// Sends a request, and gives its answer. None if the server ends first.
-    pub async fn exchange(&self, id: &Json, line: Line) -> Option<Line> {
+    pub async fn exchange(&self, id: &Json, line: Line) -> Option<Answer> {
         let (sender, answer) = oneshot::channel();
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).as_mut()?.insert(id.to_string(), sender);
         self.send(line);
@@ -97,7 +104,7 @@ impl Pipes {
 async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Line> {
     let mut line = Vec::new();
     let mut limited = tokio::io::AsyncReadExt::take(reader, 16 * MAX_BODY_BYTES as u64);
-    limited.read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0).map(|_| line)
+    limited.read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0).map(|_| line.into())
 }
 
 /// Stands between an agent and the servers that it starts.
@@ -112,6 +119,7 @@ pub struct StdioProxy {
 
 impl StdioProxy {
     pub fn listen(self) -> io::Result<Listener> {
+        self.wire.declare_keys();
         let proxy = Arc::new(self);
         Listener::start(move |stream| proxy.clone().serve(stream))
     }
@@ -155,8 +163,8 @@ impl StdioProxy {
 
     /// Passes on one message of the client's. An error breaks the connection, as if the server had died.
     async fn handle(self: Arc<Self>, pipes: Arc<Pipes>, line: Line, client: mpsc::Sender<Line>) -> io::Result<()> {
-        let message = serde_json::from_slice(&line)
-            .unwrap_or_else(|_| json!(Some("unreadable").filter(|_| !line.trim_ascii().is_empty())));
+        let message = Content::of_plain(line.slice_ref(line.trim_ascii()), "");
+        let (id, method) = (message.get("id"), message.get("method"));
         let mut call = None;
         if is_tool_call(&self.wire, &message) {
             let (draft, rule) = self.tools.describe(&self.wire, &Server::Stdio(pipes.clone()), &message).await;
@@ -167,23 +175,21 @@ impl StdioProxy {
                 }
                 (entered, _) => call = Some(entered),
             }
-        } else if message["id"].is_null() || message["method"].is_null() || message["method"] == "subscriptions/listen"
-        {
+        } else if id.is_null() || method.is_null() || method == "subscriptions/listen" {
             pipes.send(line);
             return Ok(());
         }
         let exchange = self.wire.gate.exchange(None);
-        let mut answer = pipes.exchange(&message["id"], line).await;
+        let mut answer = pipes.exchange(&id, line).await;
         drop(exchange);
         if let Some(mut call) = call {
             let unanswered = || Reply { error: Some("the server ended".to_owned()), ..Reply::default() };
-            let reply =
-                answer.as_ref().map_or_else(unanswered, |it| reply_of(serde_json::from_slice(it).unwrap_or_default()));
+            let reply = answer.as_ref().map_or_else(unanswered, |it| reply_of(&it.content));
             let fault = call.returned(reply, None);
             call.leave(fault.as_ref()).await;
             answer = answer.filter(|_| fault.is_none());
         }
-        client.send(answer.ok_or_else(reset)?).await.map_err(|_| reset())
+        client.send(answer.ok_or_else(reset)?.line).await.map_err(|_| reset())
     }
 }
 
