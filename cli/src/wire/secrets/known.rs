@@ -188,6 +188,7 @@ impl Known {
         let lines = value.lines().map(str::trim).filter(|line| line.len() >= 2 * LONG && !line.starts_with("-----"));
         let mut spellings: Vec<String> = lines.map(str::to_owned).collect();
         for text in plain {
+            spellings.extend((0..3).map(|offset| within_base64(&text, offset)).filter(|it| it.len() >= SHORTEST_START));
             let encoded = utf8_percent_encode(&text, ESCAPED).to_string();
             spellings.extend([
                 encoded.replace("%20", "+"),
@@ -232,6 +233,12 @@ impl Known {
         }
         spans
     }
+}
+
+/// The characters of base64 that only `text` decides, if `offset` bytes of its first group come before it.
+fn within_base64(text: &str, offset: usize) -> String {
+    let encoded = STANDARD_NO_PAD.encode(" ".repeat(offset) + text);
+    encoded.get((offset * 4).div_ceil(3)..(offset + text.len()) * 4 / 3).unwrap_or_default().to_owned()
 }
 
 fn start_of(bytes: &[u8]) -> usize {

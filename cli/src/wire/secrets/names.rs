@@ -25,15 +25,17 @@ const CREDENTIALS: &str = "password passwd passphrase passcode secret apikey acc
 /// At its end.
 const ENDS: &str = "jwt bearer cookie cookies mnemonic seedphrase cvv cvc cardnumber cardnum cardno ccnumber ccnum \
     creditcard cardcode securitycode accountnumber socialsecuritynumber codeverifier clientassertion recoverycode \
-    recoverycodes backupcodes pincode otpcode mfacode authcode accesscode";
+    recoverycodes backupcodes pincode otpcode mfacode authcode accesscode verificationcode securityanswer \
+    connectionstring";
 /// As its last word.
-const WORDS: &str = "pass pwd pw pin otp totp ssn iban pan psk auth";
+const WORDS: &str = "pass pwd pw pin otp totp ssn iban pan pat psk auth";
 const CARD_DATES: &str = "expmonth expyear expirymonth expiryyear expirationmonth expirationyear cardexp cardexpiry";
 /// A name that ends in one of these is about a secret, and holds none.
 const DESCRIPTIONS: &str = "id ids arn name names type url uri endpoint host path file dir sock count length at in \
     expires expiry ttl timeout enabled required version method mode policy provider status error exception py js rs";
 const SECRET_KEYS: &str = "signing encryption decryption master license licence app application auth client \
-    consumer service subscription account ssh webhook hmac admin server session shared role integration deploy write";
+    consumer service subscription account ssh webhook hmac admin server session shared role integration deploy write \
+    stripe openai anthropic aws google sendgrid mailgun";
 /// Keys and tokens that open nothing.
 const PLAIN_KEYS: &str = "idempotency idempotence idempotent idem dedup dedupe deduplication request page next \
     continuation pagination cursor sync starting fencing partition sort cache public primary foreign object routing \
@@ -92,7 +94,11 @@ pub fn secrecy(name: &str, place: Place) -> Option<Secrecy> {
     } else if ends_in(&joined, ENDS) || is_among(WORDS) && name != "PWD" {
         Some(Secrecy::Sure)
     } else {
-        (place != Place::Body && is_among("signature sig hmac salt")).then_some(Secrecy::Likely)
+        is_among("signature sig hmac salt").then_some(if place == Place::Environment {
+            Secrecy::Sure
+        } else {
+            Secrecy::Likely
+        })
     };
     secrecy.filter(|_| !KEYS.read().unwrap_or_else(PoisonError::into_inner).contains(&joined))
 }

@@ -19,7 +19,7 @@ fn names_are_read_in_any_style() {
     let secret = "private_key bot_token jwt PGPASSWORD clientSecret card[number] cvv2 X-Api-Key SSHKey db.pass secret_id \
                   client_token access_token_v2";
     let plain = "max_tokens token_type NextToken ClientToken Idempotency-Token idempotencyKey authorization_id key \
-                 secretary author shipping compass monkey order_key password_file session_id signature";
+                 secretary author shipping compass monkey order_key password_file session_id";
     for (names, is_secret) in [(secret, true), (plain, false)] {
         names.split(' ').for_each(|name| assert_eq!(secrecy(name, Place::Body).is_some(), is_secret, "{name}"));
     }
@@ -68,6 +68,8 @@ fn a_known_value_is_hidden_in_its_other_spellings() {
     {
         assert_eq!(tail(&format!("x{spelling}y"), 99), format!("x{}y", mark(spelling)));
     }
+    // "x:" and the password in base64, of which the middle is the same whatever stands around it.
+    assert_eq!(tail("eDptYWRlIHVwLzEmIjI=", 99), format!("eDp{}I=", mark("tYWRlIHVwLzEmIj")));
     assert_eq!(for_output("cut: made up/…"), format!("cut: {}…", mark("made up/")));
 }
 
