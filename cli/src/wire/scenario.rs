@@ -11,12 +11,13 @@ use super::conductor::Conductor;
 use super::config::CommandLine;
 use super::gate::{self, Gate};
 use super::process::{Process, Status};
+use super::secrets::{self, Place};
 use super::stage::Stage;
 use super::world::{Fixtures, Servers, Wiring, World};
 use crate::isolation::is_interrupted;
 use crate::model::{
     Checked, Ending, FaultKind, FaultSet, Gap, Obstacle, Premise, Recording, Run, Scenario, Sign, SiteKind, Stop,
-    Target, Value, WallClock, Work,
+    Target, WallClock, Work,
 };
 use crate::search::Request;
 use crate::simulation::{Rules, Script, Simulation};
@@ -257,7 +258,7 @@ impl Hooks<'_> {
             }
             None => self.world.rows().await.map_err(Stop::Failed)?,
         };
-        recording.state = state.map(|state| Value::of(&state));
+        recording.state = state.map(|state| secrets::recorded(&state, Place::Body));
         if !config.invariants.is_empty() {
             std::fs::write(folder.join("trace.json"), files::to_json(recording)).map_err(unwritable)?;
         }

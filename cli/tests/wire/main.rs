@@ -2,10 +2,13 @@
 #![cfg(unix)]
 
 mod bad_programs;
+mod bodies;
 mod commands;
 mod confinement;
 mod postgres;
 mod schemas;
+mod secrets;
+mod server;
 mod support;
 mod tools;
 mod traffic;
