@@ -1,12 +1,15 @@
 //! `retrial init`: sets a crate up with a harness, or any other folder with a `retrial.toml`.
 
+mod lock_file;
+
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use clap::Args;
 
+use self::lock_file::{LockFile, Locked, cargo};
 use super::config::FILE_NAME;
 use crate::console;
 use crate::error::{Error, Exit, Result};
@@ -29,7 +32,10 @@ pub(super) struct Init {
 impl Init {
     pub fn run(&self) -> Result<Exit> {
         let summary = if Path::new(MANIFEST).exists() {
-            self.set_up_crate()?;
+            let moved: Vec<_> = self.set_up_crate()?.iter().map(|it| format!("{} {}", it.name, it.version)).collect();
+            if !moved.is_empty() {
+                console::warn(&format!("these had to move in Cargo.lock: {}", moved.join(", ")));
+            }
             format!("Added retrial to {MANIFEST}, and wrote {HARNESS}. Next: cargo test --test harness\n")
         } else {
             create(FILE_NAME, include_str!("init/retrial.toml.in"))?;
@@ -40,7 +46,8 @@ impl Init {
         console::print(&summary).map(|_| Exit::Safe)
     }
 
-    fn set_up_crate(&self) -> Result<()> {
+    /// Gives the locked crates that had to move.
+    fn set_up_crate(&self) -> Result<BTreeSet<Locked>> {
         let unreadable =
             |cause: String| Error::new(format!("`{MANIFEST}` cannot be read: {cause}"), "correct it first");
         let before = fs::read_to_string(MANIFEST).map_err(|error| unreadable(error.to_string()))?;
@@ -64,12 +71,19 @@ impl Init {
             _ => "// A harness sees only a library's targets: move your handlers to src/lib.rs, and `use` that crate here.\n".to_owned(),
         };
         let sources = self.sources()?;
+        let lock_error = |error: std::io::Error| {
+            Error::new(
+                format!("`Cargo.lock` cannot be updated: {error}"),
+                "nothing was changed: see that `cargo check` works",
+            )
+        };
+        let lock_file = LockFile::read().map_err(lock_error)?;
         let had_tests = Path::new("tests").exists();
         create(HARNESS, &include_str!("init/harness.rs.in").replace("// LINK\n", &link))?;
-        let added = add_dependencies(&manifest, sources);
+        let added = add_dependencies(&manifest, sources).and_then(|()| lock_file.keep_versions().map_err(lock_error));
         if added.is_err() {
-            let _ =
-                (fs::write(MANIFEST, before), fs::remove_file(HARNESS), had_tests || fs::remove_dir("tests").is_ok());
+            let _ = (fs::write(MANIFEST, before), lock_file.restore());
+            let _ = (fs::remove_file(HARNESS), had_tests || fs::remove_dir("tests").is_ok());
         }
         added
     }
@@ -98,8 +112,7 @@ fn add_dependencies(manifest: &toml::Table, [runtime, cli]: [[String; 2]; 2]) ->
         if manifest.get(table).is_some_and(|table| table.get(name).is_some()) {
             continue;
         }
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        let status = cargo.args(["add", "--quiet", name]).args(source).args(flags).status();
+        let status = cargo().args(["add", "--quiet", name]).args(source).args(flags).status();
         let cause = status.map_or_else(|error| Some(error.to_string()), |it| (!it.success()).then(|| it.to_string()));
         if let Some(cause) = cause {
             return Err(Error::new(

@@ -3,6 +3,7 @@
 
 mod bad_programs;
 mod commands;
+mod init;
 mod postgres;
 mod support;
 mod tools;
