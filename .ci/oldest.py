@@ -35,7 +35,11 @@ def main() -> None:
     pins = {it["rename"] or it["name"]: it for it in sorted(needed, key=lambda it: floor(it["req"]))}
     for key, it in pins.items():
         pin = ".".join(map(str, floor(it["req"])))
-        print(f'{key} = {{ package = "{it["name"]}", version = "={pin}", default-features = false }}')
+        if "<" in it["req"]:
+            # Cargo would keep a pin beside the newest release in the range, so .ci/oldest lowers this one afterwards.
+            print(f"# lower {it['name']} {pin}")
+        else:
+            print(f'{key} = {{ package = "{it["name"]}", version = "={pin}", default-features = false }}')
 
     print("[dependencies]")
     for it in engine["dependencies"]:

@@ -12,6 +12,7 @@ pub mod model {
 /// The sites and targets that the macros registered, with each target's functions.
 pub mod registry {
     pub use crate::registry::*;
+    pub use crate::shim::register::{List, Registered};
 }
 
 /// The interface that the shims call, and that the engine implements.

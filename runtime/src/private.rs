@@ -16,16 +16,13 @@ pub use harness::*;
 mod harness {
     pub use std::any::type_name;
     pub use std::boxed::Box;
-    pub use std::cell::UnsafeCell;
     pub use std::sync::OnceLock;
     pub use std::time::Duration;
     pub use std::{file, line, module_path};
 
-    pub use inventory::{ErasedNode, Node};
-
     pub use crate::backend::active;
     pub use crate::model::{Code as FindingCode, FaultKind, FaultSet, SiteKind};
-    pub use crate::registry::{Order, SiteDeclaration, TargetDeclaration, TargetOptions};
+    pub use crate::registry::{Order, Origin, SiteDeclaration, TargetDeclaration, TargetOptions};
     pub use crate::shim::arriving::{Arriving, event};
-    pub use crate::shim::register::register;
+    pub use crate::shim::register::{Node, register};
 }

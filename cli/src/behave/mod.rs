@@ -68,10 +68,10 @@ pub use crate::__behave_register as register;
 #[macro_export]
 macro_rules! __behave_register {
     ($define:expr $(,)?) => {
-        $crate::behave::__submit!($crate::behave::Registration {
-            place: (::core::module_path!(), ::core::line!()),
-            define: $define,
-        });
+        $crate::behave::__submit!(
+            $crate::behave::Registration,
+            &$crate::behave::Registration { place: (::core::module_path!(), ::core::line!()), define: $define }
+        );
     };
 }
 

@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
 
+use retrial::__engine::registry::{List, Registered};
 use retrial::Trace;
 
 use super::builtin::{self, Builtin};
@@ -24,7 +25,12 @@ pub struct Registration {
     pub define: fn(&mut Suite),
 }
 
-inventory::collect!(Registration);
+impl Registered for Registration {
+    fn list() -> &'static List<Self> {
+        static LIST: List<Registration> = List::empty();
+        &LIST
+    }
+}
 
 /// Collects your steps and drivers.
 ///
@@ -166,7 +172,7 @@ impl Suite {
             for (pattern, builtin) in builtin::all() {
                 suite.define(&pattern, Action::Builtin(builtin));
             }
-            let mut registrations: Vec<_> = inventory::iter::<Registration>().collect();
+            let mut registrations: Vec<_> = Registration::all().collect();
             registrations.sort_by_key(|registration| registration.place);
             registrations.into_iter().for_each(|registration| (registration.define)(&mut suite));
             suite

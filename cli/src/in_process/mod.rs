@@ -121,11 +121,18 @@ pub(crate) fn run(
 
 /// The statics of the user's own crates. None if they cannot be found.
 pub(crate) fn statics() -> Option<&'static [Static]> {
-    static STATICS: LazyLock<Option<Vec<Static>>> = LazyLock::new(|| {
-        let crates = own_crates::names();
-        boundary::is_owned().then(|| boundary::find_statics(&crates.iter().map(String::as_str).collect::<Vec<_>>()))?
-    });
+    static STATICS: LazyLock<Option<Vec<Static>>> =
+        LazyLock::new(|| boundary::is_owned().then(|| boundary::find_statics(&own_crates::names()))?);
     STATICS.as_deref()
+}
+
+/// Why [`statics`] may lack some of the user's, where there is a boundary. A verdict must not be a plain SAFE then.
+pub(crate) fn unseen_statics() -> Option<&'static str> {
+    const STRIPPED: &str =
+        "the harness binary has no symbol table, so memory that is kept in statics was not looked for";
+    const UNKNOWN: &str = "`cargo metadata` could not name your crates when the harness was built, so memory that is \
+        kept in statics may not have been looked for in those with no annotation";
+    if statics().is_none() { Some(STRIPPED) } else { (!own_crates::are_all_known()).then_some(UNKNOWN) }
 }
 
 /// The recording of a scenario in which nothing has happened yet.

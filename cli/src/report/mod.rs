@@ -107,9 +107,7 @@ fn module_of(site: &Site) -> Option<&str> {
 fn platform_note() -> Option<&'static str> {
     const BLIND: &str = "the C library's symbols are not retrial's here, so `std`'s clocks, sleeps and random numbers are real, \
         a crash lets guards reach files and sockets, and slow background work may be missed";
-    const STRIPPED: &str =
-        "the harness binary has no symbol table, so memory that is kept in statics was not looked for";
-    if crate::boundary::is_owned() { crate::in_process::statics().is_none().then_some(STRIPPED) } else { Some(BLIND) }
+    if crate::boundary::is_owned() { crate::in_process::unseen_statics() } else { Some(BLIND) }
 }
 
 type Render = fn(&Report) -> String;

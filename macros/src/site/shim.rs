@@ -79,7 +79,7 @@ impl Shim<'_> {
                 is_model: #is_model,
                 index: #private::OnceLock::new(),
             };
-            #private::register! { &__RETRIAL_SITE }
+            #private::register! { #private::SiteDeclaration, &__RETRIAL_SITE }
         }
     }
 

@@ -3,6 +3,8 @@
 mod hooks;
 mod names;
 mod options;
+#[cfg(feature = "harness")]
+mod origin;
 
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
@@ -28,12 +30,17 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> Result<TokenStrea
     }
     let name = function.signature.ident.unraw().to_string();
     let settings = options.settings(&private);
+    #[cfg(feature = "harness")]
+    let origin = origin::expand(&private);
+    #[cfg(not(feature = "harness"))]
+    let origin = TokenStream::new();
     let declaration = emit! {
         #private::TargetDeclaration {
             function: #name,
             module: #private::module_path!(),
             file: #private::file!(),
             line: #private::line!(),
+            origin: #origin,
             options: {
                 let mut __options = #private::TargetOptions::DEFAULT;
                 #(__options.#settings;)*
@@ -42,7 +49,7 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> Result<TokenStrea
             hooks: || { #code __code.into_hooks() },
         }
     };
-    Ok(emit!(#item #private::register! { #declaration }))
+    Ok(emit!(#item #private::register! { #private::TargetDeclaration, &#declaration }))
 }
 
 fn validate(signature: &Signature, options: &Options) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The statics that the macros emit and `inventory` collects.
+//! The statics that the macros emit and register.
 
 use std::any::Any;
 use std::future::Future;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::model::{Code, FaultSet, SiteKind, Value};
 use crate::query::Trace;
+use crate::shim::register::{List, Registered};
 
 /// One `#[read]`, `#[write]`, `#[task]`, `#[gate]`, `site!` or `event!`.
 #[derive(Debug)]
@@ -58,14 +59,40 @@ pub struct TargetDeclaration {
     pub file: &'static str,
     /// The line of the annotation.
     pub line: u32,
+    /// The package that it is written in.
+    pub origin: Origin,
     /// The options that are plain data.
     pub options: TargetOptions,
     /// The options that are code. Only a scenario's own process calls this.
     pub hooks: fn() -> Hooks,
 }
 
-inventory::collect!(&'static SiteDeclaration);
-inventory::collect!(TargetDeclaration);
+/// What cargo said of a target's package while it was compiled. All is empty if cargo could not be asked.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    /// The package's name.
+    pub package: &'static str,
+    /// Those of its features that are on.
+    pub features: &'static [&'static str],
+    /// The libraries of its workspace and those that they reach by a `path`, with spaces between them.
+    pub crates: &'static str,
+    /// Whether `crates` is known to lack none.
+    pub has_all_crates: bool,
+}
+
+impl Registered for SiteDeclaration {
+    fn list() -> &'static List<Self> {
+        static LIST: List<SiteDeclaration> = List::empty();
+        &LIST
+    }
+}
+
+impl Registered for TargetDeclaration {
+    fn list() -> &'static List<Self> {
+        static LIST: List<TargetDeclaration> = List::empty();
+        &LIST
+    }
+}
 
 /// What a target says about the order in which its messages come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 pub use declarations::*;
 
 use crate::model::{Location, Site, SiteKind, path_ends_with};
+use crate::shim::register::Registered;
 
 /// Everything that the macros registered, in an order that does not depend on the linker.
 pub struct Registry {
@@ -17,6 +18,8 @@ pub struct Registry {
     pub targets: Vec<Target>,
     /// The names of the crates that they are in.
     pub crates: Vec<&'static str>,
+    /// The packages that the targets are in.
+    pub origins: BTreeSet<&'static Origin>,
 }
 
 /// A registered target.
@@ -45,8 +48,7 @@ impl Registry {
     }
 
     fn collect() -> Self {
-        let mut sites: Vec<_> =
-            inventory::iter::<&'static SiteDeclaration>().map(|site| (describe(site), site)).collect();
+        let mut sites: Vec<_> = SiteDeclaration::all().map(|site| (describe(site), site)).collect();
         sites.sort_by(|(a, _), (b, _)| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
 
         // A site's effect is its own, unless another site joins it by name with `effect = ..`.
@@ -59,7 +61,7 @@ impl Registry {
             declared.index.get_or_init(|| index);
         }
 
-        let mut targets: Vec<_> = inventory::iter::<TargetDeclaration>()
+        let mut targets: Vec<_> = TargetDeclaration::all()
             .map(|target| Target {
                 path: format!("{}::{}", target.module.replace("r#", ""), target.function),
                 location: Location { file: target.file.to_owned(), line: target.line },
@@ -68,11 +70,11 @@ impl Registry {
             })
             .collect();
         targets.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
-        let modules =
-            sites.iter().map(|(_, site)| site.module).chain(inventory::iter::<TargetDeclaration>().map(|it| it.module));
+        let modules = sites.iter().map(|(_, site)| site.module).chain(TargetDeclaration::all().map(|it| it.module));
         let crates: BTreeSet<_> = modules.filter_map(|module| module.split("::").next()).collect();
         let crates = crates.into_iter().collect();
-        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets, crates }
+        let origins = TargetDeclaration::all().map(|target| &target.origin).collect();
+        Self { sites: sites.into_iter().map(|(site, _)| Arc::new(site)).collect(), targets, crates, origins }
     }
 }
 

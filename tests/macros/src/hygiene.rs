@@ -14,7 +14,6 @@ mod shadowed {
     mod retrial {}
     mod core {}
     mod std {}
-    mod inventory {}
 
     struct Some;
     struct None;

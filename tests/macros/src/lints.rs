@@ -50,6 +50,7 @@ async fn starts_with_item() -> io::Result<u8> {
 }
 
 #[forbid(clippy::pedantic, unused, nonstandard_style, rust_2018_idioms, unreachable_pub, unused_qualifications)]
+#[forbid(non_upper_case_globals)]
 mod forbidding {
     #[retrial::write(identity = text, applied = Result::is_ok)]
     pub(super) fn parses(text: &str) -> anyhow::Result<u8> {

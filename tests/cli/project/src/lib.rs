@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Result, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use retrial::{Trace, agent_target, write};
 
@@ -16,9 +16,8 @@ pub fn bake(order: &str, key: Option<&str>) -> Result<()> {
 /// Takes one order. With the variable `BAKERY_MEMORY`, it relies on a static to bake it only once.
 #[agent_target(max_faults = 1)]
 pub fn take_order() -> Result<()> {
-    static HAS_BAKED: AtomicBool = AtomicBool::new(false);
     if std::env::var_os("BAKERY_MEMORY").is_some() {
-        return if HAS_BAKED.swap(true, SeqCst) { Ok(()) } else { bake("rye", None) };
+        return if notebook::HAS_BAKED.swap(true, SeqCst) { Ok(()) } else { bake("rye", None) };
     }
     bake("rye", std::env::var_os("BAKERY_BUG").is_none().then_some("rye"))
 }

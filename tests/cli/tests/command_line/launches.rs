@@ -23,7 +23,7 @@ fn test_binary(selection: &str) -> PathBuf {
     let built = Ran::of(&mut typed(&in_repository(""), &line)).exits(0);
     let messages = built.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let mut executables = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
-    executables.find(|path| path.parent().unwrap().ends_with("deps")).unwrap()
+    executables.find(|path| path.file_name().unwrap() != "bakery-harness").unwrap()
 }
 
 /// A test binary as a runner starts it, with the package's logs in `folder`.
@@ -31,6 +31,11 @@ fn started(binary: &Path, folder: &Folder, arguments: &str) -> Command {
     let mut command = folder.command(binary);
     command.args(arguments.split_whitespace()).env("BAKERY_LOGS", folder.path(""));
     command
+}
+
+/// Another process writes the copy. A file that this one had open could be inherited, and would be too busy to run.
+fn copy_program(from: &Path, to: &Path) {
+    Ran::of(Command::new("cp").args([from, to])).exits(0);
 }
 
 fn logged(folder: &Folder) -> BTreeSet<String> {
@@ -66,6 +71,16 @@ fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
             "test --lib --features extra with_a".to_owned(),
             asserted("bakery::take_order", "--features extra --lib -- tests::with_a_feature"),
         ),
+        (
+            &package,
+            "run --all-features --example bakery_example -- take_order".to_owned(),
+            ours("run --features extra --example bakery_example"),
+        ),
+        (
+            &root,
+            "test -p retrial-user-notebook --features extra".to_owned(),
+            format!("RETRIAL_ARGS='bakery::take_order --scenario {SCENARIO}' sh -c "),
+        ),
     ];
     for (place, launch, expected) in launches {
         let with_bug = |line: &str| Ran::of(typed(place, line).env("BAKERY_BUG", "1"));
@@ -73,6 +88,30 @@ fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
         assert!(first.rerun().starts_with(&expected), "{}\nis not\n{expected}", first.rerun());
         let pasted = with_bug(first.rerun()).says("error[duplicate_write]").says("2 scenarios");
         assert_ne!(pasted.code, Some(0));
+    }
+}
+
+#[test]
+fn a_rerun_line_needs_nothing_that_cargo_keeps_beside_a_test() {
+    let (binary, folder) = (test_binary("--lib --features extra"), Folder::new());
+    let copy = folder.path(binary.file_name().unwrap().to_str().unwrap());
+    copy_program(&binary, &copy);
+    let package = in_repository("tests/cli/project");
+    let mut test = started(&copy, &folder, "with_a_feature");
+    let failed = Ran::of(test.env("CARGO_MANIFEST_DIR", &package).env("PWD", &package).env("BAKERY_BUG", "1"));
+    assert!(failed.rerun().ends_with(" cargo test --features extra --lib -- tests::with_a_feature --exact"));
+    Ran::of(typed(&package, failed.rerun()).env("BAKERY_BUG", "1")).exits(101).says("error[duplicate_write]");
+}
+
+#[test]
+fn a_static_in_another_package_counts_wherever_the_binary_is() {
+    let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
+    let copy = folder.path("harness");
+    copy_program(&binary, &copy);
+    for (program, place) in [(&binary, in_repository("")), (&copy, folder.path(""))] {
+        let mut search = started(program, &folder, "test take_order --faults concurrent_delivery --strict");
+        let ran = Ran::of(search.current_dir(place).env_remove("CARGO").env("BAKERY_MEMORY", "1"));
+        ran.exits(1).says("error[process_memory]").says("notebook::HAS_BAKED");
     }
 }
 
