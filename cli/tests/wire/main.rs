@@ -5,6 +5,7 @@ mod bad_programs;
 mod bodies;
 mod commands;
 mod confinement;
+mod init;
 mod postgres;
 mod schemas;
 mod secrets;
