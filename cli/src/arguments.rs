@@ -7,11 +7,10 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::model::{FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
+use crate::model::{DEFAULT_TIMEOUT, FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
 use crate::search::{Plan, Syntax};
 use crate::{back_end, select};
 
-pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds the flags for a search that has no command line of its own.
 pub(crate) const FLAGS_VARIABLE: &str = "RETRIAL_ARGS";
 const MAX_JOBS: usize = 256;

@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::error::{Error, Result};
-use crate::secrecy;
+use crate::secrets;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -28,7 +28,7 @@ pub(crate) fn print_raw(text: &str) -> Result<bool> {
 }
 
 fn write_to(mut stdout: impl Write, text: &str) -> Result<bool> {
-    match stdout.write_all(secrecy::for_output(text).as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(secrets::for_output(text).as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Error::new(format!("the output cannot be written: {error}"), "send it somewhere else")),
@@ -36,7 +36,7 @@ fn write_to(mut stdout: impl Write, text: &str) -> Result<bool> {
 }
 
 pub(crate) fn complain(error: &Error) {
-    let _ = writeln!(anstream::stderr(), "{}", secrecy::for_output(&styled_error(error)));
+    let _ = writeln!(anstream::stderr(), "{}", secrets::for_output(&styled_error(error)));
 }
 
 #[cfg(feature = "behave")]
@@ -81,11 +81,6 @@ pub(crate) fn printable(text: &str) -> String {
 pub(crate) fn is_steering(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// `text`, cut to `limit` characters.
-pub(crate) fn clipped(text: &str, limit: usize) -> String {
-    if text.chars().count() <= limit { text.to_owned() } else { text.chars().take(limit - 1).chain(['…']).collect() }
 }
 
 /// "1 finding", or "2,000 findings".

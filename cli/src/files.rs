@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::model::{FORMAT_VERSION, Recording, Unreadable, read_trace};
-use crate::{console, secrecy};
+use crate::{console, secrets};
 
 const MAX_TRACE_BYTES: u64 = 256 << 20;
 /// Links can form a circle.
@@ -67,7 +67,7 @@ pub(crate) fn save(path: &Path, content: &str) -> Result<()> {
     if path == Path::new("/dev/stdout") {
         return console::print_raw(content).map(drop);
     }
-    replace(path, secrecy::for_output(content).as_bytes()).map_err(|error| {
+    replace(path, secrets::for_output(content).as_bytes()).map_err(|error| {
         Error::new(
             format!("`{}` cannot be written: {error}", path.display()),
             "choose another path, or make room for it",

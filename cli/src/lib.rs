@@ -28,6 +28,7 @@ mod error;
 mod fake;
 mod files;
 mod in_process;
+mod interrupts;
 mod isolation;
 mod launch;
 mod model;
@@ -36,10 +37,14 @@ pub mod policy;
 mod processes;
 mod report;
 mod search;
-mod secrecy;
+#[cfg_attr(not(all(feature = "wire", unix)), path = "secrets/none.rs")]
+mod secrets;
 mod select;
 mod simulation;
+#[cfg(all(feature = "wire", unix))]
+mod standalone;
 mod testing;
+mod text;
 #[cfg(all(feature = "wire", unix))]
 pub mod wire;
 
@@ -48,6 +53,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::error::Exit;
+#[cfg(all(feature = "wire", unix))]
+#[doc(hidden)]
+pub use crate::standalone::main as standalone_main;
 pub use crate::testing::assert_safe;
 
 /// What a scenario's process puts around its target, if it is told to.

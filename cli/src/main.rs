@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 #[cfg(unix)]
 fn main() -> ExitCode {
-    retrial_cli::wire::main()
+    retrial_cli::standalone_main()
 }
 
 #[cfg(not(unix))]

@@ -3,6 +3,7 @@
 use crate::back_end;
 use crate::error::{Error, Result};
 use crate::model::{FaultKind, Scenario, Target, path_ends_with};
+use crate::text::near;
 
 /// Every target. It is an error if there is none, or if two share a name.
 pub(crate) fn all() -> Result<&'static [Target]> {
@@ -105,19 +106,4 @@ pub(crate) fn check_sites(scenario: &Scenario) -> Result<()> {
         )),
         None => Ok(()),
     }
-}
-
-/// A phrase that offers the paths which are most like `name`, in whole or in their last segments.
-pub(crate) fn near<'a>(name: &str, paths: impl Iterator<Item = &'a str>) -> String {
-    let likeness = |path: &str| {
-        let tails = path.match_indices("::").map(|(at, _)| &path[at + 2..]).chain([path]).chain(path.split("::"));
-        tails.map(|tail| strsim::jaro_winkler(name, tail)).fold(0.0, f64::max)
-    };
-    let mut ranked: Vec<(f64, &str)> = paths.map(|path| (likeness(path), path)).collect();
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    ranked.dedup();
-    let Some(&(best, _)) = ranked.first() else { return "there are none".to_owned() };
-    let close = ranked.iter().take_while(|(score, _)| best < 0.75 || *score >= best - 0.1).take(5);
-    let names = close.map(|(_, path)| format!("`{path}`")).collect::<Vec<_>>().join(", ");
-    if best < 0.75 { format!("the nearest names are {names}") } else { format!("did you mean {names}?") }
 }

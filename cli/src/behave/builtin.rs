@@ -236,7 +236,10 @@ fn sites_called(name: &str, noun: &str, is_eligible: fn(&Site) -> bool) -> Resul
         Some(other) => format!("`{name}` is no {noun}: its site is of the kind `{}`", other.kind),
         None => format!("there is no site `{name}`"),
     };
-    Err(Error::new(cause, select::near(name, sites().filter(|site| is_eligible(site)).map(|site| site.name.as_str()))))
+    Err(Error::new(
+        cause,
+        crate::text::near(name, sites().filter(|site| is_eligible(site)).map(|site| site.name.as_str())),
+    ))
 }
 
 /// Those of `found` that have exactly this name, or else all of them if they share one.

@@ -8,7 +8,7 @@ use super::builtin::Counted;
 use super::case::Parts;
 use super::stage::{EXACT, FEWER, invariant_name};
 use super::suite::MISFIT;
-use crate::model::{Code, Finding, Key, Obstacle, Recording, Scenario, Subject, Work};
+use crate::model::{Code, Finding, Gap, Key, Obstacle, Recording, Scenario, Subject, Work};
 use crate::search::{Request, RightRuns, Runner, Shown, Trial, Witness};
 
 /// What the runs of a case showed, the baseline that it is only compared with aside.
@@ -137,6 +137,10 @@ impl Runner for Observer<'_> {
             self.observe(scenario, &trial);
         }
         Some(trial)
+    }
+
+    fn gap(&self) -> Option<Gap> {
+        self.runner.gap()
     }
 
     fn show_progress(&mut self, done: u64, planned: u64) {

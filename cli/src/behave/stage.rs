@@ -83,7 +83,7 @@ impl Brief {
         let has_own_steps =
             !own.givens.is_empty() || own.checks.iter().any(|(check, _)| matches!(check, Check::Own(_)));
         if has_own_steps || own.has_teardown() {
-            Stage::wrap(brief, settings.job, progress, &mut hooks);
+            Arrangement::wrap(brief, settings.job, progress, &mut hooks);
         }
         let output = run(hooks);
         return_forgotten_leases(settings.time_limit);
@@ -153,7 +153,7 @@ impl Contract for Count {
 }
 
 /// The target's own `setup` and `teardown`, and what goes around them.
-struct Stage {
+struct Arrangement {
     brief: Brief,
     slot: usize,
     progress: Option<Progress>,
@@ -162,7 +162,7 @@ struct Stage {
     teardown: Option<Hook<()>>,
 }
 
-impl Stage {
+impl Arrangement {
     fn wrap(brief: Brief, slot: usize, progress: Option<Progress>, hooks: &mut Hooks) {
         let (setup, teardown) = (hooks.setup.take(), hooks.teardown.take());
         let is_async = setup.as_ref().is_some_and(|hook| hook.is_async)

@@ -1,6 +1,6 @@
 //! Recognises the start of an HTTP/1 request in what is written to a socket.
 
-use crate::model::route_of;
+use crate::model::unseen_route_of;
 
 /// A request line longer than this is not looked for.
 const LONGEST_LINE: usize = 16 << 10;
@@ -27,7 +27,7 @@ pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
 pub(super) fn changing_route((method, target): (&str, &str)) -> Option<String> {
     let path = target.split(['?', '#']).next()?;
     let path = path.split_once("://").map_or(path, |(_, rest)| rest.find('/').map_or("/", |start| &rest[start..]));
-    (!["GET", "HEAD", "OPTIONS", "CONNECT"].contains(&method)).then(|| format!("{method} {}", route_of(path)))
+    (!["GET", "HEAD", "OPTIONS", "CONNECT"].contains(&method)).then(|| format!("{method} {}", unseen_route_of(path)))
 }
 
 #[cfg(test)]

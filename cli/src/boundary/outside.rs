@@ -60,7 +60,7 @@ struct Socket {
     /// Whether it stands in for those of a process that has ended.
     is_severed: bool,
     /// What it last sent, until something comes back.
-    request: Option<Request>,
+    request: Option<Unanswered>,
 }
 
 impl Socket {
@@ -75,7 +75,7 @@ impl Socket {
 }
 
 #[derive(Clone, Copy)]
-enum Request {
+enum Unanswered {
     Connect(u64),
     Data(u64),
 }
@@ -213,12 +213,12 @@ pub(crate) fn standing() -> Standing {
             let leads_outside = socket.leads_outside();
             standing.is_connected |= leads_outside;
             socket.request = socket.request.filter(|request| match request {
-                Request::Connect(_) => !is_ready(os::Interest::output(socket.file)),
-                Request::Data(_) if leads_outside => !is_ready(os::Interest::input(socket.file)),
+                Unanswered::Connect(_) => !is_ready(os::Interest::output(socket.file)),
+                Unanswered::Data(_) if leads_outside => !is_ready(os::Interest::input(socket.file)),
                 // Within the process only the kernel can be late, as when it waits to fill a packet.
-                Request::Data(_) => os::has_unsent(socket.file),
+                Unanswered::Data(_) => os::has_unsent(socket.file),
             });
-            if let Some(Request::Connect(number) | Request::Data(number)) = socket.request {
+            if let Some(Unanswered::Connect(number) | Unanswered::Data(number)) = socket.request {
                 standing.owed.push(Owed::Reply(number));
             }
         }
@@ -275,7 +275,7 @@ pub(super) fn note_connection(file: i32, address: Address) {
         clock::meet_other_process();
         outside.traffic += 1;
     }
-    socket.request = Some(Request::Connect(if socket.leads_outside() { outside.traffic } else { 0 }));
+    socket.request = Some(Unanswered::Connect(if socket.leads_outside() { outside.traffic } else { 0 }));
 }
 
 /// Notes that something was sent through `file`, or received.
@@ -286,7 +286,7 @@ pub(super) fn note_traffic(file: i32, kind: os::Kind, is_sent: bool) {
             let Some(socket) = outside.sockets.get_mut(&inode) else { return };
             outside.traffic += u64::from(socket.leads_outside());
             let number = if socket.leads_outside() { outside.traffic } else { 0 };
-            (socket.file, socket.request) = (file, is_sent.then_some(Request::Data(number)));
+            (socket.file, socket.request) = (file, is_sent.then_some(Unanswered::Data(number)));
         }
         os::Kind::Pipe if !outside.children.is_empty() => {
             outside.piped_request = Some(outside.next_number()).filter(|_| is_sent);

@@ -15,7 +15,6 @@ use crate::model::{OwnStatics, Static};
 const LARGE: usize = 64 << 10;
 
 static STATICS: Mutex<Statics> = Mutex::new(Statics { all: Vec::new(), owner: None, stored: Vec::new() });
-static ARE_KNOWN: AtomicBool = AtomicBool::new(false);
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static IS_SEPARATING: AtomicBool = AtomicBool::new(false);
 
@@ -44,20 +43,14 @@ impl Watched {
 
 /// Takes a copy of all of `table`, which serves every process that is forked afterwards. Call it before any of the
 /// user's code runs.
-pub(crate) fn copy(table: Option<&[Static]>) {
-    ARE_KNOWN.store(table.is_some(), Relaxed);
+pub(crate) fn copy(table: &[Static]) {
     let watch = |found: &Static| {
         let (name, memory) = (found.name.clone(), Memory::of(found));
         let (bytes, (has_changed_in_setup, has_changed_outside, has_changed_inside)) =
             (memory.read(), Default::default());
         Watched { name, bytes, memory, has_changed_in_setup, has_changed_outside, has_changed_inside }
     };
-    lock(&STATICS).all = table.into_iter().flatten().map(watch).collect();
-}
-
-/// Whether there was a table of them.
-pub(crate) fn are_known() -> bool {
-    ARE_KNOWN.load(Relaxed)
+    lock(&STATICS).all = table.iter().map(watch).collect();
 }
 
 /// Leaves all statics but these alone.

@@ -6,7 +6,7 @@ use crate::arguments::Behave;
 use crate::behave::{Active, Brief, Case, Source};
 use crate::console;
 use crate::error::{Error, Exit, Result};
-use crate::isolation::{self, Pool};
+use crate::isolation::Pool;
 use crate::launch::Rerun;
 use crate::report::Reporter;
 
@@ -36,7 +36,7 @@ pub(super) fn run(behave: &Behave) -> Result<Exit> {
     })?;
     let mut pool = Pool::start_wrapped(cases.iter().map(jobs).max().unwrap_or(1), Brief::around)?;
     let mut reporter = Reporter::new(&behave.outputs);
-    for (case, plan) in cases.iter().zip(plans).take_while(|_| !isolation::is_interrupted()) {
+    for (case, plan) in cases.iter().zip(plans).take_while(|_| !crate::interrupts::is_interrupted()) {
         let mut runner = pool.runner(case.target, jobs(case), console::progress_bar(&case.name));
         let brief = case.brief(&active, scratch.path());
         runner.set_brief(&brief, brief.has_teardown());

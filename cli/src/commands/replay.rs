@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, differences};
-use crate::console::{self, GREEN, RED, clipped, counted, printable};
+use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
 use crate::model::{Ending, Operation, Recording, Scenario, Variant, WallClock};
-use crate::{back_end, files, secrecy, select};
+use crate::text::clipped;
+use crate::{back_end, files, secrets, select};
 
 const STATE_CHARS: usize = 400;
 const MINUTE: Duration = Duration::from_secs(61);
@@ -33,7 +34,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
     let fresh = run(&scenario, saved.seed)?;
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
-    let unchecked = secrecy::renew(&mut saved, &fresh);
+    let unchecked = secrets::renew(&mut saved, &fresh);
     let mut found = differences(&saved, &fresh);
     let (mut note, mut has_other_state) = (String::new(), saved.state.is_some() && saved.state != fresh.state);
     if found.iter().any(is_about_value) || has_other_state {

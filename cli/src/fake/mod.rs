@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
-use self::worker::Stage;
+use self::worker::Shop;
 pub(crate) use self::worker::{Worker, sites};
 use crate::model::{Ending, Fault, FaultSet, HangCause, Recording, Run, Scenario, Sealed, Stop, TargetOptions, Value};
 use crate::simulation::{Command, Incarnation, Move, Rest, Rules, Script, Simulation};
@@ -64,12 +64,12 @@ impl Program {
     pub fn run(&self, scenario: &Scenario, script: Script, reduces_schedules: bool) -> Run {
         let rules = Rules::of(&self.options, self.options.order, false, reduces_schedules);
         let recording = Recording::blank("shop::run", scenario.to_string(), SystemTime::UNIX_EPOCH, sites());
-        let stage = Rc::new(RefCell::new(Stage::new(Simulation::new(rules, script, recording, None))));
-        stage.borrow_mut().simulation.begin_deliveries(self.messages);
+        let shop = Rc::new(RefCell::new(Shop::new(Simulation::new(rules, script, recording, None))));
+        shop.borrow_mut().simulation.begin_deliveries(self.messages);
         let mut tasks = BTreeMap::new();
         let mut stop = loop {
-            self.come_to_rest(&stage, &mut tasks);
-            let Stage { simulation, timer, .. } = &mut *stage.borrow_mut();
+            self.come_to_rest(&shop, &mut tasks);
+            let Shop { simulation, timer, .. } = &mut *shop.borrow_mut();
             let rest = Rest { worker_timer: *timer, ..Rest::default() };
             if let Some(stop) = simulation.take_stop() {
                 break Some(stop);
@@ -81,7 +81,7 @@ impl Program {
                 }
             }
         };
-        let Stage { simulation, rows, has_read_clock, .. } = &mut *stage.borrow_mut();
+        let Shop { simulation, rows, has_read_clock, .. } = &mut *shop.borrow_mut();
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = simulation.stuck();
         }
@@ -91,11 +91,11 @@ impl Program {
     }
 
     /// Carries out the simulation's commands and polls the handlers, until neither has anything more to do.
-    fn come_to_rest(&self, stage: &Rc<RefCell<Stage>>, tasks: &mut BTreeMap<Incarnation, Task>) {
-        let next_command = || stage.borrow_mut().simulation.next_command();
-        let end = |incarnation, ending| stage.borrow_mut().simulation.ended(incarnation, ending);
+    fn come_to_rest(&self, shop: &Rc<RefCell<Shop>>, tasks: &mut BTreeMap<Incarnation, Task>) {
+        let next_command = || shop.borrow_mut().simulation.next_command();
+        let end = |incarnation, ending| shop.borrow_mut().simulation.ended(incarnation, ending);
         loop {
-            stage.borrow_mut().timer = None;
+            shop.borrow_mut().timer = None;
             tasks.retain(|incarnation, task| {
                 let Poll::Ready(result) = task.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
                     return true;
@@ -110,8 +110,8 @@ impl Program {
             for command in commands {
                 match command {
                     Command::Deliver(incarnation, Some(message)) => {
-                        stage.borrow_mut().simulation.set_cancellable(incarnation, true);
-                        tasks.insert(incarnation, (self.handler)(Worker::new(stage.clone(), incarnation, message)));
+                        shop.borrow_mut().simulation.set_cancellable(incarnation, true);
+                        tasks.insert(incarnation, (self.handler)(Worker::new(shop.clone(), incarnation, message)));
                     }
                     Command::Deliver(incarnation, None) => end(incarnation, Ending::Acknowledged),
                     Command::Kill(incarnation) | Command::Stop(incarnation) => drop(tasks.remove(&incarnation)),
@@ -119,8 +119,8 @@ impl Program {
                         tasks.remove(&incarnation);
                         end(incarnation, Ending::Cancelled);
                     }
-                    Command::Shutdown(incarnation) => stage.borrow_mut().stopping.push(incarnation),
-                    Command::Skew(incarnation) => stage.borrow_mut().skewed.push(incarnation),
+                    Command::Shutdown(incarnation) => shop.borrow_mut().stopping.push(incarnation),
+                    Command::Skew(incarnation) => shop.borrow_mut().skewed.push(incarnation),
                     Command::Resume(_) | Command::Settle(_) => {}
                 }
             }

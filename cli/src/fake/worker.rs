@@ -31,7 +31,7 @@ pub(crate) fn sites() -> Arc<[Arc<Site>]> {
 }
 
 /// All that the workers share.
-pub(super) struct Stage {
+pub(super) struct Shop {
     pub simulation: Simulation,
     pub rows: BTreeMap<String, u32>,
     /// When the first sleep ends.
@@ -42,7 +42,7 @@ pub(super) struct Stage {
     ids: u32,
 }
 
-impl Stage {
+impl Shop {
     pub fn new(simulation: Simulation) -> Self {
         let (rows, timer, stopping, skewed, has_read_clock, ids) = Default::default();
         Self { simulation, rows, timer, stopping, skewed, has_read_clock, ids }
@@ -51,7 +51,7 @@ impl Stage {
 
 /// One delivery's view of the shop.
 pub(crate) struct Worker {
-    stage: Rc<RefCell<Stage>>,
+    shop: Rc<RefCell<Shop>>,
     incarnation: Incarnation,
     strand: Strand,
     /// Which message it handles, from 1.
@@ -59,7 +59,7 @@ pub(crate) struct Worker {
 }
 
 /// Closes a call's record if its future is dropped.
-struct Open<'a>(&'a RefCell<Stage>, CallId);
+struct Open<'a>(&'a RefCell<Shop>, CallId);
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
@@ -68,8 +68,8 @@ impl Drop for Open<'_> {
 }
 
 impl Worker {
-    pub(super) fn new(stage: Rc<RefCell<Stage>>, incarnation: Incarnation, message: u32) -> Self {
-        Self { stage, incarnation, strand: Strand::Main, message }
+    pub(super) fn new(shop: Rc<RefCell<Shop>>, incarnation: Incarnation, message: u32) -> Self {
+        Self { shop, incarnation, strand: Strand::Main, message }
     }
 
     pub async fn get(&self, name: &str) -> Handled<Option<u32>> {
@@ -115,25 +115,25 @@ impl Worker {
     }
 
     pub fn now(&self) -> Duration {
-        self.stage.borrow_mut().has_read_clock = true;
-        self.stage.borrow().simulation.now()
+        self.shop.borrow_mut().has_read_clock = true;
+        self.shop.borrow().simulation.now()
     }
 
     pub async fn sleep(&self, length: Duration) {
         let until = self.now() + length;
-        let poll = |stage: &mut Stage| {
-            if stage.simulation.now() >= until {
+        let poll = |shop: &mut Shop| {
+            if shop.simulation.now() >= until {
                 return Poll::Ready(());
             }
-            stage.timer = stage.timer.into_iter().chain([until]).min();
+            shop.timer = shop.timer.into_iter().chain([until]).min();
             Poll::Pending
         };
-        poll_fn(|_| poll(&mut self.stage.borrow_mut())).await;
+        poll_fn(|_| poll(&mut self.shop.borrow_mut())).await;
     }
 
     /// Runs `task` twice at once, each time as a strand of its own.
     pub async fn twice(&self, task: impl AsyncFn(Self) -> Handled) -> Handled {
-        let start = |number| Box::pin(task(Self { stage: self.stage.clone(), strand: Strand::Task(number), ..*self }));
+        let start = |number| Box::pin(task(Self { shop: self.shop.clone(), strand: Strand::Task(number), ..*self }));
         let mut tasks = vec![start(0), start(1)];
         poll_fn(|context| {
             let mut result = Ok(());
@@ -145,26 +145,26 @@ impl Worker {
 
     /// The same view, to hand to a second attempt.
     pub fn again(&self) -> Self {
-        Self { stage: self.stage.clone(), ..*self }
+        Self { shop: self.shop.clone(), ..*self }
     }
 
     /// The next number, from 1, of a counter that survives a crash.
     pub fn next_id(&self) -> u32 {
-        self.stage.borrow_mut().ids += 1;
-        self.stage.borrow().ids
+        self.shop.borrow_mut().ids += 1;
+        self.shop.borrow().ids
     }
 
     /// Sends something outside all sites.
     pub fn send(&self, sent: Sent) {
-        self.stage.borrow_mut().simulation.sent(sent);
+        self.shop.borrow_mut().simulation.sent(sent);
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stage.borrow().stopping.contains(&self.incarnation)
+        self.shop.borrow().stopping.contains(&self.incarnation)
     }
 
     pub fn is_skewed(&self) -> bool {
-        self.stage.borrow().skewed.contains(&self.incarnation)
+        self.shop.borrow().skewed.contains(&self.incarnation)
     }
 
     fn arrival(&self, name: &str) -> Arrival {
@@ -182,11 +182,11 @@ impl Worker {
         arrival: Arrival,
         body: impl FnOnce(&mut BTreeMap<String, u32>) -> Option<u32>,
     ) -> Handled<Option<u32>> {
-        let id = self.stage.borrow_mut().simulation.arrive(arrival).unwrap();
-        let _open = Open(&self.stage, id);
+        let id = self.shop.borrow_mut().simulation.arrive(arrival).unwrap();
+        let _open = Open(&self.shop, id);
         let entry = self.wait(|simulation| simulation.enter(id, false)).await;
         let result = {
-            let Stage { simulation, rows, .. } = &mut *self.stage.borrow_mut();
+            let Shop { simulation, rows, .. } = &mut *self.shop.borrow_mut();
             let result = if let Entry::Fail(fault) = entry {
                 Err(fault)
             } else {
@@ -205,7 +205,7 @@ impl Worker {
 
     /// After a crash it waits to be dropped.
     async fn wait<T>(&self, ask: impl Fn(&mut Simulation) -> Poll<Result<T, Crashed>>) -> T {
-        poll_fn(|_| match ask(&mut self.stage.borrow_mut().simulation) {
+        poll_fn(|_| match ask(&mut self.shop.borrow_mut().simulation) {
             Poll::Ready(Ok(answer)) => Poll::Ready(answer),
             _ => Poll::Pending,
         })

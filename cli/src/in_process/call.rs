@@ -25,19 +25,19 @@ pub(super) struct InProcess {
 impl Backend for InProcess {
     fn arrive(&self, arrival: backend::Arrival) -> Option<Box<dyn backend::Call>> {
         let site = registered(arrival.site)?;
-        let call = Call::arrive(site, |simulation, blank| describe(simulation, arrival, self.can_shut_down, blank));
+        let call = ShimCall::arrive(site, |simulation, blank| describe(simulation, arrival, self.can_shut_down, blank));
         call.map(|call| Box::new(call) as _)
     }
 
     fn emit(&self, site: &'static SiteDeclaration, value: Value) {
-        if let Some(call) = registered(site).and_then(|site| Call::arrive(site, |_, blank| blank)) {
+        if let Some(call) = registered(site).and_then(|site| ShimCall::arrive(site, |_, blank| blank)) {
             call.pass_at_once(|_| value);
         }
     }
 
     fn choose(&self, name: &str, labels: Vec<String>) -> usize {
         let (site, possible) = (Arc::new(Site::named(name, SiteKind::Choice)), FaultSet::of(&[FaultKind::Choose]));
-        let call = Call::arrive(site, |_, blank| Arrival { possible, labels: labels.clone(), ..blank });
+        let call = ShimCall::arrive(site, |_, blank| Arrival { possible, labels: labels.clone(), ..blank });
         call.map_or(0, |call| call.pass_at_once(|chosen| Value::of(&labels[chosen])))
     }
 
@@ -141,7 +141,7 @@ pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>>
     let site = arrival.site.clone();
     // Another process that owes a reply may be the caller, and then waiting for it would be in vain.
     let is_from_outside = !outside::standing().owed.is_empty() && !lock().simulation.is_contended();
-    let mut call = Call::arrive(site, |_, blank| {
+    let mut call = ShimCall::arrive(site, |_, blank| {
         let strand = if is_from_outside { Strand::Main } else { blank.strand };
         Arrival { incarnation: blank.incarnation, strand, ..arrival }
     })?;
@@ -156,7 +156,7 @@ pub(crate) fn with_simulation(tell: impl FnOnce(&mut Simulation)) {
 }
 
 /// A call in progress.
-struct Call {
+struct ShimCall {
     id: CallId,
     kind: SiteKind,
     /// Whether it may go on at once if all else is at rest. Other strands' calls wait for the conductor.
@@ -168,7 +168,7 @@ struct Call {
     is_closed: bool,
 }
 
-impl Call {
+impl ShimCall {
     fn arrive(site: Arc<Site>, fill_in: impl FnOnce(&mut Simulation, Arrival) -> Arrival) -> Option<Self> {
         let (thread, kind) = (current_thread(), site.kind);
         let incarnation = thread.process().incarnation;
@@ -243,7 +243,7 @@ fn pending_if_crashed<T>(poll: Poll<Result<T, Crashed>>) -> Poll<T> {
     }
 }
 
-impl backend::Call for Call {
+impl backend::Call for ShimCall {
     fn enter(&mut self) -> Entry {
         engine::block_on(|waker| self.try_enter(waker)).unwrap_or_else(|Crashed| {
             unwind::die();
@@ -303,7 +303,7 @@ impl backend::Call for Call {
     }
 }
 
-impl Drop for Call {
+impl Drop for ShimCall {
     fn drop(&mut self) {
         if !self.is_closed {
             let mut engine = lock();

@@ -13,8 +13,8 @@ use super::unwind;
 use crate::boundary::statics::{self, Changed};
 use crate::boundary::{self, clock, outside, scheduler};
 use crate::model::{
-    Actor, Checked, Ending, Gap, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed,
-    Sign, Stop, Value,
+    Actor, Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed, Sign,
+    Stop, Value,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -277,16 +277,13 @@ fn blame(name: &str, stop: Stop) -> Stop {
 
 /// Tells the simulation what the boundary has seen that no check covers.
 fn note_premises(changed: &Changed) {
-    let (has_statics, simulation) = (statics::are_known(), &mut lock().simulation);
+    let simulation = &mut lock().simulation;
     if simulation.incarnations().0 > 1 {
         changed
             .inside
             .iter()
             .chain(&changed.doubtful)
             .for_each(|name| simulation.qualify(Premise::OutsideStatic.of(name)));
-        if boundary::is_owned() && !has_statics {
-            simulation.qualify(Gap::NoStatics);
-        }
     }
     let facts = [
         (!boundary::is_owned(), Premise::Platform.of("")),

@@ -120,12 +120,10 @@ pub(crate) fn statics() -> Option<&'static [Static]> {
     STATICS.as_deref()
 }
 
-/// Why [`statics`] may lack some of the user's, where there is a boundary. A verdict must not be a plain SAFE then.
+/// Why [`statics`] may lack some of the user's, if it may.
 pub(crate) fn unseen_statics() -> Option<&'static str> {
-    const STRIPPED: &str =
-        "the harness binary has no symbol table, so memory that is kept in statics was not looked for";
-    const UNKNOWN: &str = "`cargo metadata` could not name your crates when the harness was built, so memory that is \
-        kept in statics may not have been looked for in those with no annotation";
+    const STRIPPED: &str = "the harness binary has no symbol table";
+    const UNKNOWN: &str = "`cargo metadata` could not name your crates when the harness was built";
     if statics().is_none() { Some(STRIPPED) } else { (!own_crates::are_all_known()).then_some(UNKNOWN) }
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use retrial::__engine::registry::{Hooks, Registry};
 
-use super::INTERRUPTED;
-use super::wire::{Context, Frame, Order, send};
+use super::frames::{Context, Frame, Task, send};
 use crate::check::Baseline;
 use crate::in_process::{self, Settings};
+use crate::interrupts::INTERRUPTED;
 use crate::model::{Change, Journal, Operation, Recording, Run, Target, Work};
 use crate::search::Outcome;
 
@@ -31,29 +31,32 @@ pub(crate) fn unwrapped(
     run(hooks)
 }
 
-/// A [`Context`], made ready for any number of orders.
+/// A [`Context`], made ready for any number of tasks.
 pub(super) struct Assignment {
     target: &'static Target,
+    hooks: fn() -> Hooks,
     baseline: Option<Baseline>,
     brief: Option<(serde_json::Value, Wrapper)>,
 }
 
 impl Assignment {
     pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
-        crate::boundary::statics::copy(context.statics.as_deref());
+        crate::boundary::statics::copy(&context.statics);
+        let (target, hooks) = Registry::get().target(&context.target)?;
         Some(Self {
-            target: Registry::get().target(&context.target)?,
+            target,
+            hooks,
             baseline: context.baseline.map(|(recording, fresh)| Baseline::of(recording, fresh)),
             brief: context.brief.map(|brief| (brief, wrapper)),
         })
     }
 
-    /// Carries out `order`, and reports to `frames`. The process must exit afterwards.
-    pub fn serve(&self, order: &Order, frames: &Arc<File>) {
-        let request = &order.request;
+    /// Carries out `task`, and reports to `frames`. The process must exit afterwards.
+    pub fn serve(&self, task: &Task, frames: &Arc<File>) {
+        let request = &task.request;
         let settings = Settings {
-            time_limit: order.time_limit,
-            job: order.job,
+            time_limit: task.time_limit,
+            job: task.job,
             seed: request.seed,
             order: request.order,
             wanted: request.wanted,
@@ -63,11 +66,11 @@ impl Assignment {
             reduces_schedules: request.reduces_schedules,
             interrupted: &INTERRUPTED,
         };
-        let mut journal = order.keeps_journal.then(|| journal(frames.clone()));
+        let mut journal = task.keeps_journal.then(|| journal(frames.clone()));
         let mut play = |hooks| in_process::run(self.target, hooks, &request.work, settings, journal.take());
         let run = match &self.brief {
-            Some((brief, wrapper)) => wrapper(brief, (self.target.hooks)(), &request.work, settings, &mut play),
-            None => play((self.target.hooks)()),
+            Some((brief, wrapper)) => wrapper(brief, (self.hooks)(), &request.work, settings, &mut play),
+            None => play((self.hooks)()),
         };
         let outcome = Outcome::judge(self.target.options, request, run, self.baseline.as_ref());
         if outcome.recording.is_some() {

@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::child::{Assignment, Wrapper};
+use super::frames::{Context, Custody, Death, Frame, Tail, Task, send};
 use super::lane::{Lane, read_frames};
-use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
-use super::{catch_interrupts, is_interrupted};
+use crate::interrupts::{catch_interrupts, is_interrupted};
 
 /// Names the folder with a child's files. Only the harness's entry points look at it.
 const FOLDER_VARIABLE: &str = "RETRIAL_CHILD";
 const CONTEXT: &str = "context.json";
-const ORDER: &str = "order.json";
+const ORDER: &str = "task.json";
 const BRIEFING: &str = "briefing";
 const FRAMES: &str = "frames.json";
 /// Parts a test runner's own output from the scenario's.
@@ -47,13 +47,13 @@ pub(crate) fn briefing() -> Option<Vec<u8>> {
 /// If this process was started to run a scenario, runs it and exits.
 pub(crate) fn serve_if_child(wrapper: Wrapper) {
     let Some(folder) = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from) else { return };
-    // Taking the order away keeps a harness that the scenario itself starts from carrying it out too.
-    let Ok(order) = fs::read(folder.join(ORDER)).and_then(|order| fs::remove_file(folder.join(ORDER)).map(|()| order))
+    // Taking the task away keeps a harness that the scenario itself starts from carrying it out too.
+    let Ok(task) = fs::read(folder.join(ORDER)).and_then(|task| fs::remove_file(folder.join(ORDER)).map(|()| task))
     else {
         return;
     };
     print!("{OUTPUT_STARTS}");
-    if let Err(error) = serve(&folder, &order, wrapper) {
+    if let Err(error) = serve(&folder, &task, wrapper) {
         eprintln!("the scenario could not be started: {error}");
     }
     #[cfg(unix)]
@@ -62,7 +62,7 @@ pub(crate) fn serve_if_child(wrapper: Wrapper) {
     std::process::exit(0);
 }
 
-fn serve(folder: &Path, order: &[u8], wrapper: Wrapper) -> io::Result<()> {
+fn serve(folder: &Path, task: &[u8], wrapper: Wrapper) -> io::Result<()> {
     catch_interrupts();
     #[cfg(unix)]
     super::unix::forbid_core_dumps();
@@ -71,11 +71,11 @@ fn serve(folder: &Path, order: &[u8], wrapper: Wrapper) -> io::Result<()> {
     let frames = Arc::new(File::options().append(true).open(folder.join(FRAMES))?);
     let assignment = Assignment::new(serde_json::from_slice(&fs::read(folder.join(CONTEXT))?)?, wrapper)
         .ok_or(io::ErrorKind::NotFound)?;
-    let order: Order = serde_json::from_slice(order)?;
-    assignment.serve(&order, &frames);
+    let task: Task = serde_json::from_slice(task)?;
+    assignment.serve(&task, &frames);
     // The harness may be gone, and then cannot end what the scenario has left running.
     #[cfg(unix)]
-    if !order.custody.spares_children {
+    if !task.custody.spares_children {
         super::unix::kill_group(rustix::process::getpid());
     }
     Ok(())
@@ -92,12 +92,12 @@ struct ExecLane {
 }
 
 impl Lane for ExecLane {
-    fn run(&mut self, context: &Arc<Context>, order: &Order) -> io::Result<Vec<Frame>> {
+    fn run(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<Vec<Frame>> {
         let folder = self.folder.path();
         if !self.context.replace(context.clone()).is_some_and(|told| Arc::ptr_eq(&told, context)) {
             send(File::create(folder.join(CONTEXT))?, context)?;
         }
-        send(File::create(folder.join(ORDER))?, order)?;
+        send(File::create(folder.join(ORDER))?, task)?;
         File::create(folder.join(FRAMES))?;
 
         let (output, printed) = io::pipe()?;
@@ -108,11 +108,11 @@ impl Lane for ExecLane {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
         drop(command);
-        if order.custody.spares_children {
+        if task.custody.spares_children {
             self.wardens.extend(start_warden(&child));
         }
-        let gone = watch(&mut child, output, order.custody)?;
-        if !order.custody.spares_children {
+        let gone = watch(&mut child, output, task.custody)?;
+        if !task.custody.spares_children {
             kill_all(&mut child);
         }
 

@@ -1,5 +1,5 @@
 //! Lanes that fork. Each has a supervisor: a copy of the harness from before it had threads or a
-//! heap worth copying, which forks a process for each order and watches it.
+//! heap worth copying, which forks a process for each task and watches it.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read};
@@ -11,19 +11,19 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::child::{Assignment, Wrapper};
-use super::is_interrupted;
+use super::frames::{Context, Custody, Death, Frame, Tail, Task, send};
 use super::lane::{Lane, read_frames};
 use super::unix::{self, Cores, Pid};
-use super::wire::{Context, Custody, Death, Frame, Order, Tail, send};
+use crate::interrupts::is_interrupted;
 use crate::processes;
 
 #[derive(Serialize, Deserialize)]
 enum Instruction<C, O> {
     Context(C),
-    Order(O),
+    Task(O),
 }
 
-/// What a supervisor reads of an order. It leaves the rest to the process that it forks, as every page
+/// What a supervisor reads of a task. It leaves the rest to the process that it forks, as every page
 /// that it writes to between two forks has to be copied again.
 #[derive(Deserialize)]
 struct Envelope {
@@ -69,12 +69,12 @@ struct ForkLane {
 }
 
 impl Lane for ForkLane {
-    fn run(&mut self, context: &Arc<Context>, order: &Order) -> io::Result<Vec<Frame>> {
+    fn run(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<Vec<Frame>> {
         let instructions = self.instructions.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         if !self.context.replace(context.clone()).is_some_and(|told| Arc::ptr_eq(&told, context)) {
             send(instructions, &Instruction::<_, ()>::Context(context))?;
         }
-        send(instructions, &Instruction::<(), _>::Order(order))?;
+        send(instructions, &Instruction::<(), _>::Task(task))?;
         read_frames(&mut self.frames)
     }
 
@@ -122,7 +122,7 @@ impl Supervisor {
                     // A baseline makes for a long line, which every fork would have to map.
                     (assignment, line) = (Assignment::new(context, wrapper), Vec::new());
                 }
-                Some(Instruction::Order(Envelope { custody })) => {
+                Some(Instruction::Task(Envelope { custody })) => {
                     let child = self.start(assignment.as_ref().ok_or(io::ErrorKind::NotFound)?, &line)?;
                     let (is_killed, output) = self.watch(child, custody);
                     // Until it is reaped, no other process can get the id of its group.
@@ -144,7 +144,7 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Forks a process that carries out the order in `line`.
+    /// Forks a process that carries out the task in `line`.
     fn start(&self, assignment: &Assignment, line: &[u8]) -> io::Result<Pid> {
         if let Some(child) = unix::fork()? {
             return Ok(child);
@@ -154,8 +154,8 @@ impl Supervisor {
         }
         // A bug of ours must not unwind into the supervisor's loop.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            if let Ok(Instruction::<IgnoredAny, Order>::Order(order)) = serde_json::from_slice(line) {
-                assignment.serve(&order, &self.frames);
+            if let Ok(Instruction::<IgnoredAny, Task>::Task(task)) = serde_json::from_slice(line) {
+                assignment.serve(&task, &self.frames);
             }
         }));
         unix::exit_now()
@@ -167,7 +167,7 @@ impl Supervisor {
         let patience = Duration::from_millis(if notice.is_some() { 100 } else { 1 });
         let (mut asked, mut is_killed) = (None, false);
         loop {
-            // While an order runs, the harness says nothing. So if that pipe stirs, the harness is gone.
+            // While a task runs, the harness says nothing. So if that pipe stirs, the harness is gone.
             let harness = Some(self.instructions.get_ref().as_fd()).filter(|_| asked.is_none());
             let [has_output, is_orphaned, _] =
                 unix::readable([Some(self.output.as_fd()), harness, notice.as_ref().map(AsFd::as_fd)], patience);

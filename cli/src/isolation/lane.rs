@@ -1,18 +1,18 @@
-//! One job: has a process carry out an order, and makes an outcome of whatever becomes of it.
+//! One job: has a process carry out a task, and makes an outcome of whatever becomes of it.
 
 use std::io::{self, BufRead};
 use std::sync::Arc;
 
-use super::is_interrupted;
-use super::wire::{Context, Death, Frame, Order};
+use super::frames::{Context, Death, Frame, Task};
 use crate::in_process::blank_recording;
+use crate::interrupts::is_interrupted;
 use crate::model::{Operation, Recording, Scenario, Stop, Target, Work};
 use crate::search::{self, Outcome, Request, RightRuns, Trial};
 
 /// A way to get fresh processes.
 pub(super) trait Lane: Send {
-    /// Has a new process carry out `order`, and gives what it reported, ending in [`Frame::Gone`].
-    fn run(&mut self, context: &Arc<Context>, order: &Order) -> io::Result<Vec<Frame>>;
+    /// Has a new process carry out `task`, and gives what it reported, ending in [`Frame::Gone`].
+    fn run(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<Vec<Frame>>;
 
     /// What passes an interrupt on to the running process, if the lane does not see to that itself.
     fn interrupter(&self) -> Box<dyn Fn() + Send> {
@@ -37,34 +37,34 @@ pub(super) fn carry_out(
     target: &Target,
     right_runs: Option<&RightRuns>,
     context: &Arc<Context>,
-    order: &Order,
+    task: &Task,
 ) -> Trial {
-    search::carry_out(target.options, right_runs, &order.request, |request| {
+    search::carry_out(target.options, right_runs, &task.request, |request| {
         if is_interrupted() {
             return Outcome::stopped(Stop::Interrupted);
         }
-        attempt(lane, target, context, &Order { request: request.clone(), ..order.clone() }).unwrap_or_else(|error| {
+        attempt(lane, target, context, &Task { request: request.clone(), ..task.clone() }).unwrap_or_else(|error| {
             Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
         })
     })
 }
 
-fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: &Order) -> io::Result<Outcome> {
-    let mut frames = lane.run(context, order)?;
+fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, task: &Task) -> io::Result<Outcome> {
+    let mut frames = lane.run(context, task)?;
     let Some(Frame::Gone(death, output)) = frames.pop() else {
         return Err(io::Error::other("its supervisor has ended"));
     };
     if let Some(Frame::Done(outcome)) = frames.pop() {
         return Ok(Outcome { output, ..*outcome });
     }
-    let (Work::Play(scenario), false) = (&order.request.work, is_interrupted()) else {
+    let (Work::Play(scenario), false) = (&task.request.work, is_interrupted()) else {
         let stop =
             if is_interrupted() { Stop::Interrupted } else { Stop::Failed("the process of `prepare` died".to_owned()) };
         return Ok(Outcome { output, ..Outcome::stopped(stop) });
     };
     let sweep = |lane: &mut dyn Lane| match target.options.has_teardown || context.has_teardown {
         true => lane
-            .run(context, &Order { request: Request::alone(Work::Sweep, 0, order.request.order), ..order.clone() })
+            .run(context, &Task { request: Request::alone(Work::Sweep, 0, task.request.order), ..task.clone() })
             .map(drop),
         false => Ok(()),
     };
@@ -78,7 +78,7 @@ fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, order: 
     };
 
     // Reporting every call would slow all scenarios down, so it is done only now, in a second run.
-    let frames = lane.run(context, &Order { keeps_journal: true, ..order.clone() })?;
+    let frames = lane.run(context, &Task { keeps_journal: true, ..task.clone() })?;
     sweep(lane)?;
     let recording = piece_together(target, scenario, frames);
     let outcome = if recording.deliveries.is_empty() {

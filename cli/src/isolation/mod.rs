@@ -9,18 +9,14 @@ mod dispatch;
 mod exec;
 #[cfg(target_os = "linux")]
 mod fork;
+mod frames;
 mod lane;
 mod pool;
 mod slots;
 #[cfg(unix)]
 mod unix;
-mod wire;
 
 use std::ffi::OsString;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
-
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub(crate) use self::child::{Wrapper, unwrapped};
 #[cfg(all(feature = "wire", unix))]
@@ -30,31 +26,7 @@ use self::lane::Lane;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::slots::Slots;
 use crate::error::{Error, Result};
-
-/// Set by Ctrl-C. Scenarios then skip ahead to their tear-down, and no new one starts.
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-pub(crate) fn is_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
-}
-
-/// From now on these signals wind down, however often they come.
-#[cfg(all(feature = "wire", unix))]
-pub(crate) fn wind_down_on(signals: &[std::ffi::c_int]) {
-    signals.iter().for_each(|signal| drop(signal_hook::flag::register(*signal, INTERRUPTED.clone())));
-}
-
-pub(crate) fn interrupt() {
-    INTERRUPTED.store(true, Ordering::Relaxed);
-}
-
-/// From now on Ctrl-C winds down, and a second one ends the process.
-fn catch_interrupts() {
-    let _ = signal_hook::flag::register_conditional_shutdown(SIGINT, 130, INTERRUPTED.clone());
-    for signal in [SIGINT, SIGTERM] {
-        let _ = signal_hook::flag::register(signal, INTERRUPTED.clone());
-    }
-}
+use crate::interrupts::catch_interrupts;
 
 impl Pool {
     /// Starts `jobs` lanes for a harness binary. Call it before starting any thread.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 
 use super::dispatch::Dispatcher;
-use super::is_interrupted;
+use super::frames::{Context, Custody, Task};
 use super::lane::{Lane, carry_out};
 use super::slots::Slots;
-use super::wire::{Context, Custody, Order};
-use crate::model::{Target, Work};
+use crate::interrupts::is_interrupted;
+use crate::model::{Gap, Target, Work};
 use crate::search::{Request, RightRuns, Runner, Trial};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
@@ -41,7 +41,7 @@ impl Pool {
 
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
-        let statics = crate::in_process::statics().map(<[_]>::to_vec);
+        let statics = crate::in_process::statics().unwrap_or_default().to_vec();
         let context = Arc::new(Context { target: target.path.clone(), statics, ..Context::default() });
         self.dispatcher.change(|settings| {
             (settings.target, settings.context, settings.right_runs) = (Some(target), context, None);
@@ -61,8 +61,8 @@ fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -
         grace: time_limit + Duration::from_secs(2),
         spares_children: request.work == Work::Prepare,
     };
-    let order = Order { request, job, time_limit, keeps_journal: false, custody };
-    carry_out(lane, target, right_runs.as_deref(), &context, &order)
+    let task = Task { request, job, time_limit, keeps_journal: false, custody };
+    carry_out(lane, target, right_runs.as_deref(), &context, &task)
 }
 
 /// Runs the scenarios of one target.
@@ -119,6 +119,11 @@ impl Runner for TargetRunner<'_> {
             true => self.pool.interrupters.iter().for_each(|interrupt| interrupt()),
             false => self.progress.tick(),
         })
+    }
+
+    fn gap(&self) -> Option<Gap> {
+        let reason = crate::in_process::unseen_statics().filter(|_| crate::boundary::is_owned());
+        reason.map(|reason| Gap::UnseenStatics(reason.to_owned()))
     }
 
     fn show_progress(&mut self, done: u64, planned: u64) {

@@ -7,7 +7,9 @@ use std::env;
 use std::time::Duration;
 
 pub(crate) use self::cargo::is_test_binary;
-use crate::arguments::{DEFAULT_TIMEOUT, FLAGS_VARIABLE};
+use crate::arguments::FLAGS_VARIABLE;
+use crate::model::DEFAULT_TIMEOUT;
+use crate::text::quoted;
 
 /// The way to start the harness again. The default is that of a command line.
 #[derive(Debug, Default)]
@@ -52,7 +54,7 @@ impl Launch {
         match self.way_to_assertion {
             Some(_) => format!("{FLAGS_VARIABLE}='{target}{scenario}{strict}{seed}{timeout}' {command}"),
             None => {
-                let spell = |words: Vec<String>| crate::secrecy::shell_words(&words);
+                let spell = |words: Vec<String>| crate::secrets::shell_words(&words);
                 let [before, after] = crate::back_end::current().arguments_for(target).map(spell);
                 format!("{command}{before}{scenario}{strict}{seed}{timeout}{after}")
             }
@@ -73,14 +75,5 @@ impl Launch {
             let words = words.iter().chain(self.way_to_assertion.iter().flatten());
             words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
         })
-    }
-}
-
-pub(crate) fn quoted(word: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:,".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
 
 pub(crate) use self::caveat::{Caveat, Gap, Premise, Sign};
 pub(crate) use self::finding::{Breach, Finding, Key, Severity, Subject};
-pub(crate) use self::route::route_of;
+pub(crate) use self::route::*;
 pub(crate) use self::run::*;
 pub(crate) use self::scenario::{
     BAD_STATUSES, Detail, Offer, OwnStatics, Scenario, Side, Step, Variant, WallClock, find_label, message_of_place,

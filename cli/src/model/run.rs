@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Actor, Caveat, Offer, Recording, Scenario};
 
+/// The real time after which a scenario counts as hung, unless `--timeout` says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A scenario that makes this many calls is taken to be in an endless loop.
 pub const MAX_CALLS: usize = 100_000;
 /// Only this many of a body's file operations get a crash before them.

@@ -18,7 +18,7 @@ use crate::console::{self, counted};
 use crate::error::{Exit, Result};
 use crate::launch::Launch;
 use crate::model::{Location, Site, Target};
-use crate::{back_end, files, isolation};
+use crate::{back_end, files};
 
 /// All the entries of one run of the harness.
 struct Report {
@@ -118,12 +118,12 @@ impl<'a> Reporter<'a> {
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {
         // After Ctrl-C, the summary speaks for the entries that never started.
-        let has_started = entry.conclusion.scenarios > 0 || !isolation::is_interrupted();
+        let has_started = entry.conclusion.scenarios > 0 || !crate::interrupts::is_interrupted();
         if has_started && !self.outputs.json {
             let is_read = console::print(&terminal::entry(&entry, &self.report.launch))?;
             // Nobody would learn what the remaining searches find.
             if !is_read && self.files().next().is_none() {
-                isolation::interrupt();
+                crate::interrupts::interrupt();
             }
         }
         self.report.entries.push(entry);
@@ -131,7 +131,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn finish(mut self) -> Result<Exit> {
-        self.report.is_interrupted = isolation::is_interrupted();
+        self.report.is_interrupted = crate::interrupts::is_interrupted();
         let printed = match self.outputs.json {
             true => console::print_raw(&json::render(&self.report)),
             false => console::print(&terminal::summary(&self.report)),

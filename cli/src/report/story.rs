@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::console::{clipped, counted};
+use crate::console::counted;
 use crate::model::{
     Actor, Body, Booking, Delivery, Ending, FaultKind, Injected, Ledger, Operation, Recording, Scenario, SiteKind,
     Step, Value,
 };
+use crate::text::clipped;
 
 /// A longer story is told only around its faults and the calls that its finding points at.
 const LONG_STORY: usize = 40;

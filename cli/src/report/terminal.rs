@@ -8,10 +8,11 @@ use super::entry::story_of;
 use super::story::{self, CALL_CHARS, Row};
 use super::{Entry, Report, Status};
 use crate::check::SavedCheck;
-use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, printable};
+use crate::console::{self, BLUE, BOLD, CYAN, DIM, GREEN, RED, YELLOW, counted, printable};
 use crate::launch::Launch;
 use crate::model::{Actor, Finding, Location};
 use crate::search::Remark;
+use crate::text::clipped;
 
 /// Lists and stories fold to stay within this.
 const PAGE_CHARS: usize = 120;

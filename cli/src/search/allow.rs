@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Breach, Code, Finding, Site, Subject, TargetOptions, path_ends_with, route_of};
+use crate::model::{Breach, Code, Finding, Site, Subject, TargetOptions, path_ends_with, unseen_route_of};
 
 /// An entry of `allow`.
 pub(super) type Allowance<'a> = (Code, Option<&'a str>);
@@ -26,7 +26,8 @@ pub(super) fn accepts((code, name): Allowance<'_>, finding: &Finding) -> bool {
             path_ends_with(invariant, name) || name == format!("{invariant}: {clause}")
         };
         // A request may be named with the ids that it really has.
-        let is_own = |own: &String| path_ends_with(own, name) || (code == Code::UnseenWrite && *own == route_of(name));
+        let is_own =
+            |own: &String| path_ends_with(own, name) || (code == Code::UnseenWrite && *own == unseen_route_of(name));
         finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
             || finding.breach.as_ref().is_some_and(names)
             || matches!(&finding.subject, Subject::Names(names) if names.iter().any(is_own))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{RightRuns, Trial};
-use crate::model::{FaultSet, Finding, Key, Order, Site, Work};
+use crate::model::{FaultSet, Finding, Gap, Key, Order, Site, Work};
 
 /// Carries out each request in fresh processes, several requests at a time.
 pub trait Runner {
@@ -30,6 +30,11 @@ pub trait Runner {
 
     /// Hears that `done` scenarios have run, of the `planned` ones so far.
     fn show_progress(&mut self, done: u64, planned: u64);
+
+    /// What the back end itself cannot search, whatever the target.
+    fn gap(&self) -> Option<Gap> {
+        None
+    }
 
     /// The table of sites, if it grows as they are called. It must cover every trial that has been collected.
     fn sites(&self) -> Option<Arc<[Arc<Site>]>> {

@@ -88,7 +88,7 @@ pub(super) enum Progress {
     Answer,
 }
 
-pub(super) struct Call {
+pub(super) struct OpenCall {
     pub id: CallId,
     pub actor: Actor,
     pub incarnation: Option<Incarnation>,
@@ -109,7 +109,7 @@ pub(super) struct Call {
     pub has_sent_request: bool,
 }
 
-impl Call {
+impl OpenCall {
     pub fn waiter(&self) -> Waiter {
         let (strand, touches_world) = (self.arrival.strand, self.arrival.site.kind.touches_world());
         Waiter { call: self.id, actor: self.actor, strand, touches_world, has_yielded: false }
@@ -131,7 +131,7 @@ impl Simulation {
             self.longest_key_ttl = self.longest_key_ttl.max(site.key_ttl);
         }
         self.arrivals += 1;
-        let call = Call {
+        let call = OpenCall {
             id: self.arrivals,
             actor: incarnation.map_or(self.client(), |incarnation| self.queue.lives[incarnation].actor),
             incarnation,
@@ -261,18 +261,18 @@ impl Simulation {
     }
 
     /// The calls whose bodies have started and not stopped.
-    pub(super) fn open_bodies(&self) -> impl DoubleEndedIterator<Item = &Call> {
+    pub(super) fn open_bodies(&self) -> impl DoubleEndedIterator<Item = &OpenCall> {
         self.calls.values().map(Box::as_ref).filter(|call| call.progress == Progress::Body && self.phase != Phase::Over)
     }
 
-    pub(super) fn with_call<T>(&mut self, id: CallId, step: impl FnOnce(&mut Self, &mut Call) -> T) -> T {
+    pub(super) fn with_call<T>(&mut self, id: CallId, step: impl FnOnce(&mut Self, &mut OpenCall) -> T) -> T {
         let mut call = self.calls.remove(&id).expect("a call is open until it has left or is abandoned");
         let outcome = step(self, &mut call);
         self.calls.insert(id, call);
         outcome
     }
 
-    fn poll_wait(&mut self, call: &Call) -> Poll<Result<(), Crashed>> {
+    fn poll_wait(&mut self, call: &OpenCall) -> Poll<Result<(), Crashed>> {
         if call.incarnation.is_some_and(|incarnation| self.is_dead(incarnation)) {
             return Poll::Ready(Err(Crashed));
         }
@@ -280,7 +280,7 @@ impl Simulation {
         if self.phase == Phase::Over || self.turns.holds(call.id) { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
-    fn await_turn(&mut self, call: &mut Call, is_at_rest: bool, then: Progress) {
+    fn await_turn(&mut self, call: &mut OpenCall, is_at_rest: bool, then: Progress) {
         call.progress = then;
         // A note in the trace is no step against the world, so it has no turn to wait for.
         let is_note = call.arrival.possible.is_empty() && call.incarnation.is_some();
@@ -296,9 +296,9 @@ impl Simulation {
         actor == Actor::Settle || (holds_turn && !(self.is_contended() && self.turns.is_suspended))
     }
 
-    fn record(&mut self, call: &mut Call) {
+    fn record(&mut self, call: &mut OpenCall) {
         let index = self.recording.operations.len();
-        let is_own_write = |open: &&Call| open.actor == call.actor && open.arrival.site.kind == SiteKind::Write;
+        let is_own_write = |open: &&OpenCall| open.actor == call.actor && open.arrival.site.kind == SiteKind::Write;
         let body_of = |id| self.open_bodies().filter(is_own_write).find(|open| open.id == id)?.index;
         let parent = match call.arrival.nesting {
             Some(Nesting::Direct(parent)) => self.calls.get(&parent).and_then(|parent| parent.index),
@@ -331,7 +331,7 @@ impl Simulation {
         }
     }
 
-    fn begin(&mut self, call: &mut Call) {
+    fn begin(&mut self, call: &mut OpenCall) {
         self.record(call);
         if call.arrival.site.kind.touches_world() {
             self.turns.count_call(call.arrival.site.kind, call.arrival.strand);
@@ -344,7 +344,7 @@ impl Simulation {
         }
     }
 
-    fn entry(&mut self, call: &mut Call) -> Entry {
+    fn entry(&mut self, call: &mut OpenCall) -> Entry {
         let stale = |pick: Pick| Some(self.earlier_answers(call)?.get(pick.answer)?.0.clone());
         if let Some(answer) = call.pick.filter(|pick| pick.kind == FaultKind::StaleRead).and_then(stale) {
             return Entry::Stale(answer);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use retrial::__engine::backend::Answer;
 
-use super::calls::{Call, CallId, Progress};
+use super::calls::{CallId, OpenCall, Progress};
 use super::queue::{Duty, position_of};
 use super::script::{Pick, Point};
 use super::turns::Waiter;
@@ -51,7 +51,7 @@ impl Simulation {
     }
 
     /// The faults that can fire here and now.
-    fn faults(&self, call: &Call, side: Side) -> FaultSet {
+    fn faults(&self, call: &OpenCall, side: Side) -> FaultSet {
         let life = self.queue.living(call.actor).map(|incarnation| &self.queue.lives[incarnation]);
         // A server does not die with its client, so on its thread only a crash after the body is true to life.
         let is_own = call.incarnation.is_some_and(|incarnation| !self.is_dead(incarnation));
@@ -75,12 +75,12 @@ impl Simulation {
     }
 
     /// The distinct answers so far to the question of an eventually consistent read.
-    pub(super) fn earlier_answers(&self, call: &Call) -> Option<&Vec<(Answer, u128)>> {
+    pub(super) fn earlier_answers(&self, call: &OpenCall) -> Option<&Vec<(Answer, u128)>> {
         self.answers.get(&(call.arrival.site.clone(), call.arrival.question?))
     }
 
     /// Whether the site of `call` has answered another delivery of the same message.
-    fn has_answered_an_earlier_attempt(&self, call: &Call) -> bool {
+    fn has_answered_an_earlier_attempt(&self, call: &OpenCall) -> bool {
         let (recording, delivery) = (&self.recording, self.queue.worker(call.actor).delivery);
         let message = delivery.filter(|_| call.actor != Actor::Settle).map(|it| recording.deliveries[it].message);
         recording.operations.iter().any(|earlier| {
@@ -90,7 +90,7 @@ impl Simulation {
         })
     }
 
-    pub(super) fn pick_fault(&mut self, call: &mut Call) {
+    pub(super) fn pick_fault(&mut self, call: &mut OpenCall) {
         let has_stalled = call.occurrence != 0;
         if !has_stalled {
             self.count_occurrence(call);
@@ -123,7 +123,7 @@ impl Simulation {
     }
 
     /// What an outage that has begun does to `call`, which could suffer `faults`.
-    fn pick_in_outage(&mut self, call: &Call, faults: FaultSet) -> Option<Pick> {
+    fn pick_in_outage(&mut self, call: &OpenCall, faults: FaultSet) -> Option<Pick> {
         let (delivery, now) = (self.queue.worker(call.actor).delivery, self.now());
         let outage = self.outages.iter_mut().find(|outage| {
             (&outage.site, outage.actor, outage.delivery) == (&call.arrival.site.name, call.actor, delivery)
@@ -137,7 +137,7 @@ impl Simulation {
         Some(pick)
     }
 
-    pub(super) fn pick_fault_after(&mut self, call: &mut Call) {
+    pub(super) fn pick_fault_after(&mut self, call: &mut OpenCall) {
         call.progress = Progress::Answer;
         let point = Point { side: Side::After, ..point_of(call, self.faults(call, Side::After)) };
         let Some(pick) = self.script.pick(&point) else { return };
@@ -148,7 +148,7 @@ impl Simulation {
         }
     }
 
-    pub(super) fn offer_turn(&mut self, call: &mut Call) {
+    pub(super) fn offer_turn(&mut self, call: &mut OpenCall) {
         call.progress = Progress::Begin;
         let kind = call.arrival.site.kind;
         if !kind.touches_world() || self.phase != Phase::Deliveries || self.turns.holder() != call.actor {
@@ -170,7 +170,7 @@ impl Simulation {
     }
 
     /// Carries out a crash, a cancellation or a shutdown. Other faults are no business of this function.
-    pub(super) fn interrupt(&mut self, call: &Call, kind: FaultKind) {
+    pub(super) fn interrupt(&mut self, call: &OpenCall, kind: FaultKind) {
         let Some(incarnation) = self.queue.living(call.actor) else { return };
         match kind {
             FaultKind::Crash => self.crash(incarnation),
@@ -192,7 +192,7 @@ impl Simulation {
     }
 
     /// The failure for the caller, if the scenario picked one that comes after the body, or else in its place.
-    pub(super) fn error(&mut self, call: &Call, is_after_body: bool) -> Option<Fault> {
+    pub(super) fn error(&mut self, call: &OpenCall, is_after_body: bool) -> Option<Fault> {
         let is_failure = |pick: &Pick| pick.kind.is_error() || pick.kind == FaultKind::BadStatus;
         let pick = call.pick.filter(|pick| is_failure(pick) && pick.hides_success() == is_after_body)?;
         self.recording.operations[call.index?].class = Some(pick.class);
@@ -207,7 +207,7 @@ impl Simulation {
         self.queue.is_expected(rival) || self.is_ready(rival)
     }
 
-    fn count_occurrence(&mut self, call: &mut Call) {
+    fn count_occurrence(&mut self, call: &mut OpenCall) {
         let name = &call.arrival.site.name;
         let (count, deliveries) = match self.occurrences.get_mut(name) {
             Some(known) => known,
@@ -222,7 +222,7 @@ impl Simulation {
         }
     }
 
-    fn inject(&mut self, call: &mut Call, fault: Injected) {
+    fn inject(&mut self, call: &mut OpenCall, fault: Injected) {
         self.queue.note_fault();
         self.polling.note_news(self.now());
         match call.index {
@@ -234,7 +234,7 @@ impl Simulation {
         }
     }
 
-    fn stall(&mut self, call: &mut Call, pick: Pick, then: Progress) {
+    fn stall(&mut self, call: &mut OpenCall, pick: Pick, then: Progress) {
         let until = self.impose_wait(pick.delay.unwrap_or(self.rules.latency));
         // Work that a delivery left behind is not cut off for having been stalled.
         self.linger_until = self.linger_until.max(until + self.rules.redeliver_after);
@@ -243,6 +243,6 @@ impl Simulation {
     }
 }
 
-fn point_of(call: &Call, faults: FaultSet) -> Point<'_> {
+fn point_of(call: &OpenCall, faults: FaultSet) -> Point<'_> {
     Point::new(&call.arrival.site.name, call.occurrence, faults)
 }

@@ -26,7 +26,7 @@ pub(crate) use self::calls::{Arrival, CallId, Crashed, Nesting};
 pub(crate) use self::plan::{Move, Rest};
 pub(crate) use self::script::Script;
 pub(crate) use self::turns::Strand;
-use self::{calls::Call, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
+use self::{calls::OpenCall, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
 use crate::model::{
     Actor, Caveat, Change, Journal, Moment, Obstacle, Order, Recording, Run, Site, Stop, TargetOptions,
 };
@@ -128,7 +128,7 @@ pub(crate) struct Simulation {
     traffic: Traffic,
     outages: Vec<Outage>,
     /// The calls whose callers have no answer yet. They are boxed, as each is taken out for every step.
-    calls: BTreeMap<CallId, Box<Call>>,
+    calls: BTreeMap<CallId, Box<OpenCall>>,
     /// Counts what is recorded.
     ticks: u32,
     /// Counts the calls that have arrived.

@@ -60,7 +60,7 @@ impl RunnerArguments {
 
     pub fn run(self) -> Result<ExitCode> {
         let is_verbose = self.no_capture || self.libtest.nocapture || self.libtest.show_output;
-        let stage = Arc::new(Mutex::new(Stage { is_verbose, fails_fast: self.fail_fast, ..Stage::default() }));
+        let test_run = Arc::new(Mutex::new(TestRun { is_verbose, fails_fast: self.fail_fast, ..TestRun::default() }));
         let (mut trials, mut unwanted, mut jobs) = (Vec::new(), Vec::new(), 1);
         for target in select::all()? {
             // One shard may well be safe while the target is not, which says nothing against an `xfail`.
@@ -70,9 +70,9 @@ impl RunnerArguments {
                     1 => target.path.clone(),
                     _ => format!("{}::shard_{}_of_{shards}", target.path, shard + 1),
                 };
-                let stage = stage.clone();
+                let test_run = test_run.clone();
                 let trial = Trial::ignorable_test(name, move || {
-                    stage.lock().unwrap_or_else(PoisonError::into_inner).play(target, (shard, shards))
+                    test_run.lock().unwrap_or_else(PoisonError::into_inner).play(target, (shard, shards))
                 });
                 match self.wants(&trial) {
                     true => jobs = flags_for(target)?.jobs(target).max(jobs),
@@ -81,7 +81,7 @@ impl RunnerArguments {
                 trials.push(trial);
             }
         }
-        stage.lock().unwrap_or_else(PoisonError::into_inner).jobs = jobs;
+        test_run.lock().unwrap_or_else(PoisonError::into_inner).jobs = jobs;
         self.shuffle(&mut trials);
         // With one thread the tests run on this one, so the process can still fork. Each uses every core itself.
         let libtest = libtest_mimic::Arguments {
@@ -113,7 +113,7 @@ impl RunnerArguments {
 
 /// What the tests of one process share.
 #[derive(Default)]
-struct Stage {
+struct TestRun {
     /// The first test starts it, so that listing starts nothing.
     pool: Option<Pool>,
     jobs: usize,
@@ -123,7 +123,7 @@ struct Stage {
     has_failed: bool,
 }
 
-impl Stage {
+impl TestRun {
     fn play(&mut self, target: &'static Target, shard: (u32, u32)) -> std::result::Result<Completion, Failed> {
         if self.fails_fast && self.has_failed {
             return Ok(Completion::ignored_with("an earlier test failed"));

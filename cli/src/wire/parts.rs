@@ -12,15 +12,19 @@ use rustix::thread::{Timespec, nanosleep};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
-use super::address::Address;
-use super::config::{Rule, WireOptions, split_route};
-use super::gate::{self, Gate, Ticket, Wire};
-use super::lanes::runtime;
-use super::listener::Listener;
-use super::{http, http_proxy, mcp, ports, postgres, process};
 use crate::in_process;
-use crate::model::{Fault, Obstacle, Stop};
+use crate::model::{Caveat, Fault, Obstacle, Stop};
 use crate::simulation::Arrival;
+use crate::wire::config::WireOptions;
+use crate::wire::protocols::address::Address;
+use crate::wire::protocols::gate::{self, Gate, Ticket, Wire};
+use crate::wire::protocols::http;
+use crate::wire::protocols::listener::{Listener, runtime};
+use crate::wire::protocols::mcp;
+use crate::wire::protocols::ports;
+use crate::wire::protocols::postgres;
+use crate::wire::protocols::process;
+use crate::wire::protocols::rule::{Rule, split_route};
 
 /// A [`Service`] gets this many pauses of this length to open its port.
 const START_PAUSES: u32 = 15_000;
@@ -158,13 +162,13 @@ impl Fake {
         let (wire, requests) =
             (Wire { variable: "fake".to_owned(), rules, gate: gate::unrecorded() }, Arc::<Mutex<Vec<_>>>::default());
         let record = requests.clone();
-        let recorder: http_proxy::Recorder = Box::new(move |head, body| {
+        let recorder: http::Recorder = Box::new(move |head, body| {
             let text = |value: &hyper::header::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
             let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
             let request = Request { method: head.method.to_string(), path: head.uri.to_string(), headers, body };
             record.lock().unwrap_or_else(PoisonError::into_inner).push(request);
         });
-        let proxy = http_proxy::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
+        let proxy = http::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
         Ok(Self { serving: Serving::start(|| proxy.listen())?, requests })
     }
 
@@ -222,7 +226,7 @@ impl Proxy {
         let options = WireOptions::read(options, key)?;
         let address = address(upstream, "http", options.allow_remote)?;
         let upstream = Some(http::Upstream::new(address.clone()).map_err(io::Error::other)?);
-        let proxy = http_proxy::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
+        let proxy = http::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
         Self::start(&address, || proxy.listen())
     }
 
@@ -303,8 +307,8 @@ impl Gate for InProcess {
         in_process::arrive_on_wire(arrival).map(|call| Box::new(call) as _)
     }
 
-    fn note(&self, sentence: String) {
-        in_process::with_simulation(|simulation| simulation.qualify(crate::model::Premise::Bound.of(sentence)));
+    fn qualify(&self, caveat: Caveat) {
+        in_process::with_simulation(|simulation| simulation.qualify(caveat));
     }
 
     fn obstruct(&self, reason: String) {

@@ -22,7 +22,7 @@ pub struct Registry {
     pub origins: BTreeSet<&'static Origin>,
 }
 
-/// A registered target.
+/// A target, less its code.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// Its name, such as `shop::refunds::run`.
@@ -31,8 +31,10 @@ pub struct Target {
     pub location: Location,
     /// Its options.
     pub options: &'static TargetOptions,
-    /// Builds its code.
-    pub hooks: fn() -> Hooks,
+}
+
+fn path_of(target: &TargetDeclaration) -> String {
+    format!("{}::{}", target.module.replace("r#", ""), target.function)
 }
 
 impl Registry {
@@ -42,9 +44,10 @@ impl Registry {
         REGISTRY.get_or_init(Self::collect)
     }
 
-    /// The target with exactly this path.
-    pub fn target(&self, path: &str) -> Option<&Target> {
-        self.targets.iter().find(|target| target.path == path)
+    /// The target with exactly this path, and what builds its code.
+    pub fn target(&self, path: &str) -> Option<(&Target, fn() -> Hooks)> {
+        let hooks = TargetDeclaration::all().find(|target| path_of(target) == path)?.hooks;
+        Some((self.targets.iter().find(|target| target.path == path)?, hooks))
     }
 
     fn collect() -> Self {
@@ -63,10 +66,9 @@ impl Registry {
 
         let mut targets: Vec<_> = TargetDeclaration::all()
             .map(|target| Target {
-                path: format!("{}::{}", target.module.replace("r#", ""), target.function),
+                path: path_of(target),
                 location: Location { file: target.file.to_owned(), line: target.line },
                 options: &target.options,
-                hooks: target.hooks,
             })
             .collect();
         targets.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));

@@ -43,7 +43,7 @@ fn main() -> Result<ExitCode> {
     match std::env::var(ROLE).as_deref() {
         Ok("harness") => return Ok(retrial_cli::main()),
         #[cfg(feature = "wire")]
-        Ok("retrial") => return Ok(retrial_cli::wire::main()),
+        Ok("retrial") => return Ok(retrial_cli::standalone_main()),
         #[cfg(feature = "wire")]
         Ok("client") => wire::client()?,
         Ok("fork") => process::fork_and_wait(scenarios::BARE_FORKS, || {}),

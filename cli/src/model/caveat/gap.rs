@@ -29,8 +29,8 @@ pub enum Gap {
     NoSecondWorker(String),
     /// This was still under way when the scenario stopped waiting for it in real time.
     StillAtWork(String),
-    /// The statics of the user's crates cannot be found in the binary.
-    NoStatics,
+    /// Some statics of the user's crates may not have been found in the binary, for this reason.
+    UnseenStatics(String),
     /// The run that was to test the assumption with this name came to nothing, in this way.
     Untested { assumption: String, variant: String, how: String },
 }
@@ -119,10 +119,10 @@ impl Gap {
                  `redeliver_after`, and a program gets three times `quiet`",
                 "If it has nothing to do with the messages",
             ),
-            Self::NoStatics => (
+            Self::UnseenStatics(reason) => (
                 "statics",
-                "nothing that matters is kept in a static, as they cannot be found in this binary".to_owned(),
-                "build the harness with its symbols, which `strip` removes",
+                format!("nothing that matters is kept in a static that was not found, as {reason}"),
+                "build the harness with cargo, and do not strip it",
                 "If all memory is built in `boot`",
             ),
             Self::Untested { assumption, variant, how } => (

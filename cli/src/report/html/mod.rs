@@ -6,11 +6,12 @@ mod timeline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Entry, Report, Status};
-use crate::console::{clipped, printable};
+use crate::console::printable;
 use crate::error::Exit;
 use crate::launch::Launch;
 use crate::model::Location;
 use crate::search::Witness;
+use crate::text::clipped;
 
 const STYLE: &str = include_str!("style.css");
 const TEXT_CHARS: usize = 2_000;

@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::console::{clipped, printable};
+use crate::console::printable;
 use crate::model::Actor;
 use crate::report::story::Row;
+use crate::text::clipped;
 
 const CELL_CHARS: usize = 400;
 const LANES: [(Actor, &str); 3] = [(Actor::A, "worker A"), (Actor::B, "worker B"), (Actor::Settle, "settle")];

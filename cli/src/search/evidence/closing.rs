@@ -78,6 +78,7 @@ impl Evidence<'_> {
                     && !has_fired
                     && !self.conclusion.is_sampled
             }
+            Gap::UnseenStatics(_) => self.searches(&[FaultKind::Crash, FaultKind::ConcurrentDelivery]),
             Gap::ChoiceInSetup(_) => self.searches(&[FaultKind::Choose]),
             Gap::UnbuildableError { .. } => self.searches(&[FaultKind::Refusal]),
             _ => true,

@@ -61,6 +61,7 @@ impl<'a> Evidence<'a> {
         runner: &'a mut dyn Runner,
     ) -> Self {
         Self {
+            gaps: runner.gap().into_iter().collect(),
             options,
             plan,
             runner,
@@ -73,7 +74,6 @@ impl<'a> Evidence<'a> {
             slowest: Duration::ZERO,
             slow_hangs: Vec::new(),
             misfires: 0,
-            gaps: Vec::new(),
             signs: BTreeSet::new(),
             expected: BTreeSet::new(),
             statics: BTreeSet::new(),

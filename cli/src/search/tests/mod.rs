@@ -40,8 +40,7 @@ impl<'a> Fake<'a> {
 
     fn search(&mut self, change: impl FnOnce(&mut Plan)) -> Conclusion {
         let options = Box::leak(Box::new(TargetOptions { ..self.program.options }));
-        let target =
-            Target { path: "shop::run".into(), location: Location::default(), options, hooks: || unreachable!() };
+        let target = Target { path: "shop::run".into(), location: Location::default(), options };
         let mut plan = arguments::Search::default().plan(&target).unwrap();
         change(&mut plan);
         search(options, sites(), &plan, self)

@@ -13,7 +13,7 @@ use crate::search::{Plan, Rule};
 const PROGRAMS_VARIABLE: &str = "PRUNING_PROGRAMS";
 
 #[derive(Clone, Copy, Debug)]
-enum Call {
+enum Action {
     Get(&'static str),
     Replace(&'static str, Option<u32>),
     Put(&'static str),
@@ -38,27 +38,37 @@ enum IfFailed {
     GoOn,
     Retry,
     /// Makes this call, and then fails.
-    Undo(Call),
+    Undo(Action),
     /// Retries unless this call finds a row.
-    Look(Call),
+    Look(Action),
     /// Acknowledges if the delivery has taken more than a minute.
     GiveUpIfLate,
 }
 
-type Statement = (Call, IfFound, IfFailed);
+type Statement = (Action, IfFound, IfFailed);
 
 fn draw<T: Copy>(state: &mut u64, options: &[T]) -> T {
     *state = hash(*state);
     options[(*state % options.len() as u64) as usize]
 }
 
-fn draw_call(state: &mut u64) -> Call {
+fn draw_call(state: &mut u64) -> Action {
     let (row, number) = (draw(state, &["a", "a", "b"]), draw(state, &[1, 2]));
-    let set = Call::Replace(row, Some(number));
-    let ship = Call::Ship(number);
+    let set = Action::Replace(row, Some(number));
+    let ship = Action::Ship(number);
     draw(
         state,
-        &[Call::Get(row), Call::Get(row), set, set, Call::Replace(row, None), Call::Put(row), ship, ship, Call::Mail],
+        &[
+            Action::Get(row),
+            Action::Get(row),
+            set,
+            set,
+            Action::Replace(row, None),
+            Action::Put(row),
+            ship,
+            ship,
+            Action::Mail,
+        ],
     )
 }
 
@@ -72,13 +82,13 @@ fn draw_statement(state: &mut u64) -> Statement {
 }
 
 /// Gives whether the call has found a row.
-async fn make(worker: &Worker, call: Call) -> Handled<bool> {
+async fn make(worker: &Worker, call: Action) -> Handled<bool> {
     Ok(match call {
-        Call::Get(row) => worker.get(row).await?.is_some(),
-        Call::Replace(row, value) => worker.replace(row, value).await?.is_some(),
-        Call::Put(row) => worker.put(row, worker.message).await?.is_some(),
-        Call::Ship(order) => worker.ship(order + 10 * worker.message).await.map(|()| false)?,
-        Call::Mail => worker.mail(worker.message).await.map(|()| false)?,
+        Action::Get(row) => worker.get(row).await?.is_some(),
+        Action::Replace(row, value) => worker.replace(row, value).await?.is_some(),
+        Action::Put(row) => worker.put(row, worker.message).await?.is_some(),
+        Action::Ship(order) => worker.ship(order + 10 * worker.message).await.map(|()| false)?,
+        Action::Mail => worker.mail(worker.message).await.map(|()| false)?,
     })
 }
 

@@ -2,10 +2,11 @@
 
 use toml::Spanned;
 
-use super::rule::split_route;
-use super::{CommandLine, Program, Rule, Schema, Text, Variables, misread, mistake};
+use super::{Program, Schema, misread, mistake};
 use crate::error::{Error, Result};
-use crate::wire::address::{Address, PARTS};
+use crate::wire::protocols::address::{Address, PARTS};
+use crate::wire::protocols::command_line::{CommandLine, Text, Variables};
+use crate::wire::protocols::rule::{Rule, split_route};
 
 impl Program {
     /// Each wire's variable, the key by which its rules pick their calls, and those rules.

@@ -1,12 +1,9 @@
 //! `retrial.toml`: reads it, and refuses what cannot work before anything runs.
 
 mod checks;
-mod length;
-mod rule;
 mod target;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,19 +12,16 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(super) use self::rule::{Applied, Facts, Rule, Selector, split_route};
-pub(super) use self::target::{Message, PostgresWire, Schema, TargetConfig, WireOptions};
-pub(super) use self::text::{CommandLine, Text, Variables, add_env};
+pub(crate) use self::target::{Message, PostgresWire, Schema, TargetConfig, WireOptions};
 use crate::error::{Error, Result};
 use crate::files::decode_text;
 use crate::model::Location;
-use crate::select;
 
-pub(super) const FILE_NAME: &str = "retrial.toml";
+pub(crate) const FILE_NAME: &str = "retrial.toml";
 
 /// The text of a configuration, and where it came from.
 #[derive(Debug)]
-pub(super) struct Source {
+pub(crate) struct Source {
     /// What a message calls it.
     pub name: String,
     /// What its paths and commands are relative to.
@@ -44,7 +38,7 @@ struct File {
 
 /// One target of a configuration.
 #[derive(Debug)]
-pub(super) struct Program {
+pub(crate) struct Program {
     pub name: String,
     pub location: Location,
     pub source: &'static Source,
@@ -108,7 +102,7 @@ fn misread(location: &Location, message: &str) -> Error {
         [("unknown field", "key"), ("unknown variant", "value")].into_iter().find(|it| message.starts_with(it.0));
     match (noun, quoted.split_first(), message.split_once("; ")) {
         (Some((_, noun)), Some((word, known)), _) => {
-            mistake(location, &format!("unknown {noun} `{word}`"), select::near(word, known.iter().copied()))
+            mistake(location, &format!("unknown {noun} `{word}`"), crate::text::near(word, known.iter().copied()))
         }
         _ if message.ends_with("map, expected a sequence") => {
             mistake(location, "this must be a list", "give each of its tables double brackets, as in `[[..sites]]`")

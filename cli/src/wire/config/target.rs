@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::length::Length;
-use super::{CommandLine, Rule, Text};
 use crate::model::{Code, FaultKind, FaultSet, Order, TargetOptions};
+use crate::wire::protocols::command_line::{CommandLine, Text};
+use crate::wire::protocols::length::Length;
+use crate::wire::protocols::rule::{Rule, split_route};
 
 /// Real processes keep the real clock, so these waits are short.
 const DEFAULT_WAIT: Duration = Duration::from_millis(100);
@@ -167,7 +168,7 @@ impl Message {
             _ => Self::default(),
         };
         if let Some(route) = &message.route {
-            super::rule::split_route(&route.0)?;
+            split_route(&route.0)?;
         }
         let is_request = message.route.is_some() || message.tool.is_some();
         if is_request == message.run.is_some() {
@@ -201,7 +202,7 @@ impl TryFrom<String> for Allowance {
     fn try_from(text: String) -> Result<Self, String> {
         let (code, name) = text.strip_suffix(')').and_then(|it| it.split_once('(')).unzip();
         let code = code.unwrap_or(&text);
-        let near = || crate::select::near(code, Code::ALL.iter().map(|code| code.name()));
+        let near = || crate::text::near(code, Code::ALL.iter().map(|code| code.name()));
         let code = Code::from_name(code).ok_or_else(|| format!("`{code}` is no kind of finding; {}", near()))?;
         Ok(Self(code, name.map(|name| name.trim_matches('"').to_owned())))
     }

@@ -3,8 +3,10 @@ use std::path::PathBuf;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{Program, Selector, Source, Text, Variables};
+use super::{Program, Source};
 use crate::error::Result;
+use crate::wire::protocols::command_line::{Text, Variables};
+use crate::wire::protocols::rule::Selector;
 
 const JOB: &str = "[target.a]\nrun = ['true']\n";
 

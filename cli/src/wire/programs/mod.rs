@@ -1,0 +1,208 @@
+//! The back end for programs: the targets of a configuration, and the threads that play their scenarios.
+
+mod conductor;
+mod databases;
+mod messages;
+mod scenario;
+mod shared_state;
+mod threads;
+mod worker;
+mod world;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use tokio::runtime::Runtime;
+
+use self::scenario::Player;
+use self::world::Fixtures;
+use crate::back_end::{BackEnd, Runners};
+use crate::console;
+use crate::error::{Error, Result};
+use crate::isolation::Dispatcher;
+use crate::model::{DEFAULT_TIMEOUT, Site, Stop, Target, TargetOptions};
+use crate::search::{self, Outcome, Request, RightRuns, Runner, Trial};
+use crate::wire::config::Program;
+use crate::wire::protocols::gate;
+use crate::wire::protocols::http;
+use crate::wire::protocols::listener::runtime;
+use crate::wire::protocols::rule::split_route;
+
+/// How many requests wait for each lane, so that one slow scenario does not idle the others.
+const QUEUED_PER_LANE: usize = 4;
+
+pub(crate) struct Programs {
+    programs: &'static [Program],
+    targets: Vec<Target>,
+    /// The sites so far. The reports hold on to each version of the table, so none is ever freed.
+    sites: Mutex<&'static Arc<[Arc<Site>]>>,
+    /// The arguments that lead to these programs: those before a target's name, or else all around a search's flags.
+    arguments: [Vec<String>; 2],
+}
+
+impl Programs {
+    pub fn new(programs: Vec<Program>, arguments: [Vec<String>; 2]) -> &'static Self {
+        let programs: &'static [Program] = programs.leak();
+        let target = |program: &'static Program| Target {
+            path: program.name.clone(),
+            location: program.location.clone(),
+            options: Box::leak::<'static>(Box::<TargetOptions>::new(program.config.options())),
+        };
+        let (targets, sites) = (programs.iter().map(target).collect(), Mutex::new(&*Box::leak(Box::default())));
+        let all = Box::leak(Box::new(Self { programs, targets, sites, arguments }));
+        // A route's rule says enough of its site, and so one that no request fits is reported as not reached.
+        for (program, (variable, _, rules)) in programs.iter().flat_map(|it| it.wires().map(move |wire| (it, wire))) {
+            let wire = world::wire(program, variable.get_ref(), gate::unrecorded());
+            for (position, rule) in rules.iter().map(|rule| rule.get_ref()).enumerate() {
+                let Some(route) = rule.route.as_ref() else { continue };
+                let draft = http::draft_of(split_route(route).map_or("", |(method, _)| method), route.clone());
+                all.position_of(&Arc::new(wire.site(&draft, Some(position))));
+            }
+        }
+        all
+    }
+
+    /// The position of `site` in the table, to which it is added if it is new.
+    fn position_of(&self, site: &Arc<Site>) -> usize {
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        sites.iter().position(|known| known == site).unwrap_or_else(|| {
+            *sites = Box::leak(Box::new(sites.iter().chain([site]).cloned().collect()));
+            sites.len() - 1
+        })
+    }
+
+    fn program(&self, target: &Target) -> &'static Program {
+        self.programs.iter().find(|program| program.name == target.path).expect("each target comes of a program")
+    }
+}
+
+impl BackEnd for Programs {
+    fn targets(&'static self) -> &'static [Target] {
+        &self.targets
+    }
+
+    fn sites(&'static self) -> &'static Arc<[Arc<Site>]> {
+        *self.sites.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
+    fn start(&'static self, targets: &[&Target], _: usize) -> Result<Box<dyn Runners>> {
+        targets.iter().try_for_each(|target| self.program(target).check_environment())?;
+        // The programs are in groups of their own, so nothing but this process can end them.
+        crate::interrupts::wind_down_on(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT]);
+        Ok(Box::new(self))
+    }
+
+    fn arguments_for(&self, target: &str) -> [Vec<String>; 2] {
+        let [mut before, after] = self.arguments.clone();
+        before.extend(after.is_empty().then(|| target.to_owned()));
+        [before, after]
+    }
+}
+
+impl Runners for &'static Programs {
+    fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> Box<dyn Runner + '_> {
+        let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target))));
+        let habits = Arc::default();
+        let lane = |job| {
+            let (fixtures, habits, servers) = (fixtures.clone(), Arc::clone(&habits), Default::default());
+            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers });
+            move |request, settings| match &runtime {
+                Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
+                Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))).into(),
+            }
+        };
+        let dispatcher = Dispatcher::start((0..jobs).map(lane));
+        Box::new(Lanes { programs, fixtures, dispatcher, window: jobs * QUEUED_PER_LANE, progress })
+    }
+}
+
+#[derive(Clone, Default)]
+struct Settings {
+    right_runs: Option<Arc<RightRuns>>,
+    time_limit: Duration,
+}
+
+/// Has one lane carry out `request`.
+fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &Request, settings: Settings) -> Trial {
+    let Settings { right_runs, time_limit } = settings;
+    let (options, own_limit) = (player.target.options, player.fixtures.program.config.timeout);
+    let limit = own_limit.filter(|_| time_limit == DEFAULT_TIMEOUT).map_or(time_limit, |limit| limit.0);
+    search::carry_out(options, right_runs.as_deref(), request, |request| {
+        if crate::interrupts::is_interrupted() {
+            return Outcome::stopped(Stop::Interrupted);
+        }
+        let (mut run, output) = match runtime.block_on(player.play(request, limit)) {
+            Ok(played) => played,
+            Err(cause) => return Outcome::stopped(Stop::Failed(cause)),
+        };
+        let mut sites: Vec<_> = run.recording.operations.iter().map(|call| call.site.clone()).collect();
+        sites.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
+        sites.dedup();
+        let reached = sites.iter().map(|site| programs.position_of(site)).collect();
+        run.recording.registered = sites.into();
+        let mut outcome = Outcome::judge(options, request, run, right_runs.as_ref().map(|it| &*it.baseline));
+        (outcome.coverage.reached, outcome.output) = (reached, output);
+        outcome
+    })
+}
+
+/// Runs the scenarios of one target.
+struct Lanes {
+    programs: &'static Programs,
+    fixtures: Arc<Fixtures>,
+    dispatcher: Dispatcher<Settings>,
+    window: usize,
+    progress: ProgressBar,
+}
+
+impl Runner for Lanes {
+    fn window(&self) -> usize {
+        self.window
+    }
+
+    fn set_right_runs(&mut self, right_runs: Arc<RightRuns>) {
+        self.dispatcher.change(|settings| settings.right_runs = Some(right_runs));
+    }
+
+    fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.dispatcher.set_deadline(deadline);
+    }
+
+    fn set_time_limit(&mut self, limit: Duration) {
+        self.dispatcher.change(|settings| settings.time_limit = limit);
+    }
+
+    fn submit(&mut self, request: Request) {
+        self.dispatcher.submit(request);
+    }
+
+    fn collect(&mut self) -> Option<Trial> {
+        self.dispatcher.collect(|| self.progress.tick())
+    }
+
+    fn show_progress(&mut self, done: u64, planned: u64) {
+        self.progress.set_length(planned);
+        self.progress.set_position(done);
+    }
+
+    fn sites(&self) -> Option<Arc<[Arc<Site>]>> {
+        Some(self.programs.sites().clone())
+    }
+}
+
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        self.progress.finish_and_clear();
+        self.dispatcher.close();
+        let cleared = runtime().map_err(|error| error.to_string()).and_then(|it| it.block_on(self.fixtures.clear()));
+        if let Err(cause) = cleared {
+            console::complain(&Error::new(cause, "drop the databases whose names start with `retrial_` yourself"));
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! What the tasks of one scenario share: the simulation, and what is known of each worker's processes.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use retrial::__engine::backend::{Entry, Returned};
+use tokio::sync::Notify;
+
+use super::threads::Members;
+use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop};
+use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
+use crate::wire::protocols::gate::{Gate, Ticket};
+use crate::wire::protocols::process::Process;
+
+pub(super) struct SharedState {
+    state: Mutex<State>,
+    /// Tells the conductor that there may be something for it to do.
+    pub changed: Notify,
+}
+
+pub(super) struct State {
+    pub simulation: Simulation,
+    pub workers: BTreeMap<Incarnation, Presence>,
+    /// The commands that are about processes, and so are left to the conductor.
+    pub commands: VecDeque<Command>,
+    /// The calls that wait for their turn or for the clock, and whose they are.
+    pub held: BTreeMap<CallId, (Option<Incarnation>, Waker)>,
+    /// The variables of the wires that have been used.
+    pub connected: BTreeSet<String>,
+    /// The scenario's clock follows the real one, which was last read at this time, but stops at the `horizon`.
+    read_at: Instant,
+    pub horizon: Duration,
+    /// The sites that a worker called between its deliveries, with how often if they are reads.
+    pub background: BTreeMap<String, u32>,
+    /// Whether a worker went on after a call of its had failed, and so may try that again later.
+    pub may_retry_later: bool,
+    pub can_shut_down: bool,
+    exchanges: usize,
+}
+
+/// What is known of one incarnation's processes.
+#[derive(Default)]
+pub(super) struct Presence {
+    /// The program, and the command that is handing it a message.
+    pub program: Weak<Process>,
+    pub sender: Weak<Process>,
+    /// The port that a service listens on.
+    pub port: Option<u16>,
+    /// Whether it is starting or handling a message.
+    pub is_working: bool,
+    /// Whether it has been sent SIGTERM, and whether it has yet to come to rest since.
+    pub is_stopping: bool,
+    pub is_signalled: bool,
+    pub has_failed_call: bool,
+    /// When it was last seen to do something.
+    pub active_at: Option<Instant>,
+    /// When its wires last carried something.
+    pub heard_at: Option<Instant>,
+    /// Its requests that an upstream has yet to answer, each with its PostgreSQL backend if it has one.
+    pub exchanges: BTreeMap<usize, Option<i32>>,
+    pub open_calls: usize,
+    pub members: Members,
+}
+
+impl SharedState {
+    pub fn new(simulation: Simulation, can_shut_down: bool) -> Arc<Self> {
+        let (workers, commands, held, connected, background, may_retry_later, exchanges) = Default::default();
+        let (read_at, horizon) = (Instant::now(), Duration::MAX);
+        let state = State {
+            simulation,
+            workers,
+            commands,
+            held,
+            connected,
+            read_at,
+            horizon,
+            background,
+            may_retry_later,
+            can_shut_down,
+            exchanges,
+        };
+        Arc::new(Self { state: Mutex::new(state), changed: Notify::new() })
+    }
+
+    pub fn lock(&self) -> Guard<'_> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let (before, passed) =
+            (state.simulation.now(), std::mem::replace(&mut state.read_at, Instant::now()).elapsed());
+        let now = (before + passed).min(state.horizon).max(before);
+        state.simulation.set_now(now);
+        Guard { state, shared: self }
+    }
+
+    /// The gate for an incarnation's proxies, or with none for those of `settle`.
+    pub fn gate(self: &Arc<Self>, incarnation: Option<Incarnation>) -> Arc<dyn Gate> {
+        Arc::new(Caller { shared: self.clone(), incarnation })
+    }
+}
+
+impl State {
+    /// Notes that an incarnation does something, and gives what is known of it.
+    pub fn touch(&mut self, incarnation: Incarnation) -> &mut Presence {
+        let worker = self.workers.entry(incarnation).or_default();
+        (worker.active_at, worker.heard_at) = (Some(Instant::now()), Some(Instant::now()));
+        worker
+    }
+}
+
+/// Access to the state. Dropping it carries out the simulation's commands, or leaves them to the conductor.
+pub(super) struct Guard<'a> {
+    state: MutexGuard<'a, State>,
+    shared: &'a SharedState,
+}
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        while let Some(command) = self.simulation.next_command() {
+            if let Command::Resume(call) = command {
+                let Some((incarnation, waker)) = self.held.remove(&call) else { continue };
+                incarnation.map(|incarnation| self.touch(incarnation));
+                waker.wake();
+            } else {
+                self.commands.push_back(command);
+                self.shared.changed.notify_one();
+            }
+        }
+    }
+}
+
+impl Deref for Guard<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Guard<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+#[derive(Clone)]
+struct Caller {
+    shared: Arc<SharedState>,
+    incarnation: Option<Incarnation>,
+}
+
+impl Gate for Caller {
+    fn arrive(&self, mut arrival: Arrival) -> Option<Box<dyn Ticket>> {
+        let mut state = self.shared.lock();
+        // A service stays up, so that `state` and the invariants can ask it.
+        if state.simulation.phase() == Phase::Over {
+            return None;
+        }
+        if let Some(incarnation) = self.incarnation {
+            let worker = state.touch(incarnation);
+            worker.open_calls += 1;
+            if !worker.is_working && state.simulation.phase() == Phase::Deliveries {
+                let reads = u32::from(arrival.site.kind == SiteKind::Read);
+                *state.background.entry(arrival.site.name.clone()).or_default() += reads;
+            }
+        }
+        arrival.possible = arrival.possible.with_if(state.can_shut_down, FaultKind::Shutdown);
+        let id = state.simulation.arrive(Arrival { incarnation: self.incarnation, ..arrival })?;
+        Some(Box::new(WorkerTicket { caller: self.clone(), id, is_closed: false }))
+    }
+
+    fn exchange(&self, backend: Option<i32>) -> Option<Box<dyn Send + Sync>> {
+        let (incarnation, mut state) = (self.incarnation?, self.shared.lock());
+        state.exchanges += 1;
+        let number = state.exchanges;
+        state.touch(incarnation).exchanges.insert(number, backend);
+        Some(Box::new(Exchange { shared: self.shared.clone(), incarnation, number }))
+    }
+
+    fn connected(&self, variable: &str) {
+        let mut state = self.shared.lock();
+        self.incarnation.map(|incarnation| state.touch(incarnation));
+        state.connected.insert(variable.to_owned());
+    }
+
+    fn qualify(&self, caveat: Caveat) {
+        self.shared.lock().simulation.qualify(caveat);
+    }
+
+    fn obstruct(&self, reason: String) {
+        self.shared.lock().simulation.obstruct(Obstacle::HookFailed(reason));
+    }
+
+    fn halt(&self, reason: String) {
+        self.shared.lock().simulation.halt(Stop::Failed(reason));
+        self.shared.changed.notify_one();
+    }
+}
+
+struct Exchange {
+    shared: Arc<SharedState>,
+    incarnation: Incarnation,
+    number: usize,
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.shared.lock().touch(self.incarnation).exchanges.remove(&self.number);
+    }
+}
+
+struct WorkerTicket {
+    caller: Caller,
+    id: CallId,
+    is_closed: bool,
+}
+
+impl WorkerTicket {
+    fn poll<T>(&self, cx: &Context<'_>, step: impl FnOnce(&mut Simulation) -> Poll<Result<T, Crashed>>) -> Poll<T> {
+        let mut state = self.caller.shared.lock();
+        match step(&mut state.simulation) {
+            Poll::Ready(Ok(value)) => return Poll::Ready(value),
+            // The conductor is about to kill the caller, which must hear nothing first.
+            Poll::Ready(Err(Crashed)) => {}
+            Poll::Pending => {
+                state.held.insert(self.id, (self.caller.incarnation, cx.waker().clone()));
+                self.caller.shared.changed.notify_one();
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Ticket for WorkerTicket {
+    fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
+        // With one worker there is nobody to wait for.
+        self.poll(cx, |simulation| simulation.enter(self.id, !simulation.is_contended()))
+    }
+
+    fn returned(&mut self, returned: Returned) -> Option<Fault> {
+        self.caller.shared.lock().simulation.returned(self.id, returned)
+    }
+
+    fn replaced(&mut self, returned: Returned) {
+        let mut state = self.caller.shared.lock();
+        state.simulation.replaced(self.id, returned);
+        if let Some(worker) = self.caller.incarnation.map(|incarnation| state.touch(incarnation)) {
+            worker.has_failed_call = true;
+            state.may_retry_later |= !worker.is_working;
+        }
+    }
+
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let left = self.poll(cx, |simulation| simulation.leave(self.id));
+        self.is_closed = left.is_ready();
+        left
+    }
+}
+
+impl Drop for WorkerTicket {
+    fn drop(&mut self) {
+        let mut state = self.caller.shared.lock();
+        if let Some(incarnation) = self.caller.incarnation {
+            state.touch(incarnation).open_calls -= 1;
+        }
+        if !self.is_closed {
+            state.held.remove(&self.id);
+            state.simulation.abandon(self.id, false);
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The proxies' side of the simulation: each request becomes a call of a site, and waits here for what is to happen.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use retrial::__engine::backend::{Entry, Returned};
+use serde_json::Value as Json;
+
+use super::content::Content;
+use super::rule::{Applied, Facts, Rule, Selector};
+use crate::model::{Caveat, Fault, FaultKind, FaultSet, Gap, Location, Premise, Site, SiteKind, Value};
+use crate::secrets::{self, Place};
+use crate::simulation::{Arrival, Strand};
+
+/// What a proxy reports to.
+pub(crate) trait Gate: Send + Sync {
+    /// Announces a call. None if it is not recorded, and simply passes.
+    fn arrive(&self, arrival: Arrival) -> Option<Box<dyn Ticket>>;
+
+    /// Says that the caller waits for an upstream until the guard is dropped: for PostgreSQL, for this backend.
+    fn exchange(&self, _backend: Option<i32>) -> Option<Box<dyn Send + Sync>> {
+        None
+    }
+
+    /// Says that the wire with this variable has been connected to.
+    fn connected(&self, _variable: &str) {}
+
+    /// Notes something that the verdict must account for.
+    fn qualify(&self, caveat: Caveat);
+
+    /// Leaves the target with no verdict, for this reason.
+    fn obstruct(&self, reason: String);
+
+    /// The same, and ends the scenario unjudged, as whatever it showed would rest on a guess.
+    fn halt(&self, reason: String);
+}
+
+/// A call in progress. Dropping it closes its record. After a crash it stays pending.
+pub(crate) trait Ticket: Send + Sync {
+    fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry>;
+    fn returned(&mut self, returned: Returned) -> Option<Fault>;
+    fn replaced(&mut self, returned: Returned);
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+}
+
+/// The gate of commands that only prepare or inspect the world.
+pub(crate) fn unrecorded() -> Arc<dyn Gate> {
+    Arc::new(Unrecorded)
+}
+
+struct Unrecorded;
+
+impl Gate for Unrecorded {
+    fn arrive(&self, _: Arrival) -> Option<Box<dyn Ticket>> {
+        None
+    }
+
+    fn qualify(&self, _: Caveat) {}
+
+    fn obstruct(&self, _: String) {}
+
+    fn halt(&self, _: String) {}
+}
+
+/// One proxy's variable, rules and gate.
+#[derive(Clone)]
+pub(crate) struct Wire {
+    pub variable: String,
+    pub rules: Arc<[(Rule, Option<Location>)]>,
+    pub gate: Arc<dyn Gate>,
+}
+
+/// What a wire makes of a request before any rule.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub name: String,
+    pub is_write: bool,
+    pub may_repeat: bool,
+    pub may_skip: bool,
+    pub is_model: bool,
+    /// Whether it can be answered with a bad status.
+    pub has_status: bool,
+    /// What selectors choose from.
+    pub facts: Facts,
+    pub args: Vec<(&'static str, Json)>,
+    pub key: Option<Json>,
+}
+
+/// What an upstream answered.
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub status: Option<u16>,
+    pub body: Content,
+    /// Why it is a failure, if it is one.
+    pub error: Option<String>,
+    pub is_applied: bool,
+}
+
+impl Wire {
+    /// Says that it has passed on `what`, which it could not split into calls.
+    pub fn pass_unread(&self, what: &str) {
+        self.gate.qualify(Gap::Unread { wire: self.variable.clone(), what: what.to_owned() }.into());
+    }
+
+    /// Has the fields that its rules take for idempotency keys stay readable. ProxiedCall it before any request comes.
+    pub fn declare_keys(&self) {
+        self.rules
+            .iter()
+            .flat_map(|(rule, _)| &rule.key)
+            .flat_map(|key| &key.0)
+            .for_each(|it| secrets::declare_key(it));
+    }
+
+    /// Whether a call of the site `name` with these `facts` is as the `when` of `rule` asks.
+    pub fn fits(&self, name: &str, rule: &Rule, facts: &Facts) -> bool {
+        readable(&*self.gate, name, rule.holds_for(facts)).unwrap_or(false)
+    }
+
+    /// The site of the calls that are like `draft`, and that the rule at this position is about.
+    pub fn site(&self, draft: &Draft, position: Option<usize>) -> Site {
+        let (rule, location) = position.map(|position| self.rules[position].clone()).unwrap_or_default();
+        let is_write = rule.is_write().unwrap_or(draft.is_write);
+        let name = &rule.name.clone().unwrap_or_else(|| secrets::site_name(&draft.name, position));
+        let path = rule.name.clone().unwrap_or_else(|| format!("{}::{name}", self.variable));
+        let is_joined = self.rules.iter().any(|(other, _)| other.effect.as_ref() == Some(name));
+        Site {
+            effect: rule.effect.clone().unwrap_or_else(|| if is_joined { name.clone() } else { path.clone() }),
+            path,
+            location,
+            key_ttl: rule.key_ttl.map(|length| length.0),
+            may_repeat: is_write && rule.may_repeat.unwrap_or(draft.may_repeat),
+            may_skip: rule.may_skip.unwrap_or(draft.may_skip),
+            skips_args: ["path", "query", "body", "arguments"].iter().any(|part| rule.skips(part)),
+            is_model: draft.is_model,
+            undoes: rule.undoes,
+            ..Site::named(name, if is_write { SiteKind::Write } else { SiteKind::Read })
+        }
+    }
+
+    /// Makes a request a call, and waits until it is decided what becomes of it.
+    pub async fn enter(&self, draft: Draft, position: Option<usize>) -> (ProxiedCall, Entry) {
+        let place_of = |part: &str| if ["query", "path"].contains(&part) { Place::Head } else { Place::Body };
+        for (root, content) in draft.facts.iter().filter(|(root, _)| **root != "header") {
+            secrets::learn(&content.outline, place_of(root));
+        }
+        let site = Arc::new(self.site(&draft, position));
+        let rule = position.map(|position| self.rules[position].0.clone()).unwrap_or_default();
+        let is_write = site.kind == SiteKind::Write;
+        let possible = FaultSet::of(&[FaultKind::Refusal, FaultKind::Outage, FaultKind::Latency])
+            .with_if(draft.has_status, FaultKind::BadStatus)
+            .with_if(is_write, FaultKind::Timeout)
+            .with_if(is_write, FaultKind::LostAcknowledgement)
+            .with_if(is_write, FaultKind::Crash)
+            .with_if(is_write && rule.may_land_late, FaultKind::LateWrite);
+        let (gate, facts) = (&*self.gate, &draft.facts);
+        let required = |selector: &Option<Selector>| {
+            let selector = selector.as_ref()?;
+            Some((present(gate, &site, selector, selector.select(facts))?, is_confidential(selector, &rule)))
+        };
+        let identities = rule.identities.as_ref().and_then(|selector| {
+            let entries = present(gate, &site, selector, selector.entries(facts))?;
+            Some(identities(&entries, selector, &rule))
+        });
+        let own_key = |selector: &Selector| {
+            let found = readable(gate, &site.name, selector.select(facts))?;
+            if found.is_none() {
+                self.gate.qualify(Premise::NoKey.of(format!("`{}` at `{}`", selector.0.join("`, `"), site.name)));
+            }
+            Some((found?, is_confidential(selector, &rule)))
+        };
+        let key = rule.key.as_ref().map_or(draft.key.clone().map(|key| (key, false)), own_key);
+        let kept = |(value, is_secret): (Json, bool)| secrets::identity(&value, is_secret);
+        let args = draft.args.iter().filter(|(name, _)| !rule.skips(name));
+        let question = || Value::of(&draft.args).fingerprint();
+        let arrival = Arrival {
+            possible,
+            args: args.map(|(name, value)| ((*name).into(), secrets::recorded(value, place_of(name)))).collect(),
+            identity: required(&rule.identity).map(kept),
+            key: key.filter(|_| is_write).map(kept),
+            payload: required(&rule.payload).map(|(found, is_secret)| secrets::payload(&found, is_secret)),
+            identities,
+            question: (rule.eventually_consistent && !is_write).then(question),
+            ..Arrival::new(site.clone(), None, Strand::Main)
+        };
+        let mut call = ProxiedCall { ticket: self.gate.arrive(arrival), gate: self.gate.clone(), site, rule };
+        let entry = match &mut call.ticket {
+            Some(ticket) => poll_fn(|cx| ticket.poll_enter(cx)).await,
+            None => Entry::Run,
+        };
+        (call, entry)
+    }
+}
+
+fn lack(site: &Site, selector: &Selector) -> String {
+    format!("a call of `{}` lacks `{}`, which its rule names", site.name, selector.0.join("`, `"))
+}
+
+/// What a rule for the site `name` has looked up. If that could not be read, there is no verdict.
+fn readable<T>(gate: &dyn Gate, name: &str, looked_up: Result<T, String>) -> Option<T> {
+    let remedy = "let the rule go by a header, the path or a list of statuses instead";
+    looked_up.map_err(|cause| gate.halt(format!("a rule for `{name}` needs {cause}: {remedy}"))).ok()
+}
+
+/// The same for a field that every call must have.
+fn present<T>(gate: &dyn Gate, site: &Site, selector: &Selector, looked_up: Result<Option<T>, String>) -> Option<T> {
+    let found = readable(gate, &site.name, looked_up)?;
+    if found.is_none() {
+        gate.obstruct(lack(site, selector));
+    }
+    found
+}
+
+/// Whether only a mark of what `selector` finds may be kept.
+fn is_confidential(selector: &Selector, rule: &Rule) -> bool {
+    selector.0.iter().any(|field| !field.contains('.') && rule.skips(field) || secrets::is_secret_field(field))
+}
+
+fn identities(entries: &[Json], selector: &Selector, rule: &Rule) -> Vec<Value> {
+    let is_secret = is_confidential(selector, rule);
+    entries.iter().map(|entry| secrets::identity(entry, is_secret)).collect()
+}
+
+/// A request that has become a call.
+pub(crate) struct ProxiedCall {
+    ticket: Option<Box<dyn Ticket>>,
+    gate: Arc<dyn Gate>,
+    site: Arc<Site>,
+    pub rule: Rule,
+}
+
+impl ProxiedCall {
+    /// Records what the upstream answered. With a fault, the caller is to get that instead.
+    pub fn returned(&mut self, reply: Reply, answer: Option<retrial::__engine::backend::Answer>) -> Option<Fault> {
+        let result = secrets::recorded(&reply.body.outline, Place::Body);
+        let (ticket, rule, is_write) = (self.ticket.as_mut()?, &self.rule, self.site.kind == SiteKind::Write);
+        let (gate, name, facts) = (&*self.gate, &self.site.name, Facts::from([("reply", reply.body)]));
+        let applied = match &rule.applied {
+            Some(Applied::Statuses(statuses)) => reply.status.is_some_and(|status| statuses.contains(&status)),
+            Some(Applied::Field(field)) => {
+                reply.is_applied && readable(gate, name, field.select(&facts)).flatten().is_some_and(|it| it != false)
+            }
+            None => reply.is_applied || (!is_write && reply.error.is_none()),
+        };
+        let rejected = rule.rejected.as_ref().and_then(|field| {
+            // The page of a failure need not be readable, as then no entry has taken effect.
+            let entries = field.entries(&facts);
+            let entries = if applied { readable(gate, name, entries) } else { entries.ok() };
+            Some(identities(&entries??, field, rule))
+        });
+        let error = reply.error.filter(|_| !(is_write && applied)).map(|error| secrets::recorded_text(&error));
+        ticket.returned(Returned {
+            answer: answer.filter(|_| error.is_none()).map(|answer| (answer, result.fingerprint())),
+            result: (error.is_none() && !rule.skips("return")).then_some(result),
+            error,
+            applied,
+            rejected,
+            ..Returned::default()
+        })
+    }
+
+    /// Records that the caller gets `fault`, if there is one, and waits until it may have its answer.
+    pub async fn leave(mut self, fault: Option<&Fault>) {
+        let Some(ticket) = &mut self.ticket else { return };
+        if let Some(fault) = fault {
+            let error =
+                fault.bad_status().map_or_else(|| "connection reset".to_owned(), |status| format!("status {status}"));
+            ticket.replaced(Returned { error: Some(error), ..Returned::default() });
+        }
+        poll_fn(|cx| ticket.poll_leave(cx)).await;
+    }
+}

@@ -1,0 +1,212 @@
+//! The HTTP proxy, and the fake that answers where there is no upstream.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, UPGRADE};
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use retrial::__engine::backend::{Answer, Entry};
+use serde_json::Value as Json;
+use tokio::net::TcpStream;
+
+use crate::model::{Fault, Premise};
+use crate::wire::protocols::content::Content;
+use crate::wire::protocols::gate::{ProxiedCall, Reply, Wire};
+use crate::wire::protocols::http::{Body, Upstream, describe, header, is_event_stream, learn_secrets};
+use crate::wire::protocols::listener::{Listener, reset};
+use crate::wire::protocols::mcp;
+use crate::wire::protocols::rule::Rule;
+
+/// A reply of unknown length that pauses for this long is a stream, and is passed on as it comes.
+const STREAM_PAUSE: Duration = Duration::from_millis(250);
+/// If a rule needs a field of it, it gets this long to end instead.
+const NEEDED_REPLY: Duration = Duration::from_secs(5);
+
+/// Hears of each request that the fake answers, with its body.
+pub(crate) type Recorder = Box<dyn Fn(&Parts, Vec<u8>) + Send + Sync>;
+
+pub(crate) struct Proxy {
+    pub wire: Wire,
+    /// With none, the fake answers.
+    pub upstream: Option<Upstream>,
+    /// If it carries MCP: what is known of the server's tools.
+    pub tools: Option<mcp::Tools>,
+    pub recorder: Option<Recorder>,
+}
+
+/// A copy of a response, for a stale read.
+type Stored = (hyper::http::response::Parts, Vec<u8>);
+
+impl Proxy {
+    pub fn listen(self) -> io::Result<Listener> {
+        self.wire.declare_keys();
+        let proxy = Arc::new(self);
+        Listener::start(move |stream| proxy.clone().serve(stream))
+    }
+
+    async fn serve(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
+        let mut start = [0; 4];
+        if stream.peek(&mut start).await? == 0 {
+            return Ok(());
+        }
+        if !start[0].is_ascii_alphabetic() || &start == b"PRI " {
+            self.wire.pass_unread("what is not HTTP/1, such as TLS or HTTP/2,");
+            let address = &self.upstream.as_ref().ok_or_else(reset)?.address;
+            let mut server = TcpStream::connect((&*address.host, address.port)).await?;
+            return tokio::io::copy_bidirectional(&mut stream, &mut server).await.map(drop);
+        }
+        self.wire.gate.connected(&self.wire.variable);
+        let service = service_fn(|request| self.clone().handle(request));
+        let mut builder = http1::Builder::new();
+        builder.preserve_header_case(true).auto_date_header(false).max_headers(1000);
+        builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await.map_err(io::Error::other)
+    }
+
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        let (head, body) = request.into_parts();
+        let mut body = Body::streaming(body);
+        while body.read_on().await.map_err(io::Error::other)? {}
+        learn_secrets(&head.headers);
+        let described = body.content(&head.headers);
+        let (draft, rule) = match (&self.tools, &self.upstream) {
+            (Some(tools), Some(upstream)) if mcp::is_tool_call(&self.wire, &described) => {
+                let server = mcp::Server::Http(upstream.clone().into(), head.uri.clone(), head.headers.clone());
+                tools.describe(&self.wire, &server, &described).await
+            }
+            (Some(_), _) => return self.forward(head, body, &Rule::default()).await.map_err(io::Error::other),
+            (None, upstream) => {
+                describe(&self.wire, upstream.as_ref().map_or("", |it| &it.address.path), &head, described)
+            }
+        };
+        let (call, entry) = self.wire.enter(draft, rule).await;
+        match entry {
+            Entry::Fail(fault) | Entry::Dead { fault, .. } => {
+                call.leave(Some(&fault)).await;
+                failure(&fault)
+            }
+            Entry::Stale(answer) => {
+                call.leave(None).await;
+                let stored = answer.lock().unwrap_or_else(PoisonError::into_inner).downcast_ref::<Stored>().cloned();
+                stored.map(|(head, body)| Response::from_parts(head, Body::of(body))).ok_or_else(reset)
+            }
+            Entry::Run => self.run(call, head, body).await,
+        }
+    }
+
+    /// Carries out a call that is to reach the upstream.
+    async fn run(self: Arc<Self>, mut call: ProxiedCall, head: Parts, body: Body) -> io::Result<Response<Body>> {
+        let (proxy, rule, exchange) = (self.clone(), call.rule.clone(), self.wire.gate.exchange(None));
+        // A request that is out lands even if its caller hangs up.
+        let fetch = tokio::spawn(async move {
+            let _exchange = exchange;
+            let mut response = proxy.forward(head, body, &rule).await?;
+            let reply = proxy.read(&mut response, &rule).await.map_err(|error| error.to_string())?;
+            Ok::<_, String>((response, reply))
+        });
+        let (response, reply) = match fetch.await? {
+            Ok((response, reply)) => (Some(response), reply),
+            Err(error) => (None, Reply { error: Some(error), ..Reply::default() }),
+        };
+        let (head, body) = response.map(Response::into_parts).unzip();
+        let copied = head.as_ref().zip(body.as_ref()).filter(|it| call.rule.eventually_consistent && it.1.is_whole());
+        let answer =
+            copied.map(|(head, body)| Arc::new(Mutex::<Stored>::new((head.clone(), body.bytes().to_vec()))) as Answer);
+        let fault = call.returned(reply, answer);
+        call.leave(fault.as_ref()).await;
+        match fault {
+            Some(fault) => failure(&fault),
+            None => head.zip(body).map(|(head, body)| Response::from_parts(head, body)).ok_or_else(reset),
+        }
+    }
+
+    /// Reads as much of a response as it takes to say what came of its request.
+    async fn read(&self, response: &mut Response<Body>, rule: &Rule) -> hyper::Result<Reply> {
+        let status = response.status();
+        if self.tools.is_some() && status.is_success() {
+            let answer = mcp::read_answer(response).await?;
+            if answer.is_none() {
+                self.wire.gate.qualify(Premise::LateResult.of(&self.wire.variable));
+            }
+            return Ok(answer.as_ref().map_or_else(mcp::unseen_reply, mcp::reply_of));
+        }
+        if !is_event_stream(response.headers()) {
+            let body = response.body_mut();
+            body.gather(STREAM_PAUSE).await?;
+            if rule.reads_reply() {
+                tokio::time::timeout(NEEDED_REPLY, body.gather(NEEDED_REPLY)).await.unwrap_or(Ok(()))?;
+            }
+        }
+        // A form's handler that has done its work answers with one of these two, which lead on to a GET.
+        let is_applied = status.is_success() || [StatusCode::FOUND, StatusCode::SEE_OTHER].contains(&status);
+        let is_failure = status.is_client_error() || status.is_server_error();
+        let body = match status.is_success() || is_failure {
+            true => response.body().content(response.headers()),
+            false => Content::unread(Json::from(format!("status {}", status.as_u16())), "is a redirect"),
+        };
+        Ok(Reply {
+            status: Some(status.as_u16()),
+            body,
+            error: is_failure.then(|| format!("status {}", status.as_u16())),
+            is_applied,
+        })
+    }
+
+    async fn forward(&self, head: Parts, body: Body, rule: &Rule) -> Result<Response<Body>, String> {
+        let Some(upstream) = &self.upstream else {
+            self.recorder.iter().for_each(|record| record(&head, body.bytes().to_vec()));
+            let reply = match &rule.reply {
+                Some(toml::Value::String(text)) => text.clone(),
+                Some(table) => serde_json::to_string(table).unwrap_or_default(),
+                None => "{}".to_owned(),
+            };
+            return Ok(answer(rule.status.unwrap_or(200), reply));
+        };
+        let (variable, own_origin) = (&self.wire.variable, format!("http://{}", header(&head.headers, HOST)));
+        let mut request = Request::from_parts(head, body);
+        let upgrade = request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
+        let mut response = upstream.send(request).await.map_err(|failure| {
+            if failure.is_unreachable {
+                let origin = upstream.origin();
+                self.wire
+                    .gate
+                    .obstruct(format!("the upstream of `{variable}` cannot be reached at {origin}: {}", failure.text));
+            }
+            failure.text
+        })?;
+        // A redirect must not lead the program around the proxy.
+        let location =
+            header(response.headers(), LOCATION).strip_prefix(&upstream.origin()).filter(|it| it.starts_with('/'));
+        if let Some(location) = location.and_then(|path| HeaderValue::try_from(own_origin + path).ok()) {
+            response.headers_mut().insert(LOCATION, location);
+        }
+        if let Some(client) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            self.wire.pass_unread("a message of another protocol, such as WebSocket,");
+            let server = hyper::upgrade::on(&mut response);
+            tokio::spawn(async {
+                if let Ok((client, server)) = tokio::try_join!(client, server) {
+                    let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
+                }
+            });
+        }
+        Ok(response)
+    }
+}
+
+/// What the caller gets for an injected fault: a reply with a bad status, or a reset.
+fn failure(fault: &Fault) -> io::Result<Response<Body>> {
+    let status = fault.bad_status().ok_or_else(reset)?;
+    Ok(answer(status, r#"{"error":{"message":"injected by retrial"}}"#.to_owned()))
+}
+
+fn answer(status: u16, json: String) -> Response<Body> {
+    let mut response = Response::new(Body::of(json));
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}

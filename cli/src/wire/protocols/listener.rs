@@ -1,0 +1,78 @@
+//! A loopback port whose connections end with it.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+
+/// A task that ends when this is dropped.
+pub(crate) struct Task<T = ()>(pub JoinHandle<T>);
+
+impl<T: Send + 'static> Task<T> {
+    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+pub(crate) struct Listener {
+    pub port: u16,
+    _task: Task,
+}
+
+impl Listener {
+    /// Has `serve` handle each connection. If that gives an error, the connection is reset rather than closed.
+    pub fn start<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Self>
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let (port, listener) = (listener.local_addr()?.port(), TcpListener::from_std(listener)?);
+        let accept = async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let Ok((stream, _)) = listener.accept().await else {
+                    // Most likely descriptors have run out, and some will be free soon.
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                    continue;
+                };
+                while connections.try_join_next().is_some() {}
+                let _ = stream.set_nodelay(true);
+                let socket = stream.as_fd().try_clone_to_owned();
+                let served = serve(stream);
+                connections.spawn(async move {
+                    if let (Err(_), Ok(socket)) = (served.await, socket) {
+                        let _ = rustix::net::sockopt::set_socket_linger(socket, Some(Duration::ZERO));
+                    }
+                });
+            }
+        };
+        Ok(Self { port, _task: Task::spawn(accept) })
+    }
+}
+
+/// The error with which a proxy has its connection reset.
+pub(crate) fn reset() -> io::Error {
+    io::ErrorKind::ConnectionReset.into()
+}
+
+/// Lets the proxies on this thread take in what has been sent to them. Accepting and reading take a round each.
+pub(crate) async fn hear_out() {
+    for _ in 0..8 {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// The runtime that one thread's proxies run on.
+pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

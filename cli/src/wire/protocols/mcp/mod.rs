@@ -1,0 +1,116 @@
+//! The Model Context Protocol: which of its messages are calls of sites, and what their results say.
+//!
+//! Only a few fields are read, from plain JSON, so that every revision of the protocol passes unchanged.
+
+mod server;
+mod stdio;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::{Value as Json, json};
+
+pub(crate) use self::server::{Client, Server, read_answer};
+pub(crate) use self::stdio::{Pipes, RELAY_PREFIX, StdioProxy, relay};
+use crate::secrets;
+use crate::wire::protocols::content::Content;
+use crate::wire::protocols::gate::{Draft, Reply, Wire};
+use crate::wire::protocols::rule::Facts;
+
+/// A server that has more pages of tools than this is going in circles.
+const MAX_PAGES: usize = 100;
+
+/// The `annotations` of a server's tools, by name.
+#[derive(Clone, Default)]
+pub(crate) struct Tools(Arc<Mutex<HashMap<String, Json>>>);
+
+impl Tools {
+    /// The annotations of the tool that `call` is for. The server is asked, since its client need not have done so.
+    pub async fn annotations(&self, server: &Server, call: &Content) -> Option<Json> {
+        let (tools, name) = (|| self.0.lock().unwrap_or_else(PoisonError::into_inner), call.text("params.name")?);
+        let known = || tools().get(&name).cloned();
+        let mut params = json!({});
+        if let meta @ Json::Object(_) = call.get("params._meta") {
+            params["_meta"] = meta;
+        }
+        for _ in (0..MAX_PAGES).take_while(|_| known().is_none()) {
+            let page = server.ask("tools/list", params.clone()).await.ok()?;
+            page.for_each("result.tools", |tool| {
+                tools().extend(tool.text("name").map(|name| (name, tool.get("annotations"))));
+            });
+            let Some(cursor) = page.text("result.nextCursor") else { break };
+            params["cursor"] = cursor.into();
+        }
+        known()
+    }
+
+    /// The call that a `tools/call` is, and the position of its rule.
+    pub async fn describe(&self, wire: &Wire, server: &Server, call: &Content) -> (Draft, Option<usize>) {
+        let exchange = wire.gate.exchange(None);
+        let hints = self.annotations(server, call).await.unwrap_or_default();
+        drop(exchange);
+        let draft = Draft {
+            is_write: hints["readOnlyHint"] != true,
+            may_repeat: hints["idempotentHint"] == true,
+            has_status: matches!(server, Server::Http(..)),
+            ..draft_of(call)
+        };
+        let rule = wire.rules.iter().position(|(rule, _)| {
+            rule.tool.as_ref() == Some(&draft.name) && wire.fits(&draft.name, rule, &draft.facts)
+        });
+        (draft, rule)
+    }
+}
+
+/// What a `tools/call` says by itself.
+pub(crate) fn draft_of(call: &Content) -> Draft {
+    let arguments = call.part("params.arguments").unwrap_or_default();
+    Draft {
+        name: call.text("params.name").unwrap_or_default(),
+        is_write: true,
+        args: Vec::from_iter((!arguments.outline.is_null()).then(|| ("arguments", arguments.outline.clone()))),
+        facts: Facts::from([("arguments", arguments.clone()), ("body", arguments)]),
+        ..Draft::default()
+    }
+}
+
+/// Whether a message of the client's is a call. The verdict names what might be one and cannot be read.
+pub(crate) fn is_tool_call(wire: &Wire, message: &Content) -> bool {
+    if let Some(why) = message.obscurity().filter(|_| !wire.rules.is_empty()) {
+        let variable = &wire.variable;
+        wire.gate.halt(format!(
+            "the rules of `{variable}` need to know which tool is called, but a message {why}: have the client send plain JSON"
+        ));
+    }
+    if !message.outline.is_null() && message.get("jsonrpc").is_null() {
+        wire.pass_unread("a batch, or a message that is too large or is not JSON-RPC,");
+    }
+    message.get("method") == "tools/call" && !message.get("id").is_null() && message.text("params.name").is_some()
+}
+
+/// What the answer to a `tools/call` says.
+pub(crate) fn reply_of(answer: &Content) -> Reply {
+    let text = answer.text("result.content.0.text");
+    let error = match (answer.get("error").is_null(), answer.get("result.isError") == true) {
+        (false, _) => Some(answer.text("error.message").unwrap_or_else(|| "the server gave an error".to_owned())),
+        (true, true) => Some(text.clone().unwrap_or_else(|| "the tool gave an error".to_owned())),
+        (true, false) => None,
+    };
+    // The tool has done nothing yet, and will be called again with what it asks for.
+    let needs_input = answer.get("result.resultType") == "input_required";
+    let parsed =
+        || Some(text?).map(|text| if text.is_empty() { text.into() } else { Content::of_plain(text.into(), "") });
+    let body = answer.part("result.structuredContent").or_else(parsed).unwrap_or_default();
+    Reply {
+        status: None,
+        body: if needs_input { Json::from("input_required").into() } else { body },
+        is_applied: error.is_none() && !needs_input,
+        error: error.map(|error| secrets::excerpt(error.as_bytes(), 300)),
+    }
+}
+
+/// Stands for an answer that did not come with its call, or could not be read. The call is taken to have worked.
+pub(crate) fn unseen_reply() -> Reply {
+    let body = Content::unread(Json::Null, "came on another stream, is too large, or is no JSON-RPC");
+    Reply { body, is_applied: true, ..Reply::default() }
+}

@@ -1,0 +1,167 @@
+//! A child process in a process group of its own. This is the only module that sends signals.
+//!
+//! A group's id is that of its first process, and the system does not give it out again until that process has been
+//! reaped. So the process is reaped only after the last signal, and a signal can never reach a stranger.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use tokio::sync::watch;
+
+use crate::secrets;
+
+/// How much of the end of the output is shown. Twice as much is kept, so that no secret is cut in two unseen.
+const SHOWN_BYTES: usize = 16 << 10;
+const KEPT_BYTES: usize = 2 * SHOWN_BYTES;
+
+/// The end of what one or more processes have printed.
+#[derive(Clone, Default)]
+pub(crate) struct Output(Arc<Mutex<VecDeque<u8>>>);
+
+impl Output {
+    fn add(&self, bytes: &[u8]) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(bytes);
+        let excess = kept.len().saturating_sub(KEPT_BYTES);
+        kept.drain(..excess);
+    }
+
+    pub fn text(&self) -> String {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        secrets::tail(&String::from_utf8_lossy(kept.make_contiguous()), SHOWN_BYTES)
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Status {
+    Code(i32),
+    Signal(i32),
+}
+
+/// A process and all that it starts. Dropping it kills them.
+pub(crate) struct Group {
+    child: Child,
+    id: Pid,
+    waiter: Option<JoinHandle<()>>,
+    status: watch::Receiver<Option<Status>>,
+}
+
+impl Group {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let child = command.process_group(0).spawn()?;
+        let id = Pid::from_child(&child);
+        assert!(id.as_raw_nonzero().get() > 1, "a child is never the first process");
+        let (sender, status) = watch::channel(None);
+        let mut group = Self { child, id, waiter: None, status };
+        group.waiter = Some(thread::Builder::new().spawn(move || {
+            let wait = || waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let ended = rustix::io::retry_on_intr(wait).ok().flatten();
+            let code = ended.and_then(|it| it.exit_status()).map(Status::Code);
+            sender
+                .send_replace(code.or(Some(Status::Signal(ended.and_then(|it| it.terminating_signal()).unwrap_or(0)))));
+        })?);
+        Ok(group)
+    }
+
+    pub fn id(&self) -> Pid {
+        self.id
+    }
+
+    /// Sends SIGTERM.
+    pub fn terminate(&self) {
+        let _ = kill_process_group(self.id, Signal::TERM);
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(&self) {
+        let _ = kill_process_group(self.id, Signal::KILL);
+    }
+
+    /// How the first process has ended, if it has.
+    pub fn status(&self) -> Option<Status> {
+        *self.status.borrow()
+    }
+
+    pub async fn ended(&self) -> Status {
+        let mut status = self.status.clone();
+        status.wait_for(Option::is_some).await.ok().and_then(|status| *status).unwrap_or(Status::Signal(0))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+        // It may have moved itself to another group.
+        let _ = self.child.kill();
+        self.waiter.take().map(JoinHandle::join);
+        let _ = self.child.wait();
+    }
+}
+
+/// Kills and reaps a child that has no group of its own. Unlike [`Child::kill`], it works in a crashed worker too.
+pub(crate) fn kill_child(child: &mut Child) {
+    if matches!(child.try_wait(), Ok(None)) {
+        let id = Pid::from_child(child);
+        let _ = kill_process(id, Signal::KILL);
+        let _ = waitid(WaitId::Pid(id), WaitIdOptions::EXITED);
+    }
+}
+
+/// A [`Group`] whose output is kept.
+pub(crate) struct Process {
+    pub group: Group,
+    /// What it has printed itself.
+    pub output: Output,
+    /// It is closed once no process of the group can print any more.
+    printing: watch::Receiver<()>,
+}
+
+impl Process {
+    /// Starts `command`. Its standard error goes to `log`, and with `logs_stdout` so does its standard output.
+    pub fn start(mut command: Command, logs_stdout: bool, log: &Output) -> Result<Self, String> {
+        secrets::learn_command(&command);
+        let mut start = || -> io::Result<Self> {
+            let (mut reader, writer) = io::pipe()?;
+            if logs_stdout {
+                command.stdout(writer.try_clone()?);
+            }
+            let group = Group::start(command.stderr(writer))?;
+            let (output, (is_printing, printing)) = (Output::default(), watch::channel(()));
+            let sinks = [output.clone(), log.clone()];
+            thread::Builder::new().spawn(move || {
+                let mut buffer = vec![0; KEPT_BYTES];
+                while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                    sinks.iter().for_each(|sink| sink.add(&buffer[..length]));
+                }
+                drop(is_printing);
+            })?;
+            Ok(Self { group, output, printing })
+        };
+        start().map_err(|error| format!("`{}` cannot be started: {error}", command.get_program().display()))
+    }
+
+    /// Whether it has ended, and has left no child that holds its output open.
+    pub fn is_gone(&self) -> bool {
+        self.group.status().is_some() && self.printing.has_changed().is_err()
+    }
+
+    /// Waits for it to end. An error says how it failed, with its last line of output.
+    pub async fn finish(&self) -> Result<(), String> {
+        let status = self.group.ended().await;
+        let _ = tokio::time::timeout(std::time::Duration::from_millis(50), self.printing.clone().changed()).await;
+        let how = match status {
+            Status::Code(0) => return Ok(()),
+            Status::Code(code) => format!("exit code {code}"),
+            Status::Signal(number) => format!("signal {number}"),
+        };
+        let output = self.output.text();
+        let last = output.lines().map(str::trim).rfind(|line| !line.is_empty());
+        Err(last.map_or(how.clone(), |line| format!("{how}: {}", crate::text::clipped(line, 300))))
+    }
+}
