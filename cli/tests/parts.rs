@@ -48,12 +48,12 @@ fn accepted(request: minreq::Request) -> io::Result<()> {
     if response.status_code == 200 { Ok(()) } else { Err(io::Error::other("a bad status")) }
 }
 
-#[agent_target(strict, setup = fake, boot = proxy, max_faults = 1, xfail = "it sends no key")]
+#[agent_target(setup = fake, boot = proxy, max_faults = 1, xfail = "it sends no key")]
 fn a_request_with_no_annotation_is_a_site(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     post(&proxy.url(), None)
 }
 
-#[agent_target(strict, setup = fake, boot = proxy, max_faults = 1, scenarios = ["crash@POST%20/charges#1:before"])]
+#[agent_target(setup = fake, boot = proxy, max_faults = 1, scenarios = ["crash@POST%20/charges#1:before"])]
 fn its_key_counts(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     post(&proxy.url(), Some("order-1"))
 }
@@ -63,7 +63,7 @@ fn world() -> io::Result<(Fake, Proxy)> {
     proxy(&fake).map(|proxy| (fake, proxy))
 }
 
-#[agent_target(strict, setup = world, max_faults = 1, scenarios = ["lost_acknowledgement@POST%20/charges#1"])]
+#[agent_target(setup = world, max_faults = 1, scenarios = ["lost_acknowledgement@POST%20/charges#1"])]
 fn a_proxy_may_belong_to_the_world(world: &(Fake, Proxy)) -> io::Result<()> {
     post(&world.1.url(), Some("order-1"))
 }
@@ -78,7 +78,7 @@ fn the_fake_got_it((fake, _): &(Fake, Proxy), _: &Trace) -> bool {
     fake.requests().first().is_some_and(|request| request.path == "/charges" && request.body == b"order-1")
 }
 
-#[agent_target(strict, setup = world, max_faults = 1, invariants = [the_fake_got_it])]
+#[agent_target(setup = world, max_faults = 1, invariants = [the_fake_got_it])]
 fn a_request_in_an_annotated_write_is_counted_once(world: &(Fake, Proxy)) -> io::Result<()> {
     charge(&world.1.url())
 }
@@ -92,12 +92,12 @@ fn ask(service: &Service) -> io::Result<()> {
     accepted(minreq::get(service.url()))
 }
 
-#[agent_target(strict, setup = fake, boot = |fake: &Fake| service(fake, "memory"), faults = [crash], max_faults = 1, xfail = "a kill takes its memory")]
+#[agent_target(setup = fake, boot = |fake: &Fake| service(fake, "memory"), faults = [crash], max_faults = 1, xfail = "a kill takes its memory")]
 fn a_service_dies_in_a_crash(_: &Fake, worker: &(Service, Proxy)) -> io::Result<()> {
     ask(&worker.0)
 }
 
-#[agent_target(strict, setup = fake, boot = |fake: &Fake| service(fake, "key"), faults = [crash], max_faults = 1)]
+#[agent_target(setup = fake, boot = |fake: &Fake| service(fake, "key"), faults = [crash], max_faults = 1)]
 fn a_service_with_a_key_survives_one(_: &Fake, worker: &(Service, Proxy)) -> io::Result<()> {
     ask(&worker.0)
 }
@@ -117,12 +117,12 @@ fn call(proxy: &Proxy, tool: &str) -> io::Result<()> {
     accepted(minreq::post(proxy.url()).with_body(call))
 }
 
-#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, xfail = "the tool has no hint")]
+#[agent_target(setup = tools, boot = mcp, max_faults = 1, xfail = "the tool has no hint")]
 fn a_tool_is_a_write(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     call(proxy, "send")
 }
 
-#[agent_target(strict, setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@mcp%20set#1:after"])]
+#[agent_target(setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@mcp%20set#1:after"])]
 fn an_idempotent_tool_may_repeat(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     call(proxy, "set")
 }
@@ -145,12 +145,12 @@ async fn execute(proxy: &Proxy, sql: &str) -> io::Result<()> {
     run.await.map_err(io::Error::other)
 }
 
-#[agent_target(strict, setup = database, boot = postgres, max_faults = 1, xfail = "each attempt adds a row")]
+#[agent_target(setup = database, boot = postgres, max_faults = 1, xfail = "each attempt adds a row")]
 async fn a_statement_is_a_write(_: &Database, proxy: &Proxy) -> io::Result<()> {
     execute(proxy, "INSERT INTO entries VALUES ('e')").await
 }
 
-#[agent_target(strict, setup = database, boot = postgres, max_faults = 1, scenarios = ["crash@INSERT%20entries#1:after"])]
+#[agent_target(setup = database, boot = postgres, max_faults = 1, scenarios = ["crash@INSERT%20entries#1:after"])]
 async fn one_that_changes_no_row_takes_no_effect(_: &Database, proxy: &Proxy) -> io::Result<()> {
     execute(proxy, "INSERT INTO entries SELECT 'e' WHERE NOT EXISTS (SELECT FROM entries)").await
 }

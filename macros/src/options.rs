@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
-use syn::{Error, LitStr, Path, Result, Token, bracketed, token};
+use syn::{Error, LitBool, LitStr, Path, Result, Token, bracketed, token};
 
 /// The names of the options that a list has given so far.
 #[derive(Default)]
@@ -73,6 +73,16 @@ pub fn flag(input: ParseStream, name: &Ident) -> Result<bool> {
         return Ok(true);
     }
     Err(Error::new(name.span(), format!("`{name}` takes no value; write it alone, or leave it out")))
+}
+
+/// Reads the `= true` or `= false` after `name`. The name alone means `true`.
+pub fn switch(input: ParseStream, name: &Ident) -> Result<bool> {
+    if input.is_empty() || input.peek(Token![,]) {
+        return Ok(true);
+    }
+    equals(input, name, "false")?;
+    let word = input.parse::<LitBool>();
+    word.map(|word| word.value).map_err(|error| Error::new(error.span(), format!("`{name}` is `true` or `false`")))
 }
 
 fn equals(input: ParseStream, name: &Ident, example: &str) -> Result<()> {

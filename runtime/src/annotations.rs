@@ -206,7 +206,7 @@ pub use retrial_macros::event;
 ///     warehouse.shipped.lock().unwrap().len() == 2
 /// }
 ///
-/// #[agent_target(strict, setup = Warehouse::default, messages = ["a-1", "a-2"], invariants = [both_are_shipped])]
+/// #[agent_target(setup = Warehouse::default, messages = ["a-1", "a-2"], invariants = [both_are_shipped])]
 /// async fn fulfil(warehouse: &Warehouse, order: &str) -> std::io::Result<()> {
 ///     warehouse.ship(order).await
 /// }
@@ -225,7 +225,7 @@ pub use retrial_macros::event;
 /// | `setup = f` | `f()` builds the world, once for each scenario: fakes, servers, database rows. It survives a crash. |
 /// | `boot = f` | `f(&world)` builds a worker's memory: caches, locks, pools. It is built again after a crash. |
 /// | `messages = expr` | Any `IntoIterator`, delivered in order. By default there is one message. |
-/// | `settle = f` | `f(&world)` runs last, recorded but not faulted: an outbox relay, a reconciler. |
+/// | `settle = f` | `f(&world)` runs last, as an outbox relay or a reconciler would. It gets faults too, and runs again a day after one. |
 /// | `state = f` | `f(&world)` gives the end state, any `Serialize` value. It must be the same as with no fault. |
 /// | `shutdown = f` | `f(&worker)` asks for a graceful stop, which turns on the fault `shutdown`. It needs `boot`. |
 /// | `invariants = [a, b]` | Each is `fn(&Trace)`, `fn(&World, &Trace)` or a [`Contract`](crate::contracts::Contract). A function fails by a panic, an `Err` or `false`. |
@@ -248,8 +248,8 @@ pub use retrial_macros::event;
 /// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
-/// | `strict` | | Makes an error of every condition, which is a finding that is a bug or not, depending on a fact that only you know. |
-/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`) of one invariant (`invariant_violated("name")`) or of one static (`process_memory(SEEN)`). |
+/// | `strict = false` | `true` | Lets the target pass on a condition, which is a finding that is a bug or not, depending on a fact that only you know. |
+/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`), of one invariant (`invariant_violated("name")`) or of one static (`process_memory(SEEN)`). |
 /// | `xfail = "reason"` | | The target is known to be unsafe, and being safe is the failure. |
 /// | `crate = path` | `::retrial` | The path to `retrial`, if it is renamed or re-exported. |
 ///

@@ -14,7 +14,7 @@
 //! #[write(identity = id)]
 //! fn refund(id: &str) -> std::io::Result<()> { /* the real call */ Ok(()) }
 //!
-//! #[agent_target(strict)]
+//! #[agent_target]
 //! fn run() -> std::io::Result<()> {
 //!     if is_paid("payment-123")? {
 //!         refund("payment-123")?;

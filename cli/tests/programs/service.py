@@ -31,6 +31,13 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if MODE.startswith("later"):
             threading.Thread(target=charge_later).start()
+        elif MODE == "forgets_once":
+            if body not in seen:
+                charge({})
+            elif not os.path.exists("forgotten"):
+                open("forgotten", "w").close()
+                charge({})
+            seen.add(body)
         elif MODE != "memory" or body not in seen:
             charge({} if MODE == "memory" else {"Idempotency-Key": "k"})
             seen.add(body)

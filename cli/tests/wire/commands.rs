@@ -66,7 +66,7 @@ fn init_changes_a_crate_wholly_or_not_at_all() {
     project.run(0, "init");
     let after = project.read("Cargo.toml");
     assert_says(&after, &["# mine", "retrial = {", "default-features = false", "harness = false"]);
-    assert_says(&project.read("tests/harness.rs"), &["use my_shop as _;", "#[agent_target(strict)]"]);
+    assert_says(&project.read("tests/harness.rs"), &["use my_shop as _;", "#[agent_target]"]);
     project.run(2, "init");
     assert_eq!(project.read("Cargo.toml"), after);
 }

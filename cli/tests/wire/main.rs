@@ -4,6 +4,7 @@
 mod bad_programs;
 mod bodies;
 mod commands;
+mod conditions;
 mod confinement;
 mod init;
 mod postgres;

@@ -7,7 +7,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprLit, Lit, LitStr, Result};
 
 use super::names::{Allowance, Fault};
-use crate::options::{Crate, Given, flag, list, separator, text, unknown, value};
+use crate::options::{Crate, Given, list, separator, switch, text, unknown, value};
 use crate::{duration, tokens};
 
 const OPTIONS: &[&str] = &[
@@ -184,7 +184,7 @@ fn setting(input: ParseStream, name: &Ident) -> Result<Setting> {
         "redeliver_after" | "latency" => Setting::Duration(duration::parse(&text(input, name, "2m")?)?),
         "order" => order(&text(input, name, "any")?)?,
         "strict" => {
-            let is_strict = flag(input, name)?;
+            let is_strict = switch(input, name)?;
             Setting::Plain(emit!(#is_strict))
         }
         "allow" => Setting::Allow(list(input, name, "[lost_write(send)]")?),

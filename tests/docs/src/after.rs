@@ -38,7 +38,7 @@ pub fn on_order(backend: &Backend, order: &str) -> Result<()> {
     backend.mark_done(order)
 }
 
-#[agent_target(strict, setup = Backend::default, messages = ["order-1"])]
+#[agent_target(setup = Backend::default, messages = ["order-1"])]
 fn checkout(backend: &Backend, order: &str) -> Result<()> {
     on_order(backend, order)
 }

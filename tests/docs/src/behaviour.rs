@@ -29,7 +29,7 @@ mod refunds {
         Ok(())
     }
 
-    #[retrial::agent_target(strict, setup = Bank::default)]
+    #[retrial::agent_target(setup = Bank::default)]
     fn fixed(_: &Bank) -> anyhow::Result<()> {
         pay_back("order-1")
     }

@@ -47,7 +47,7 @@ pub fn on_event(shop: &Shop, event: &Event) -> Result<()> {
 }
 
 #[agent_target(
-    strict, setup = Shop::default, order = "any", state = Shop::orders,
+    setup = Shop::default, order = "any", state = Shop::orders,
     messages = [Event::Created("order-1"), Event::Paid("order-1")],
 )]
 fn webhook(shop: &Shop, event: &Event) -> Result<()> {
@@ -55,7 +55,7 @@ fn webhook(shop: &Shop, event: &Event) -> Result<()> {
 }
 
 #[agent_target(
-    strict, setup = Shop::default, order = "any", state = Shop::orders,
+    setup = Shop::default, order = "any", state = Shop::orders,
     messages = [Event::Created("order-1"), Event::Paid("order-1")],
 )]
 fn fixed(shop: &Shop, event: &Event) -> Result<()> {

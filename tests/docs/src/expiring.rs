@@ -24,12 +24,12 @@ impl Backend {
     }
 }
 
-#[agent_target(strict, setup = Backend::default, messages = ["order-1"])]
+#[agent_target(setup = Backend::default, messages = ["order-1"])]
 fn buggy(backend: &Backend, order: &str) -> Result<()> {
     backend.charge(order, &format!("charge-{order}"))
 }
 
-#[agent_target(strict, setup = Backend::default, messages = ["order-1"])]
+#[agent_target(setup = Backend::default, messages = ["order-1"])]
 fn fixed(backend: &Backend, order: &str) -> Result<()> {
     if !backend.has_charge(order)? {
         backend.charge(order, &format!("charge-{order}"))?;

@@ -29,7 +29,7 @@ fn refund(id: &str) -> anyhow::Result<()> {
     payments::refund(id)
 }
 
-#[agent_target(strict)]
+#[agent_target]
 fn run() -> anyhow::Result<()> {
     if is_paid("payment-123")? {
         refund("payment-123")?;

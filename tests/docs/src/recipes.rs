@@ -53,7 +53,7 @@ fn relay(outbox: &Outbox) -> Result<()> {
     outbox.remove(&order)
 }
 
-#[agent_target(strict, setup = || Arc::new(Outbox::default()), boot = start_relay, messages = ["order-1"])]
+#[agent_target(setup = || Arc::new(Outbox::default()), boot = start_relay, messages = ["order-1"])]
 fn receipts(outbox: &Outbox, _worker: &(), order: &str) -> Result<()> {
     outbox.add(order)
 }
@@ -74,7 +74,7 @@ fn refund_tool(ticket: &str, cents: u32, reason: &str, key: &str) -> Result<()> 
     payments::refund(cents, reason, key)
 }
 
-#[agent_target(strict, messages = ["ticket-7"])]
+#[agent_target(messages = ["ticket-7"])]
 fn support(ticket: &str) -> Result<()> {
     let (cents, reason) = ask_model(ticket)?;
     refund_tool(ticket, cents, reason, &format!("refund-{ticket}"))

@@ -53,7 +53,7 @@ mod queue {
     }
 }
 
-#[agent_target(strict, faults = [before_operation_failure, timeout])]
+#[agent_target(faults = [before_operation_failure, timeout])]
 fn batch() -> Result<()> {
     send_batch(&[1, 2]).map(drop)
 }
@@ -65,7 +65,7 @@ async fn on_order(_: &World, order: &str) -> Result<()> {
     Ok(())
 }
 
-#[agent_target(strict, setup = World::start, messages = ["a-1", "a-2"], max_faults = 1)]
+#[agent_target(setup = World::start, messages = ["a-1", "a-2"], max_faults = 1)]
 async fn run(world: &World, order: &str) -> Result<()> {
     on_order(world, order).await
 }

@@ -85,7 +85,7 @@ fn every_block_of_output_is_real() {
 #[test]
 fn the_fixes_and_the_recipes_are_safe() {
     // The budget covers all but the polling worker, whose pairs of faults are sampled.
-    let arguments = "test after expiring::fixed events::fixed recipes reference --strict --max-scenarios 700";
+    let arguments = "test after expiring::fixed events::fixed recipes reference --max-scenarios 700";
     let output = harness(&arguments.split(' ').collect::<Vec<_>>(), 0);
     assert!(output.contains("\n7 safe;") && !output.contains("warning["), "{output}");
 }

@@ -103,3 +103,18 @@ fn a_trace_of_format_1_still_opens_replays_and_keeps_its_keys() {
     folder.write("old.json", load("tests/cli/fixtures/report-1.json")["results"][0]["trace"].to_string());
     folder.run("replay old.json").exits(0);
 }
+
+#[test]
+fn a_report_with_the_additions_to_format_1_keeps_its_keys_and_its_traces_open() {
+    let (folder, old) = (Folder::new(), load("tests/cli/fixtures/report-1-conditions.json"));
+    validate(&load("docs/report.schema.json"), "", &old).unwrap();
+    let targets = "conditions::payload_changed options::batch_resent options::state";
+    assert_keeps(&old, Some(&folder.judge(&format!("test {targets} --json")).json()), "");
+    let results = old["results"].as_array().unwrap();
+    assert_eq!(results.len(), 3);
+    for (result, checked) in results.iter().zip(["condition[payload_changed]", "twice for \"a\"", "SAFE  "]) {
+        folder.write("old.json", result["trace"].to_string());
+        folder.judge("replay old.json").exits(0).says("REPLAY MATCH");
+        folder.judge("check old.json").says(checked);
+    }
+}

@@ -109,9 +109,9 @@ fn a_static_in_another_package_counts_wherever_the_binary_is() {
     let copy = folder.path("harness");
     copy_program(&binary, &copy);
     for (program, place) in [(&binary, in_repository("")), (&copy, folder.path(""))] {
-        let mut search = started(program, &folder, "test take_order --faults concurrent_delivery --strict");
+        let mut search = started(program, &folder, "test take_order --faults concurrent_delivery");
         let ran = Ran::of(search.current_dir(place).env_remove("CARGO").env("BAKERY_MEMORY", "1"));
-        ran.exits(1).says("error[process_memory]").says("notebook::HAS_BAKED");
+        ran.exits(1).says("condition[process_memory]").says("notebook::HAS_BAKED");
     }
 }
 
@@ -134,16 +134,12 @@ fn assert_safe_panics_at_the_call_and_reads_its_flags_from_the_environment() {
 }
 
 #[test]
-fn a_test_that_passes_on_a_condition_says_so_and_fails_if_strict() {
+fn a_test_fails_on_a_condition() {
     for (selection, test) in [("--test asserted", "orders_are_safe"), ("--test all-targets", "take_order")] {
         let (binary, folder) = (test_binary(selection), Folder::new());
-        let with = |flags: &str| {
-            let flags = format!("--faults concurrent_delivery {flags}");
-            Ran::of(started(&binary, &folder, test).env("BAKERY_MEMORY", "1").env("RETRIAL_ARGS", flags))
-        };
-        let passed = with("").exits(0).stderr;
-        assert!(passed.contains("SAFE IF  bakery::take_order") && passed.contains("HAS_BAKED"), "{passed}");
-        with("--strict").exits(101).says("error[process_memory]");
+        let mut test = started(&binary, &folder, test);
+        let ran = Ran::of(test.env("BAKERY_MEMORY", "1").env("RETRIAL_ARGS", "--faults concurrent_delivery"));
+        ran.exits(101).says("SAFE IF  bakery::take_order").says("condition[process_memory]").says("HAS_BAKED");
     }
 }
 

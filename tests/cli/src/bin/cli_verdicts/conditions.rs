@@ -4,7 +4,7 @@ use std::io::{Error, Result};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
-use retrial::{agent_target, write};
+use retrial::{agent_target, read, write};
 
 use crate::world::{Store, mail, post, serve, ship};
 
@@ -48,6 +48,30 @@ pub fn on_event(store: &Store, event: &str) -> Result<()> {
 #[agent_target(setup = Store::default, messages = ["created", "paid"], faults = [reorder, overlap], max_faults = 1)]
 fn message_order(store: &Store, event: &str) -> Result<()> {
     on_event(store, event)
+}
+
+#[read(eventually_consistent)]
+fn is_shipped(attempt: u32) -> Result<bool> {
+    let _ = attempt;
+    Ok(false)
+}
+
+#[agent_target(setup = AtomicU32::default, faults = [timeout, stale_read], max_faults = 1)]
+fn not_searched(attempts: &AtomicU32) -> Result<()> {
+    if is_shipped(attempts.fetch_add(1, SeqCst))? { Ok(()) } else { ship("order-1") }
+}
+
+#[write(identity = order, undoes = "ship")]
+fn recall(order: &str) -> Result<()> {
+    Ok(())
+}
+
+#[agent_target(setup = AtomicBool::default, faults = [duplicate_delivery], max_faults = 1)]
+fn undo_repeated(has_shipped: &AtomicBool) -> Result<()> {
+    if !has_shipped.swap(true, SeqCst) {
+        ship("order-1")?;
+    }
+    recall("order-1")
 }
 
 #[write(identity = order, key = order)]

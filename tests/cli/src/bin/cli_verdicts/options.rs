@@ -1,19 +1,20 @@
 //! The options that settle a condition, or that say more of an effect. A `fixed` twin is safe.
 
 use std::io::Result;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use retrial::{agent_target, write};
 
 use crate::conditions::{mail_once, on_event};
-use crate::world::Store;
+use crate::world::{Store, post_to, serve, ship};
 
-#[agent_target(strict, faults = [concurrent_delivery], max_faults = 1)]
-fn strict() -> Result<()> {
+#[agent_target(strict = false, faults = [concurrent_delivery], max_faults = 1)]
+fn lenient() -> Result<()> {
     mail_once()
 }
 
-#[agent_target(xfail = "it keeps its mark in memory", faults = [concurrent_delivery], max_faults = 1)]
+#[agent_target(strict = false, xfail = "it keeps its mark in memory", faults = [concurrent_delivery], max_faults = 1)]
 fn known() -> Result<()> {
     mail_once()
 }
@@ -21,6 +22,25 @@ fn known() -> Result<()> {
 #[agent_target(strict, allow = [process_memory(HAS_MAILED)], faults = [concurrent_delivery], max_faults = 1)]
 fn allowed() -> Result<()> {
     mail_once()
+}
+
+#[agent_target(allow = [process_memory(MAILED), lost_write], faults = [concurrent_delivery], max_faults = 1)]
+fn misnamed() -> Result<()> {
+    mail_once()
+}
+
+/// The help of the condition on the token gave this line.
+#[agent_target(setup = || serve(|| Ok(())), allow = [unseen_write("POST /v1/oauth/token")], max_faults = 0)]
+fn token_allowed(server: &SocketAddr) -> Result<()> {
+    post_to(server, "/v1/oauth/token")?;
+    post_to(server, "/v1/accounts/acct_17/transfers")?;
+    ship("order-1")
+}
+
+#[agent_target(setup = || serve(|| Ok(())), allow = [unseen_write("POST /v1/accounts/acct_17/transfers")], max_faults = 0)]
+fn exact_path_allowed(server: &SocketAddr) -> Result<()> {
+    post_to(server, "/v1/accounts/acct_17/transfers")?;
+    ship("order-1")
 }
 
 #[agent_target(setup = Store::default, messages = ["created", "paid"], order = "any", max_faults = 1)]

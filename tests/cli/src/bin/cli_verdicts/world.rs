@@ -53,8 +53,12 @@ pub fn serve(handle: fn() -> Result<()>) -> Result<SocketAddr> {
 }
 
 pub fn post(server: &SocketAddr) -> Result<()> {
+    post_to(server, "/orders")
+}
+
+pub fn post_to(server: &SocketAddr, path: &str) -> Result<()> {
     let (mut stream, mut status) = (TcpStream::connect(server)?, String::new());
-    stream.write_all(b"POST /orders HTTP/1.1\r\n\r\n")?;
+    stream.write_all(format!("POST {path} HTTP/1.1\r\n\r\n").as_bytes())?;
     BufReader::new(stream).read_line(&mut status)?;
     if status.contains("200") { Ok(()) } else { Err(std::io::Error::other(status)) }
 }

@@ -6,8 +6,8 @@ fn unknown_order() {}
 #[agent_target(order = any)]
 fn unquoted_order() {}
 
-#[agent_target(strict = true)]
-fn strict_with_value() {}
+#[agent_target(strict = "no")]
+fn strict_with_text() {}
 
 #[agent_target(shutdown = |_| ())]
 fn shutdown_without_boot() {}

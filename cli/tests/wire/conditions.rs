@@ -1,0 +1,69 @@
+//! What keeps a program from exit 0 although no run has shown an error, and the findings that must not vanish.
+
+use crate::support::{NONE, Project, assert_says};
+
+const CURL: &str = "curl -fsS --noproxy 127.0.0.1";
+
+/// Adds the line that the help in `report` offers to the project's target.
+fn paste_allow(project: &Project, report: &str) {
+    let line = report.split('`').find(|part| part.starts_with("allow = [")).unwrap_or_else(|| panic!("{report}"));
+    project.write("retrial.toml", &format!("{}\n{line}", project.read("retrial.toml")));
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn a_wire_that_is_never_used_is_a_condition_that_one_pasted_line_settles() {
+    let run = format!("run = '{CURL} -H Idempotency-Key:k -d a=1 $MAIL/send'");
+    let project = Project::new(&format!("{run}\nhttp.MAIL = {{}}\nhttp.PAYMENTS = {{}}"));
+    let search = "test --faults lost_acknowledgement --timeout 60s";
+    let report = project.run(1, search);
+    assert_says(&report, &["SAFE IF", "condition[not_searched]", "no use for `PAYMENTS`"]);
+    paste_allow(&project, &report);
+    assert_says(&project.run(0, search), &["assumes:", "a key that has been sent before is ignored"]);
+
+    project.write("retrial.toml", &format!("{}\nhttp.LEDGER = {{}}", project.read("retrial.toml")));
+    assert_says(&project.run(1, search), &["no use for `LEDGER`"]);
+}
+
+#[test]
+fn an_end_state_with_no_call_behind_it_is_not_searched() {
+    let project = Project::new("run = 'echo paid > $RETRIAL_DIR/order'\nstate = 'cat $RETRIAL_DIR/order'");
+    assert_says(&project.run(1, "test --timeout 60s"), &["SAFE IF", r#"allow = ["not_searched(sites)"]"#]);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn a_payload_that_changes_when_messages_overtake_each_other_is_reported() {
+    let project = Project::new("run = 'sh event.sh'\nmessages = ['created', 'paid']\nhttp.API = {}");
+    let script = format!(
+        "set -e; pay() {{ {CURL} -H Idempotency-Key:pay -d cents=$1 $API/pay; }}
+        if [ $(cat) = created ]; then touch $RETRIAL_DIR/created; exit; fi
+        [ -e $RETRIAL_DIR/created ] || pay 0
+        pay 500"
+    );
+    project.write("event.sh", &script);
+    assert_eq!(project.findings(1, "reorder"), ["payload_changed reorder@message1#1"]);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn settle_gets_faults_and_runs_again_after_one() {
+    let send = format!("{CURL} -H Idempotency-Key:k -d a=1 $API/send");
+    let relay = |steps: &str| {
+        let settle = format!("cd $RETRIAL_DIR; if [ -e outbox ]; then {steps}; fi");
+        Project::new(&format!("run = 'touch $RETRIAL_DIR/outbox'\nsettle = '{settle}'\nhttp.API = {{}}"))
+    };
+    assert_eq!(relay(&format!("{send} && rm outbox")).findings(0, "before_operation_failure,crash"), NONE);
+    let hasty = relay(&format!("rm outbox; {send}"));
+    assert_eq!(hasty.findings(1, "crash"), ["lost_write crash@POST%20/send#1:before"]);
+    assert_eq!(hasty.findings(1, "before_operation_failure"), ["lost_write before_operation_failure@POST%20/send#1"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_services_duplicate_that_does_not_come_again_stays_an_error() {
+    let message = "messages = [{ route = 'POST /hook', body = { id = 1 } }]";
+    let project = Project::new(&format!("serve = py(service.py, 'forgets_once']\n{message}\nhttp.API = {{}}"));
+    let report = project.run(1, "test --faults duplicate_delivery --max-faults 1 --timeout 60s");
+    assert_says(&report, &["UNSAFE", "error[duplicate_write]", "did not come back"]);
+}
