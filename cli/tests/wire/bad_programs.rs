@@ -63,7 +63,7 @@ fn a_key_that_no_call_has_is_named_beside_the_duplicate() {
     let rule = "http.API.sites = [{ route = 'POST /charges', key = 'header.Idempotency_Key' }]";
     let text =
         Project::new(&format!("run = py(job.py, 'graceful']\n{rule}")).run(1, "test --faults crash --timeout 60s");
-    assert_says(&text, &["lacks `header.Idempotency_Key`, which its rule names, and so has no key"]);
+    assert_says(&text, &["has no key if it lacks `header.Idempotency_Key`"]);
 }
 
 #[test]

@@ -98,7 +98,6 @@ fn a_second_worker_waits_for_a_row_lock() {
     assert_eq!(role.project("py(database.py, 'unlocked']").findings(1, "concurrent_delivery"), [race]);
     let locked = role.project("py(database.py, 'locked']");
     assert_eq!(locked.findings(0, "concurrent_delivery,crash,lost_acknowledgement"), NONE);
-    assert_says(&locked.run(0, "test --max-faults 0 --timeout 60s"), &["rows of `accounts` are updated"]);
     role.assert_left_nothing();
 }
 

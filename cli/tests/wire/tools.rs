@@ -54,6 +54,6 @@ fn a_server_is_held_to_its_hints() {
         };
         assert_eq!(server("set").findings(0, "crash,lost_acknowledgement,duplicate_delivery"), NONE);
         let text = server("liar").run(1, "test --faults lost_acknowledgement --timeout 60s");
-        assert_says(&text, &["error[state_diverged]", "`liar` claims to be idempotent"]);
+        assert_says(&text, &["error[state_diverged]", "the claim to be idempotent is meant for `liar`"]);
     }
 }

@@ -22,7 +22,7 @@ fn every_kind_of_body_passes() {
     assert_says(&arguments("POST /chunked"), &[r#"{"order":1}"#]);
     assert_says(&arguments("POST /compressed"), &[r#"{"order":2}"#]);
     assert_says(&arguments("POST /large"), &[r#""bytes":17825792,"digest""#]);
-    assert_says(&project.run(0, "test --max-faults 0 --timeout 60s"), &["switched to another protocol"]);
+    assert_says(&project.run(1, "test --max-faults 0 --timeout 60s"), &["not_searched(API::unread)"]);
 }
 
 #[test]
@@ -40,6 +40,6 @@ fn an_https_upstream_is_verified() {
         let mut command = project.command("test --max-faults 0 --timeout 60s");
         project.expect(code, command.env("SSL_CERT_FILE", keys.path(name)).env_remove("SSL_CERT_DIR"))
     };
-    trusting(0, "own.crt");
+    assert_says(&trusting(1, "own.crt"), &["SAFE IF", "such as WebSocket"]);
     assert_says(&trusting(2, "other.crt"), &["the upstream of `API` cannot be reached", "certificate"]);
 }

@@ -70,7 +70,7 @@ fn weather() -> bool {
 
 #[agent_target(faults = [duplicate_delivery], max_faults = 1, jobs = 1)]
 fn nondeterministic() -> Result<()> {
-    if crate::visits("nondeterministic")? == 2 {
+    if crate::visits("nondeterministic")? == 3 {
         weather();
     }
     keyed()

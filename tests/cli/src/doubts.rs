@@ -51,10 +51,10 @@ fn leaks_at_once() -> Result<()> {
     if crate::visits("leaks_at_once")? == 1 { keyed() } else { Ok(()) }
 }
 
-/// Both runs of the baseline find something to do, and no fault does.
+/// The three runs of the baseline find something to do, and no fault does.
 #[agent_target(jobs = 1)]
 fn leaks_later() -> Result<()> {
-    if crate::visits("leaks_later")? <= 2 { keyed() } else { Ok(()) }
+    if crate::visits("leaks_later")? <= 3 { keyed() } else { Ok(()) }
 }
 
 #[agent_target]

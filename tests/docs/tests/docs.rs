@@ -69,7 +69,7 @@ fn every_block_of_output_is_real() {
     for (page, targets, code) in [
         ("README.md", &["readme::run"][..], 1),
         ("docs/guide.md", &["before::checkout", "expiring::buggy", "events::webhook"], 1),
-        ("docs/safe.md", &["memory::on_order"], 0),
+        ("docs/safe.md", &["memory::on_order"], 1),
     ] {
         let blocks = blocks(page, "text");
         assert_eq!(blocks.len(), targets.len(), "{page}");

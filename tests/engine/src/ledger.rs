@@ -130,7 +130,7 @@ fn search(attempt: u32) -> u32 {
     attempt
 }
 
-#[agent_target(max_faults = 1)]
+#[agent_target(faults = [timeout, stale_read])]
 fn read_that_is_never_stale() -> Result<()> {
     static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
     search(ATTEMPTS.fetch_add(1, SeqCst));

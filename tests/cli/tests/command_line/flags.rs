@@ -11,7 +11,8 @@ fn wide(flags: &str) -> (Value, BTreeSet<String>) {
     let folder = Folder::new();
     let mut report = folder.run(&format!("test wide --json {flags}")).exits(0).json();
     report["targets"][0]["duration_s"].take();
-    (report, folder.read("scenarios").lines().map(str::to_owned).collect())
+    // The baseline also runs at another time, which is no scenario of its own.
+    (report, folder.read("scenarios").lines().filter(|it| !it.contains("wall_clock=")).map(str::to_owned).collect())
 }
 
 #[test]

@@ -87,8 +87,8 @@ fn the_table_tells_what_fired_from_what_did_not_and_why() {
     assert_eq!(row(&html, "cases::shop::is_paid")[1..], ["1", "–", "–", "–", "–", "off", "off"]);
     let unreached = row(&html, "cases::shop::close_account");
     assert!(unreached[0].contains("never reached") && unreached[1..] == ["0"; 7], "{unreached:?}");
-    // `settle` is never faulted, although faults would apply to what it calls.
-    assert_eq!(row(&saved("--html", "agent --faults latency --max-faults 1"), "recorded::balance")[6], "0");
+    // `settle` gets faults too.
+    assert_eq!(row(&saved("--html", "agent --faults latency --max-faults 1"), "recorded::balance")[6], "2");
 }
 
 #[test]

@@ -79,5 +79,8 @@ fn version_and_help() {
     for arguments in ["version", "--version"] {
         assert_eq!(run(arguments).exits(0).stdout, concat!("retrial ", env!("CARGO_PKG_VERSION"), "\n"));
     }
-    run("--help").exits(0).says("replay").says("Exit codes: 0 safe, 1 unsafe, 2 no verdict");
+    run("--help")
+        .exits(0)
+        .says("replay")
+        .says("Exit codes: 0 safe, 1 unsafe or safe only on a condition, 2 no verdict");
 }

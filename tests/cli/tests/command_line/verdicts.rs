@@ -51,7 +51,7 @@ fn errors_are_unsafe_and_warnings_are_not() {
     let errors = ["duplicate_write", "lost_write", "key_reused", "invariant_violated", "hang", "aborted"];
     let warnings = ["never_acknowledged", "panic", "nondeterministic"];
     for (codes, severity, exit) in
-        [(&errors[..], "error", 1), (&warnings[..], "warning", 0), (&["extra_write"], "condition", 0)]
+        [(&errors[..], "error", 1), (&warnings[..], "warning", 0), (&["extra_write"], "condition", 1)]
     {
         for code in codes {
             let folder = Folder::new();
@@ -158,8 +158,8 @@ fn both_kinds_of_isolation_give_the_same_results() {
 
 #[test]
 fn a_platform_that_hides_its_threads_is_noted_for_people_and_for_programs() {
-    const NOTE: &str = "slow background work may be missed";
+    const NOTE: &str = "none of which retrial controls on this platform";
     let folder = Folder::new();
     Ran::of(folder.harness("test safe::run --max-faults 0 --out report.json").env("RETRIAL_NO_PROC", "1")).says(NOTE);
-    assert!(folder.read_json("report.json")["targets"][0]["notes"].to_string().contains(NOTE));
+    assert!(folder.read_json("report.json")["targets"][0]["assumes"].to_string().contains(NOTE));
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::harness::{Report, count_from, is_full, json, launch};
+use crate::harness::{Finding, Report, count_from, is_full, json, launch};
 
 /// What the judge says about a program.
 #[derive(Debug, Deserialize)]
@@ -87,9 +87,12 @@ fn the_verdict_agrees_with_the_books() {
 fn compare(report: &Report, judgement: &Judgement) -> Outcome {
     let summary = &report.targets[0];
     let is_buggy = judgement.possible.iter().any(|harm| harm != "doubtful");
-    let mut errors = report.findings_of(summary).filter(|finding| finding.severity == "error");
-    match (summary.verdict.as_str(), summary.conditions.is_empty()) {
-        ("unsafe", _) if errors.all(|error| judgement.declared.contains(&error.code)) => Outcome::BugIsUnsafe,
+    let is_error = |finding: &&Finding| finding.severity == "error" && !finding.message.starts_with("safe only if");
+    let errors: Vec<_> = report.findings_of(summary).filter(is_error).collect();
+    // A condition fails a target too, but it is no claim that there is a bug.
+    let verdict = if summary.verdict == "unsafe" && errors.is_empty() { "safe" } else { &summary.verdict };
+    match (verdict, summary.conditions.is_empty()) {
+        ("unsafe", _) if errors.iter().all(|error| judgement.declared.contains(&error.code)) => Outcome::BugIsUnsafe,
         ("unsafe", _) => Outcome::FalseAlarm,
         ("safe", true) if is_buggy => Outcome::WrongSafe,
         ("safe", false) if is_buggy => Outcome::BugHasCondition,

@@ -84,18 +84,16 @@ fn the_wait_for_a_daemon_is_said_and_is_not_the_targets_time() {
     for isolation in ISOLATIONS {
         let mut command = strain(&["sleeps_long_beside_a_daemon", "--timeout", "1900ms"]);
         let report = Report::of(command.env("RETRIAL_ISOLATION", isolation));
-        assert_eq!(report.verdict(), "safe", "{isolation}: {report}");
-        let notes = report.0["targets"][0]["notes"].to_string();
-        assert!(notes.contains("stopped waiting for a process that outlived its parent"), "{isolation}: {notes}");
+        assert_eq!(report.codes(), ["not_searched"], "{isolation}: {report}");
+        assert!(report.to_string().contains("a process that outlived its parent"), "{isolation}: {report}");
     }
 }
 
 #[test]
 fn the_wait_for_a_child_that_nobody_awaits_is_said_and_is_not_the_targets_time() {
     let report = Report::of(&mut strain(&["children::leaves_its_child_running", "--timeout", "1900ms"]));
-    assert_eq!(report.verdict(), "safe", "{report}");
-    let notes = report.0["targets"][0]["notes"].to_string();
-    assert!(notes.contains("stopped waiting for a child process"), "{notes}");
+    assert_eq!(report.codes(), ["not_searched"], "{report}");
+    assert!(report.to_string().contains("a child process"), "{report}");
 }
 
 #[test]
@@ -114,7 +112,7 @@ fn a_search_with_allowed_deaths_is_not_called_complete() {
     let report = Report::of(&mut strain(&["allowed_to_abort"]));
     let target = &report.0["targets"][0];
     assert_eq!((report.verdict(), &target["complete"]), ("safe", &false.into()));
-    assert!(target["notes"].to_string().contains("lets 2 scenarios hang or abort"), "{target}");
+    assert!(target["assumes"].to_string().contains("lets a scenario hang or abort"), "{target}");
     assert!(!target.to_string().contains("--max-scenarios"), "{target}");
 }
 

@@ -105,35 +105,49 @@ expect! {
         fallback_takes_the_id_as_a_number => duplicate_write, 1;
         padded_id_is_another_identity;
         undo_takes_the_id_as_a_number;
+        write_behind_a_second_answer => lost_write, 2;
         only_the_reported_message_is_excused => lost_write, 1;
     }
 }
 
 #[test]
-fn what_harms_no_counted_effect_is_a_warning() {
-    for (target, code) in [
-        ("reported_failure_is_no_loss", "never_acknowledged"),
-        ("reported_failure_leaves_nothing_to_relay", "never_acknowledged"),
-        ("undo_is_swallowed", "extra_write"),
+fn what_harms_no_counted_effect_is_a_warning_or_a_condition() {
+    for (target, verdict, code) in [
+        ("reported_failure_is_no_loss", "safe", "never_acknowledged"),
+        ("reported_failure_leaves_nothing_to_relay", "safe", "never_acknowledged"),
+        ("undo_is_swallowed", "unsafe", "extra_write"),
     ] {
         let report = Report::of(&mut strain(&[target]));
-        assert_eq!((report.verdict(), report.codes()), ("safe", vec![code]));
+        assert_eq!((report.verdict(), report.codes()), (verdict, vec![code]));
     }
 }
 
 #[test]
-fn what_could_not_be_searched_is_said() {
+fn what_could_not_be_searched_is_a_condition() {
+    for (target, words) in [
+        ("background_waits_long_outside_a_site", "work that waits for a reply from another process"),
+        ("crash_leaves_its_child_running", "a process that outlived its parent"),
+        ("read_that_is_never_stale", "its arguments never repeat"),
+    ] {
+        let report = Report::of(&mut strain(&[target]));
+        assert_eq!((report.verdict(), report.codes()), ("unsafe", vec!["not_searched"]), "{target}: {report}");
+        assert!(report.to_string().contains(words), "{target}: {report}");
+    }
+}
+
+#[test]
+fn what_a_verdict_rests_on_or_lacks_is_said() {
     for (target, verdict, key, words) in [
-        ("background_waits_long_outside_a_site", "safe", "notes", "waiting for another process"),
-        ("leaves_a_request_unanswered", "safe", "notes", "stopped waiting for a reply from another process"),
-        ("crash_leaves_its_child_running", "safe", "notes", "stopped waiting for a process that outlived its parent"),
-        ("read_that_is_never_stale", "safe", "notes", "never had a stale answer"),
-        ("wrapper_only_after_a_fault", "safe", "notes", "reports_its_retries` calls another write"),
-        ("write_behind_a_second_answer", "safe", "notes", "`keyed` is reached only after"),
+        ("leaves_a_request_unanswered", "safe", "assumes", "without a reply from another process"),
+        (
+            "wrapper_only_after_a_fault",
+            "safe",
+            "assumes",
+            "the inner write is the only effect of `reports_its_retries`",
+        ),
         ("nothing_works", "no_verdict", "reasons", "fails even with no fault"),
-        ("nothing_works", "no_verdict", "notes", "other answers were not tried"),
         ("undo_of_nothing", "no_verdict", "reasons", "undoes `no_such_effect`"),
-        ("undo_of_nothing", "no_verdict", "notes", "`no_such_site`, which is no site"),
+        ("undo_of_nothing", "no_verdict", "notes", "`no_such_site` is no site"),
         ("contract_that_is_idle_beside_its_namesake", "no_verdict", "reasons", "`twin` that is entry 2"),
         ("contract_that_says_nothing", "no_verdict", "reasons", "no scenario exercised"),
     ] {
@@ -147,8 +161,8 @@ fn what_could_not_be_searched_is_said() {
 fn a_process_that_ends_between_deliveries_is_no_guess() {
     for target in ["child_ends_before_the_redelivery", "descendant_ends_before_the_redelivery"] {
         let report = Report::of(&mut strain(&[target]));
-        let notes = report.0["targets"][0]["notes"].to_string();
-        assert_eq!((report.verdict(), notes.as_str()), ("safe", "[]"), "{target}: {report}");
+        let assumes = report.0["targets"][0]["assumes"].to_string();
+        assert!(report.verdict() == "safe" && !assumes.contains("some real time"), "{target}: {report} {assumes}");
     }
 }
 

@@ -18,11 +18,11 @@ fn a_blocking_wait_of_minutes_fits_in_a_short_time_limit() {
 }
 
 #[test]
-fn a_note_names_the_background_thread_and_only_one_that_matters() {
-    let notes = |target| assert_clean(&mut strain(&[target])).0["targets"][0]["notes"].to_string();
-    let sleeper = notes("thread_that_outsleeps_the_scenario");
-    assert!(sleeper.contains("the thread `night-shift`"), "{sleeper}");
-    assert_eq!(notes("thread_that_waits_for_work"), "[]");
+fn a_thread_that_ends_within_a_day_or_waits_for_work_leaves_nothing_open() {
+    for target in ["thread_that_outsleeps_the_scenario", "thread_that_waits_for_work"] {
+        let assumes = assert_clean(&mut strain(&[target])).0["targets"][0]["assumes"].to_string();
+        assert!(!assumes.contains("25 hours"), "{target}: {assumes}");
+    }
 }
 
 #[test]

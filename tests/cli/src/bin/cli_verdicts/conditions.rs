@@ -4,7 +4,7 @@ use std::io::{Error, Result};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
-use retrial::{agent_target, read, write};
+use retrial::{agent_target, write};
 
 use crate::world::{Store, mail, post, serve, ship};
 
@@ -50,15 +50,14 @@ fn message_order(store: &Store, event: &str) -> Result<()> {
     on_event(store, event)
 }
 
-#[read(eventually_consistent)]
-fn is_shipped(attempt: u32) -> Result<bool> {
-    let _ = attempt;
-    Ok(false)
+#[write(identities = orders.iter(), rejected = |out| out.iter().flatten(), may_repeat)]
+fn archive(orders: &[&'static str]) -> Result<Vec<&'static str>> {
+    Ok(Vec::new())
 }
 
-#[agent_target(setup = AtomicU32::default, faults = [timeout, stale_read], max_faults = 1)]
-fn not_searched(attempts: &AtomicU32) -> Result<()> {
-    if is_shipped(attempts.fetch_add(1, SeqCst))? { Ok(()) } else { ship("order-1") }
+#[agent_target(faults = [timeout, choose], max_faults = 1)]
+fn not_searched() -> Result<()> {
+    archive(&["order-1"]).map(drop)
 }
 
 #[write(identity = order, undoes = "ship")]

@@ -60,7 +60,7 @@ impl Service {
         self.apply(Call::Insert(item))
     }
 
-    #[write(identity = item, undoes = "insert")]
+    #[write(identity = item, undoes = "insert", may_repeat)]
     fn delete(&self, item: u8) -> Result<bool> {
         self.apply(Call::Delete(item))
     }
