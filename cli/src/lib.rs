@@ -36,6 +36,7 @@ pub mod policy;
 #[cfg(unix)]
 mod processes;
 mod report;
+mod scratch;
 mod search;
 #[cfg_attr(not(all(feature = "wire", unix)), path = "secrets/none.rs")]
 mod secrets;
@@ -43,6 +44,7 @@ mod select;
 mod simulation;
 #[cfg(all(feature = "wire", unix))]
 mod standalone;
+mod supervisor;
 mod testing;
 mod text;
 #[cfg(all(feature = "wire", unix))]

@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 
 /// The modules of each layer, by their paths from the crate's root.
 const LAYERS: &[&[&str]] = &[
-    &["model", "error", "interrupts", "processes", "text"],
+    &["model", "error", "interrupts", "processes", "scratch", "text"],
     &["secrets"],
     &["console", "files"],
     &["simulation"],
     &["check"],
     &["search"],
+    &["supervisor"],
     &["boundary"],
     &["wire::protocols"],
-    &["wire::config"],
+    &["wire::config", "wire::servers"],
     &["in_process"],
     &["isolation"],
     &["back_end"],
-    &["wire::programs", "wire::parts"],
+    &["wire::programs", "wire::parts", "wire::stores"],
     &["arguments", "behave", "launch", "policy", "report", "select"],
     &["commands", "testing"],
     &["standalone"],

@@ -1,11 +1,11 @@
 //! Annotated targets that use the wire's parts. Each is a test: a buggy one must be unsafe, and its twin safe.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, ExitCode};
 
 use retrial::{Trace, agent_target, write};
-use retrial_cli::wire::{Database, Fake, Proxy, Service};
+use retrial_cli::wire::{Database, Fake, Proxy, Redis, Service};
 
 fn main() -> ExitCode {
     match std::env::var("SERVICE") {
@@ -125,6 +125,66 @@ fn a_tool_is_a_write(_: &Fake, proxy: &Proxy) -> io::Result<()> {
 #[agent_target(setup = tools, boot = mcp, max_faults = 1, scenarios = ["crash@mcp%20set#1:after"])]
 fn an_idempotent_tool_may_repeat(_: &Fake, proxy: &Proxy) -> io::Result<()> {
     call(proxy, "set")
+}
+
+fn connect(redis: &Redis) -> io::Result<TcpStream> {
+    TcpStream::connect(redis.url().trim_start_matches("redis://").trim_end_matches("/0"))
+}
+
+/// Asks for a lease of 30 seconds.
+#[write(may_repeat, may_skip, skip(redis))]
+fn lease(redis: &Redis) -> io::Result<bool> {
+    let mut socket = connect(redis)?;
+    socket.write_all(b"SET lease 1 NX EX 30\r\n")?;
+    Ok(BufReader::new(socket).lines().next().transpose()?.is_some_and(|reply| reply == "+OK"))
+}
+
+#[write(identity = "order-1", key = _key)]
+fn pay(_key: Option<&str>) -> io::Result<()> {
+    Ok(())
+}
+
+fn pay_under_lease(redis: &Redis, key: Option<&str>) -> io::Result<()> {
+    if lease(redis)? { pay(key) } else { Err(io::Error::other("another worker has it")) }
+}
+
+fn redis() -> Redis {
+    Redis::start().unwrap_or_else(|error| retrial::skip(error.to_string()))
+}
+
+#[agent_target(setup = redis, faults = [crash], max_faults = 1, xfail = "the attempt after the lease pays again")]
+fn a_lease_in_redis_expires(redis: &Redis) -> io::Result<()> {
+    pay_under_lease(redis, None)
+}
+
+#[agent_target(setup = redis, faults = [crash], max_faults = 1)]
+fn so_the_next_attempt_gets_through(redis: &Redis) -> io::Result<()> {
+    pay_under_lease(redis, Some("order-1"))
+}
+
+/// Starts a consumer that waits in the server for entries, and pays for each before it takes it off the stream.
+fn consume(redis: &Redis) -> io::Result<()> {
+    let mut socket = connect(redis)?;
+    let mut replies = BufReader::new(socket.try_clone()?).lines().map_while(Result::ok);
+    std::thread::spawn(move || {
+        while socket.write_all(b"XREAD BLOCK 5000 STREAMS orders 0\r\nECHO end\r\n").is_ok() {
+            let has_entry =
+                replies.by_ref().take_while(|line| line != "end").filter(|line| line == "order-1").count() > 0;
+            if has_entry && pay(Some("order-1")).is_ok() {
+                let _ = socket.write_all(b"XTRIM orders MAXLEN 0\r\n");
+            } else if has_entry {
+                std::thread::sleep(std::time::Duration::from_secs(10));
+            }
+        }
+    });
+    Ok(())
+}
+
+#[agent_target(setup = redis, boot = consume, faults = [crash, outage], max_faults = 1)]
+fn a_blocking_read_is_no_hang(redis: &Redis, _: &()) -> io::Result<()> {
+    let mut socket = connect(redis)?;
+    socket.write_all(b"XADD orders * order order-1\r\n")?;
+    BufReader::new(socket).read_line(&mut String::new()).map(drop)
 }
 
 fn database() -> io::Result<Database> {

@@ -243,9 +243,10 @@ pub use retrial_macros::event;
 /// | `jobs = N` | the harness's | How many scenarios run at once. |
 /// | `shards = N` | 1 | How many tests a test runner lists for this target. |
 /// | `scenarios = ["..", ..]` | none | Hand-written scenarios that run beside the search. |
-/// | `redeliveries = N` | 5 | Further deliveries of a message that is not acknowledged. |
-/// | `redeliver_after = "2m"` | 2 minutes | The time between deliveries. |
-/// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. |
+/// | `redeliveries = N` | for 25 hours | Further deliveries of a message that is not acknowledged. By default they back off after the fifth. |
+/// | `redeliver_after = "2m"` | 2 minutes | The time between deliveries. If it is not set, one second and one hour are tried too. |
+/// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. If it is not set, one hour is tried too. |
+/// | `outage = "2m"` | 2 minutes | How long an `outage` lasts for background work. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
 /// | `strict = false` | `true` | Lets the target pass on a condition, which is a finding that is a bug or not, depending on a fact that only you know. |

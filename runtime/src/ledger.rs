@@ -29,7 +29,7 @@ pub enum Booking {
 }
 
 /// One real-world effect: an identity, or a single write that has none.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Unit {
     /// The call that made it stand.
     pub call: usize,

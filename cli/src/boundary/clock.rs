@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::os;
 use super::thread::{Origin, Process, Thread, inside};
+use super::{children, os};
 use crate::model::WallClock;
+use crate::supervisor::{Dial, Start};
 
 const MILLISECOND: u64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;
@@ -16,8 +17,6 @@ const SECOND: u64 = 1_000_000_000;
 const MONOTONIC_GRID: u64 = (1 << 26) * SECOND;
 /// A thread that reads the clock this often without waiting is waiting for the clock. Each further read takes 1 µs.
 const READS_OF_A_BUSY_WAIT: u32 = 1_000;
-/// How much of its sleeps a scenario under [`WallClock::Real`] really waits out.
-const REAL_SLEEPS: u64 = 3 * SECOND;
 
 /// Whether time passes by itself.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +33,10 @@ static ELAPSED: AtomicU64 = AtomicU64::new(0);
 static ORIGIN: AtomicU64 = AtomicU64::new(0);
 static MONOTONIC: AtomicU64 = AtomicU64::new(0);
 static WALL: AtomicU64 = AtomicU64::new(0);
-static REALLY_SLEPT: AtomicU64 = AtomicU64::new(0);
+/// The supervisor's clock, if there is one, which the wall clock must not fall behind.
+static DIAL: [AtomicI64; 3] = [const { AtomicI64::new(0) }; 3];
+static HAS_DIAL: AtomicBool = AtomicBool::new(false);
+static ALL_READS: AtomicU64 = AtomicU64::new(0);
 
 static IS_DELIVERING: AtomicBool = AtomicBool::new(false);
 /// Whether the scenario can see real timestamps, so that its wall clock must not be behind them.
@@ -44,8 +46,6 @@ static HAS_READ_WALL: AtomicBool = AtomicBool::new(false);
 /// Whether it has read that clock, or retrial's own.
 static HAS_READ_DATE: AtomicBool = AtomicBool::new(false);
 static HAS_MET_OTHER_PROCESS: AtomicBool = AtomicBool::new(false);
-/// Whether it has read a wall clock that had run ahead, or has skipped a sleep.
-static HAS_RUN_AHEAD: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static READS: Cell<u32> = const { Cell::new(0) };
@@ -70,9 +70,8 @@ pub(super) fn start(mode: Mode, seed: u64) {
     // The seed decides where in its second the wall clock starts, so that what falls in one second does in every run.
     let now = real - (real - seed % 1_000 * MILLISECOND) % SECOND;
     let wall = match mode {
-        Mode::Virtual(WallClock::Behind(by)) => now - nanoseconds(by).min(real / 2),
-        Mode::Virtual(WallClock::Set { start, .. }) => nanoseconds(start),
-        _ => now,
+        Mode::Virtual(wall_clock) => nanoseconds(wall_clock.start(Duration::from_nanos(now))),
+        Mode::Real => now,
     };
     WALL.store(wall, Relaxed);
     let origin = nanoseconds(os::uptime()).next_multiple_of(MONOTONIC_GRID) + seed % (1 << 20) * SECOND;
@@ -98,17 +97,47 @@ pub(crate) fn elapsed() -> Duration {
 
 /// Moves every clock on, so that the scenario has run for this long.
 pub(crate) fn advance(to: Duration) {
+    catch_up();
     let (to, leapt) = (nanoseconds(to), leap());
     let step = to.saturating_sub(ELAPSED.fetch_max(to, Relaxed));
     WALL.fetch_add(step + nanoseconds(leap() - leapt), Relaxed);
     MONOTONIC.fetch_max(ORIGIN.load(Relaxed) + to, Relaxed);
+    children::advance(elapsed(), leap() - leapt);
+}
+
+pub(super) fn is_virtual() -> bool {
+    mode() != Mode::Real
+}
+
+/// What the wall clock of a supervisor is to start at.
+pub(super) fn wall_for_children() -> Start {
+    let wall = Duration::from_nanos(WALL.load(Relaxed));
+    if mode() == Mode::Virtual(WallClock::Ahead) { Start::Today(wall) } else { Start::At(wall) }
+}
+
+/// Has the wall clock keep up with the supervisor's, so that no child's timestamp lies in the scenario's future.
+pub(super) fn follow(Dial { monotonic, wall, floor }: Dial) {
+    DIAL.iter().zip([monotonic, wall, floor]).for_each(|(own, value)| own.store(value, Relaxed));
+    HAS_DIAL.store(true, Relaxed);
+}
+
+fn catch_up() {
+    if HAS_DIAL.load(Relaxed) {
+        let [monotonic, wall, floor] = [0, 1, 2].map(|position| DIAL[position].load(Relaxed));
+        WALL.fetch_max(Dial { monotonic, wall, floor }.wall_at(nanoseconds(os::uptime()) as i64) as u64, Relaxed);
+    }
+}
+
+/// How often a clock has been read since this was last asked.
+pub(crate) fn take_reads() -> u64 {
+    ALL_READS.swap(0, Relaxed)
 }
 
 /// How far a wall clock that is set has leapt by now.
 pub(crate) fn leap() -> Duration {
     match mode() {
-        Mode::Virtual(WallClock::Set { leap_at, leap, .. }) if elapsed() >= leap_at => leap,
-        _ => Duration::ZERO,
+        Mode::Virtual(wall_clock) => wall_clock.leap(elapsed()),
+        Mode::Real => Duration::ZERO,
     }
 }
 
@@ -125,12 +154,12 @@ pub(crate) fn lag(process: &Process) -> Duration {
         .map_or(Duration::ZERO, |since| ((elapsed() - *since) / 1_000).min(Duration::from_secs(1)))
 }
 
-/// Whether the scenario ran ahead of the real time while it dealt with another process, which cannot follow it.
-pub(crate) fn has_parted_from_others() -> bool {
-    HAS_MET_OTHER_PROCESS.load(Relaxed) && HAS_RUN_AHEAD.load(Relaxed)
+/// Notes that the scenario has started a process, which may read the clock.
+pub(super) fn note_child(is_supervised: bool) {
+    if is_supervised { note_date_read() } else { meet_other_process() }
 }
 
-/// Notes that the scenario deals with another process.
+/// Notes that the scenario deals with a process that keeps the real time.
 pub(super) fn meet_other_process() {
     HAS_MET_OTHER_PROCESS.store(true, Relaxed);
     KEEPS_UP.store(true, Relaxed);
@@ -183,6 +212,7 @@ pub(crate) fn unnoticed<T>(work: impl FnOnce() -> T) -> T {
 
 fn read(hand: &AtomicU64, tick: u64) -> Duration {
     note_use();
+    ALL_READS.fetch_add(1, Relaxed);
     let is_busy_wait = READS.replace(READS.get().saturating_add(1)) >= READS_OF_A_BUSY_WAIT;
     Duration::from_nanos(hand.fetch_add(if is_busy_wait { 1_000 } else { tick }, Relaxed))
 }
@@ -198,11 +228,11 @@ pub(super) fn read_wall(thread: &Thread) -> Option<Duration> {
     HAS_READ_WALL.store(true, Relaxed);
     note_date_read();
     match mode() {
-        Mode::Real | Mode::Virtual(WallClock::Real) => return None,
+        Mode::Real => return None,
         Mode::Virtual(WallClock::Ahead) if KEEPS_UP.load(Relaxed) => drop(WALL.fetch_max(real_wall(), Relaxed)),
         Mode::Virtual(_) => {}
     }
-    HAS_RUN_AHEAD.fetch_or(ELAPSED.load(Relaxed) > 0, Relaxed);
+    catch_up();
     Some(read(&WALL, 1) - lag(thread.process()))
 }
 
@@ -210,7 +240,7 @@ pub(super) fn read_wall(thread: &Thread) -> Option<Duration> {
 pub(super) fn time_until(time: Duration, is_wall: bool) -> Duration {
     time.saturating_sub(match (mode(), is_wall) {
         (Mode::Real, false) => os::uptime(),
-        (Mode::Real | Mode::Virtual(WallClock::Real), true) => Duration::from_nanos(real_wall()),
+        (Mode::Real, true) => Duration::from_nanos(real_wall()),
         (Mode::Virtual(_), _) => Duration::from_nanos(if is_wall { &WALL } else { &MONOTONIC }.load(Relaxed)),
     })
 }
@@ -230,20 +260,8 @@ pub(super) fn poll_deadline(length: Duration) -> Duration {
     deadline(length.saturating_sub(Duration::from_nanos(MILLISECOND - 1)))
 }
 
-/// How much of a sleep must pass in real time too, because it may be waiting for another process.
-pub(super) fn real_part_of_sleep(thread: &Thread, length: Duration) -> Duration {
-    let Mode::Virtual(wall_clock) = mode() else { return Duration::ZERO };
-    let is_waiting_for_others = thread.origin == Origin::Main && HAS_MET_OTHER_PROCESS.load(Relaxed);
-    if !is_waiting_for_others || thread.is_dead() {
-        Duration::ZERO
-    } else if !IS_DELIVERING.load(Relaxed) && thread.process().incarnation.is_none() {
-        // As in a `setup` that tries to connect until its server is up.
-        length
-    } else if wall_clock == WallClock::Real {
-        let left = REAL_SLEEPS.saturating_sub(REALLY_SLEPT.fetch_add(nanoseconds(length).min(REAL_SLEEPS), Relaxed));
-        length.min(Duration::from_nanos(left))
-    } else {
-        HAS_RUN_AHEAD.store(true, Relaxed);
-        Duration::ZERO
-    }
+/// Whether a sleep must pass in real time too, as in a `setup` that tries to connect until a container is up.
+pub(super) fn is_sleep_real(thread: &Thread) -> bool {
+    let is_building_world = !IS_DELIVERING.load(Relaxed) && thread.process().incarnation.is_none();
+    is_virtual() && is_building_world && thread.origin == Origin::Main && HAS_MET_OTHER_PROCESS.load(Relaxed)
 }

@@ -7,6 +7,7 @@
 //! Where the symbols cannot be replaced, the scheduler sees only the waits that it is told of.
 #![cfg_attr(not(has_boundary), allow(dead_code))]
 
+pub(crate) mod children;
 pub(crate) mod clock;
 pub(crate) mod dormant;
 mod files;
@@ -59,11 +60,14 @@ pub(crate) struct Settings<'a> {
     /// Hears of what is sent over a connection.
     pub on_send: fn(Sent),
     pub variant: &'a Variant,
+    /// If the target has a `prepare`: the name under which the supervisor of what that starts is shared.
+    pub shared_supervisor: Option<&'a str>,
 }
 
 /// Makes this process a scenario's. The calling thread stays outside it, on the real clock.
 pub(crate) fn start(settings: &Settings<'_>) {
     clock::start(settings.clock, settings.seed);
+    settings.shared_supervisor.into_iter().for_each(children::join);
     files::start(settings.on_file_change);
     outside::start(settings.on_send);
     settings.variant.own_statics.iter().for_each(statics::keep_to);

@@ -1,4 +1,4 @@
-//! The scenario's sockets and child processes: whose they are, and whether another process owes a reply.
+//! The scenario's sockets: whose they are, and whether another process owes a reply.
 //!
 //! A socket is known by its inode, which its duplicates share and which outlives the number of a descriptor.
 
@@ -10,21 +10,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use super::children::{self, Kin};
 use super::thread::{Process, inside, lock};
 use super::{clock, http, os};
-use crate::model::{Destination, Sent};
+use crate::model::{Destination, Sent, goes_by_server_time};
+use crate::supervisor::Endpoint;
 
 static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     sockets: BTreeMap::new(),
     listeners: Vec::new(),
-    children: Vec::new(),
     piped_request: None,
     traffic: 0,
     has_used_severed: false,
 });
 
-/// Whether there has been any socket or child process. Most scenarios have none, and ask at every call.
+/// Whether there has been any socket. Most scenarios have none, and ask at every call.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 /// Where a socket listens or connects.
@@ -37,8 +38,7 @@ pub(super) enum Address {
 struct Outside {
     sockets: BTreeMap<u64, Socket>,
     /// Each address that is listened at, and whether that is by a worker.
-    listeners: Vec<(Address, bool)>,
-    children: Vec<Child>,
+    listeners: Vec<(Address, Endpoint, bool)>,
     /// The number of the latest write to a pipe, until a pipe is read.
     piped_request: Option<u64>,
     /// Numbers everything that goes to or comes from another process.
@@ -53,6 +53,8 @@ struct Socket {
     owner: &'static Process,
     /// Where it leads, if it is a stream that the scenario has connected.
     to: Option<Destination>,
+    /// If that is another process, where that listens.
+    endpoint: Option<Endpoint>,
     is_http: bool,
     /// What it has sent of a request line.
     unfinished_line: Vec<u8>,
@@ -65,12 +67,17 @@ struct Socket {
 
 impl Socket {
     fn new(file: i32, owner: &'static Process) -> Self {
-        let (to, is_http, unfinished_line, is_listener, is_severed, request) = Default::default();
-        Self { file, owner, to, is_http, unfinished_line, is_listener, is_severed, request }
+        let (to, endpoint, is_http, unfinished_line, is_listener, is_severed, request) = Default::default();
+        Self { file, owner, to, endpoint, is_http, unfinished_line, is_listener, is_severed, request }
     }
 
     fn leads_outside(&self) -> bool {
         matches!(self.to, Some(Destination::Elsewhere(_)))
+    }
+
+    /// Whether it leads to a process whose clock and waits are not the supervisor's.
+    fn leads_to_stranger(&self) -> bool {
+        self.leads_outside() && !self.endpoint.as_ref().is_some_and(|it| children::listens_at(it, false))
     }
 }
 
@@ -80,46 +87,13 @@ enum Unanswered {
     Data(u64),
 }
 
-struct Child {
-    id: i32,
-    /// Its number as a request. None once it is taken for a server, which owes nothing by merely running.
-    request: Option<u64>,
-    parent: &'static Process,
-    /// The inodes of the pipes that it may have been given for its output.
-    pipes: Vec<u64>,
-    mark: os::Mark,
-    /// A process that it has left running, once it has exited and its output has ended.
-    descendant: Option<i32>,
-}
-
-impl Child {
-    /// Whether it, or anything that it has started, still runs.
-    fn follow(&mut self) -> bool {
-        // A launcher or a sandbox may exit before the process that it has handed its output to.
-        if self.descendant.is_none() && (os::is_running(self.id) || os::is_written_elsewhere(&self.pipes)) {
-            return true;
-        }
-        self.descendant = self.mark.find(self.descendant);
-        self.descendant.is_some()
-    }
-
-    /// Whether what still runs of it has outlived its parent, which is the child itself or a worker that has crashed.
-    fn is_orphan(&self) -> bool {
-        self.descendant.is_some() || self.parent.is_killed()
-    }
-
-    fn owed(&self) -> Option<Owed> {
-        self.request.map(if self.is_orphan() { Owed::Orphan } else { Owed::Child })
-    }
-}
-
 /// Something that another process, or the kernel, has yet to finish. Its number tells it from every other.
 #[derive(Clone, Copy)]
 pub(crate) enum Owed {
     Reply(u64),
     Child(u64),
-    /// The end of a process that has outlived its parent, which never comes if that is a daemon.
-    Orphan(u64),
+    /// A reply to a child.
+    ChildsReply(u64),
 }
 
 /// How the scenario stands with other processes.
@@ -139,15 +113,15 @@ impl Outside {
     }
 
     fn destination(&self, address: &Address) -> Destination {
-        let listener = self.listeners.iter().rfind(|(listener, _)| match (listener, address) {
+        let listener = self.listeners.iter().rfind(|(listener, ..)| match (listener, address) {
             (Address::Internet(own), Address::Internet(to)) => {
                 own.port() == to.port() && (to.ip().is_loopback() || to.ip() == own.ip())
             }
             _ => listener == address,
         });
         match (listener, address) {
-            (Some((_, true)), _) => Destination::Worker,
-            (Some((_, false)), _) => Destination::World,
+            (Some((.., true)), _) => Destination::Worker,
+            (Some((.., false)), _) => Destination::World,
             // The system picks such a port anew in every run.
             (None, Address::Internet(to)) if to.port() >= 1 << 15 => {
                 Destination::Elsewhere(format!("a port of {}", to.ip()))
@@ -192,61 +166,75 @@ pub(super) fn announce_send(inode: u64, start: &[u8]) {
         }
         let request = http::request_line(&start);
         socket.is_http |= request.is_some();
-        Some(Sent { to, route: request.and_then(http::changing_route), is_http: socket.is_http })
+        let (is_http, keeps_real_time) = (socket.is_http, socket.leads_to_stranger());
+        let goes_by_clock = keeps_real_time && !is_http && goes_by_server_time(&start);
+        Some(Sent { to, route: request.and_then(http::changing_route), is_http, keeps_real_time, goes_by_clock })
     });
     sent.zip(ON_SEND.get()).into_iter().for_each(|(sent, on_send)| on_send(sent));
 }
 
-/// What is owed now.
-pub(crate) fn standing() -> Standing {
-    if !IS_IN_USE.load(Relaxed) {
+/// How the child processes stand, while the scenario's threads rest.
+pub(crate) fn look_at_children() -> Kin {
+    let own = || lock(&OUTSIDE).listeners.iter().map(|(_, endpoint, _)| endpoint.clone()).collect();
+    if children::has_any() { inside(|| children::look(own())) } else { Kin::default() }
+}
+
+/// Whether nothing can be on its way from another process.
+pub(crate) fn is_calm() -> bool {
+    !children::has_any() && standing(&Kin::default()).owed.is_empty()
+}
+
+/// Whether another process has been asked something, or runs an errand.
+#[cfg(all(feature = "wire", unix))]
+pub(crate) fn awaits_another_process() -> bool {
+    standing(&Kin::default());
+    inside(|| {
+        lock(&OUTSIDE).sockets.values().any(|it| it.leads_outside() && it.request.is_some()) || children::has_errand()
+    })
+}
+
+/// What is owed now, by the children as `kin` has them, and by others.
+pub(crate) fn standing(kin: &Kin) -> Standing {
+    if !is_in_use() {
         return Standing::default();
     }
     inside(|| {
         let outside = &mut *lock(&OUTSIDE);
-        let mut standing = Standing { traffic: outside.traffic, ..Standing::default() };
+        let piped = outside.piped_request.filter(|_| kin.has_unsupervised);
+        let owed =
+            kin.at_work.iter().copied().chain(piped).map(Owed::Child).chain(kin.unanswered.map(Owed::ChildsReply));
+        let mut standing = Standing {
+            owed: owed.collect(),
+            is_connected: kin.is_unforeseeable,
+            traffic: outside.traffic + kin.changes,
+        };
         for (inode, socket) in outside.sockets.iter_mut().filter(|(_, it)| it.leads_outside() || it.request.is_some()) {
             let is_ready = |interest| !os::ready(vec![interest], Duration::ZERO).is_empty();
             if os::describe(socket.file) != os::Kind::Socket(*inode) {
                 (socket.to, socket.request) = (None, None);
             }
-            let leads_outside = socket.leads_outside();
-            standing.is_connected |= leads_outside;
+            let (leads_outside, leads_to_stranger) = (socket.leads_outside(), socket.leads_to_stranger());
+            standing.is_connected |= leads_to_stranger;
             socket.request = socket.request.filter(|request| match request {
                 Unanswered::Connect(_) => !is_ready(os::Interest::output(socket.file)),
                 Unanswered::Data(_) if leads_outside => !is_ready(os::Interest::input(socket.file)),
                 // Within the process only the kernel can be late, as when it waits to fill a packet.
                 Unanswered::Data(_) => os::has_unsent(socket.file),
             });
-            if let Some(Unanswered::Connect(number) | Unanswered::Data(number)) = socket.request {
+            // A supervised server that rests owes nothing before its clock moves.
+            if let Some(Unanswered::Connect(number) | Unanswered::Data(number)) = socket.request
+                && (leads_to_stranger || !leads_outside)
+            {
                 standing.owed.push(Owed::Reply(number));
             }
         }
-        outside.children.retain_mut(Child::follow);
-        let piped = outside.piped_request.filter(|_| outside.children.iter().any(|child| !child.is_orphan()));
-        standing.owed.extend(outside.children.iter().filter_map(Child::owed).chain(piped.map(Owed::Child)));
-        standing.is_connected |= !outside.children.is_empty();
         standing
     })
 }
 
-/// Takes the child processes that run now for servers, as `setup` or `boot` has returned without waiting for them.
-pub(crate) fn adopt_children() {
-    inside(|| lock(&OUTSIDE).children.iter_mut().for_each(|child| child.request = None));
-}
-
-pub(super) fn note_child(id: i32, mark: os::Mark, parent: &'static Process) {
-    clock::meet_other_process();
-    IS_IN_USE.store(true, Relaxed);
-    let mut outside = lock(&OUTSIDE);
-    let request = Some(outside.next_number());
-    let pipes = os::writable_pipes();
-    outside.children.push(Child { id, request, parent, pipes, mark, descendant: None });
-}
-
 /// Whether there has been any socket or child process.
 pub(super) fn is_in_use() -> bool {
-    IS_IN_USE.load(Relaxed)
+    IS_IN_USE.load(Relaxed) || children::has_any()
 }
 
 pub(super) fn note_socket(file: i32, owner: &'static Process) {
@@ -256,24 +244,28 @@ pub(super) fn note_socket(file: i32, owner: &'static Process) {
     }
 }
 
-pub(super) fn note_listener(file: i32, address: Address, owner: &Process) {
+pub(super) fn note_listener(file: i32, (address, endpoint): (Address, Endpoint), owner: &Process) {
     let outside = &mut *lock(&OUTSIDE);
-    outside.listeners.push((address, owner.incarnation.is_some()));
+    outside.listeners.push((address, endpoint, owner.incarnation.is_some()));
     if let os::Kind::Socket(inode) = os::describe(file) {
         outside.sockets.entry(inode).and_modify(|socket| socket.is_listener = true);
     }
 }
 
 /// Notes that a stream connects. Its peer is told by its address, which works for one in a container too.
-pub(super) fn note_connection(file: i32, address: Address) {
+pub(super) fn note_connection(file: i32, (address, endpoint): (Address, Endpoint)) {
     let os::Kind::Socket(inode) = os::describe(file) else { return };
     let outside = &mut *lock(&OUTSIDE);
     let to = outside.destination(&address);
     let Some(socket) = outside.sockets.get_mut(&inode) else { return };
     socket.to = Some(to);
     if socket.leads_outside() {
-        clock::meet_other_process();
-        outside.traffic += 1;
+        if children::listens_at(&endpoint, true) {
+            os::set_no_delay(file)
+        } else {
+            clock::meet_other_process()
+        }
+        (socket.endpoint, outside.traffic) = (Some(endpoint), outside.traffic + 1);
     }
     socket.request = Some(Unanswered::Connect(if socket.leads_outside() { outside.traffic } else { 0 }));
 }
@@ -288,7 +280,7 @@ pub(super) fn note_traffic(file: i32, kind: os::Kind, is_sent: bool) {
             let number = if socket.leads_outside() { outside.traffic } else { 0 };
             (socket.file, socket.request) = (file, is_sent.then_some(Unanswered::Data(number)));
         }
-        os::Kind::Pipe if !outside.children.is_empty() => {
+        os::Kind::Pipe if children::has_any() => {
             outside.piped_request = Some(outside.next_number()).filter(|_| is_sent);
         }
         _ => {}

@@ -8,7 +8,7 @@ use super::contrast::contrast;
 use super::effects::note_keys;
 use super::excuses::{Excuses, spent_quota};
 use super::updates::Updates;
-use super::{Fresh, Judgement, brief, help, times};
+use super::{Fresh, Judgement, brief, endless, help, state, times};
 use crate::model::{
     Account, Code, FaultKind, Finding, Fingerprints, Ledger, Operation, Premise, Recording, Site, TargetOptions, Unit,
     Value,
@@ -89,12 +89,16 @@ impl Baseline {
         let excuses = Excuses::of(ledger, &self.recording, options);
         for account in &ledger.accounts {
             let expected = self.effects.iter().find(|expected| expected.effect == account.effect);
-            findings.extend(too_many(recording, account, expected));
-            findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
+            if !self.fresh.endless.iter().any(|it| it == account.effect) {
+                findings.extend(self.too_many(recording, account, expected));
+                findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
+            }
         }
+        let caveat = |effect: &String| endless::caveat(&self.recording, effect, self.fresh.identities.contains(effect));
+        judgement.caveats.extend(self.fresh.endless.iter().filter_map(caveat));
         findings.extend(self.missing(ledger, |index| excuses.covers(index)));
         // What the sender has been told of, or a gate has refused, is missing from the end state too.
-        findings.extend(self.diverged(recording).filter(|_| excuses.is_empty()));
+        findings.extend(self.diverged(recording, options).filter(|_| excuses.is_empty()));
         for (gate, is_doubtful) in excuses.gates() {
             let missing = self.missing(ledger, |index| excuses.covers_without(gate, index));
             let is_new = |loss: &Finding| loss.is_error() && findings.iter().all(|known| known.key() != loss.key());
@@ -115,6 +119,7 @@ impl Baseline {
             !site.may_skip && !is_excused(index) && !ledger.wrappers.contains(&site.path.as_str())
         };
         for expected in &self.effects {
+            let is_endless = self.fresh.endless.contains(&expected.effect);
             let units = ledger
                 .accounts
                 .iter()
@@ -123,7 +128,9 @@ impl Baseline {
             let present = units.iter().map(|unit| unit.count().min(expected.most_alike)).sum();
             let due = || expected.effects.iter().copied().filter(|it| is_due(it.call)).collect::<Vec<_>>();
             let is_unknown = |unit: &&Unit| unit.stands && unit.identity.is_some_and(|it| !self.known.contains(&it));
-            if present < expected.effects.len() {
+            if is_endless {
+                findings.extend(self.skipped_round(ledger, units, expected, due()));
+            } else if present < expected.effects.len() {
                 findings.extend(self.lost(ledger, units, &due(), present, expected.effects.len()));
             } else if let Some(unknown) =
                 units.iter().find(is_unknown).filter(|_| !self.fresh.identities.contains(&expected.effect))
@@ -131,7 +138,13 @@ impl Baseline {
                 findings.extend(self.replaced(recording, units, unknown, &due()));
             }
         }
-        for loss in self.updates.iter().filter(|it| is_due(it.last)).filter_map(|it| it.lost(ledger, &self.recording)) {
+        let has_an_end = |last: usize| !self.fresh.endless.contains(&self.recording.operations[last].site.effect);
+        for loss in self
+            .updates
+            .iter()
+            .filter(|it| is_due(it.last) && has_an_end(it.last))
+            .filter_map(|it| it.lost(ledger, &self.recording))
+        {
             if findings.iter().all(|known| known.key() != loss.key()) {
                 findings.push(loss);
             }
@@ -139,15 +152,57 @@ impl Baseline {
         findings
     }
 
-    fn diverged(&self, recording: &Recording) -> Option<Finding> {
-        let (field, difference) = contrast("state", self.recording.state.as_ref()?, recording.state.as_ref()?)?;
-        let finding =
+    /// The loss of one of the first identities of an effect that never stops.
+    fn skipped_round(
+        &self,
+        ledger: &Ledger<'_>,
+        units: &[Unit],
+        expected: &Expected,
+        mut due: Vec<Effect>,
+    ) -> Option<Finding> {
+        let (calls, until) = (&self.recording.operations, endless::exact_until(&self.recording, &expected.effect));
+        let is_steady = !self.fresh.identities.contains(&expected.effect);
+        due.retain(|it| is_steady && it.identity.is_some() && calls[it.call].began.elapsed <= until);
+        let own = units.iter().filter(|unit| due.iter().any(|it| it.identity == unit.identity)).cloned();
+        let own: Vec<Unit> = own.collect();
+        self.lost(ledger, &own, &due, own.iter().filter(|unit| unit.count() > 0).count(), due.len())
+    }
+
+    fn diverged(&self, recording: &Recording, options: &TargetOptions) -> Option<Finding> {
+        let steady = |run: &Recording| Some(state::steady(run.state.as_ref()?, &self.fresh.columns, options.ignore));
+        let (usual, own) = (steady(&self.recording)?, steady(recording)?);
+        let finding = |field: &str| {
             Finding::new(Code::StateDiverged, format!("the end state differs from that with no fault in `{field}`"))
-                .note(format!("with no fault, and then here: {difference}"))
-                .detail("field", &field)
-                .detail("expected", &self.recording.state)
-                .detail("state", &recording.state);
-        Some(Finding { help: help::for_divergence(recording).map(str::to_owned), ..finding.against_baseline(1) })
+                .detail("field", field)
+                .detail("expected", &usual)
+                .detail("state", &own)
+                .against_baseline(1)
+        };
+        let help = help::for_divergence(recording).map(str::to_owned);
+        if !state::has_tables(&usual) {
+            let (field, difference) = contrast("state", &usual, &own)?;
+            return Some(Finding {
+                help,
+                ..finding(&field).note(format!("with no fault, and then here: {difference}"))
+            });
+        }
+        let differences = state::differences(&usual, &own);
+        let names: Vec<&str> = differences.iter().map(|(name, _)| name.as_str()).collect();
+        let accept = format!(
+            "that is only bookkeeping, say `ignore = {}`",
+            Value::of(&names).to_string().replace("\",\"", "\", \"")
+        );
+        let help = help.map_or_else(|| format!("if {accept}"), |help| format!("{help}. If {accept}"));
+        let notes = differences.iter().map(|(name, text)| format!("`{name}` with no fault, and then here: {text}"));
+        Some(notes.fold(finding(&format!("state.{}", names.first()?)).help(help), Finding::note))
+    }
+
+    /// The [`standing`] calls, less those of a daily job that come after the baseline has ended.
+    fn comparable(&self, recording: &Recording, account: &Account<'_>, identified: bool) -> Vec<usize> {
+        let is_daily = self.fresh.daily.iter().any(|it| it == account.effect);
+        let is_in_time =
+            |call: &usize| !is_daily || recording.operations[*call].began.elapsed <= self.recording.elapsed;
+        standing(recording, account, identified).filter(is_in_time).collect()
     }
 
     /// The condition that an identity which is `due` is missing, where `unknown` stands that the baseline lacks.
@@ -178,7 +233,7 @@ impl Baseline {
     /// More identities than the baseline has: an error if they are new on each attempt, and else a condition.
     fn extra_identities(&self, recording: &Recording, account: &Account<'_>, expected: &Expected) -> Option<Finding> {
         let is_fresh = self.fresh.identities.contains(&expected.effect);
-        let mut calls: Vec<usize> = standing(recording, account, true).collect();
+        let mut calls = self.comparable(recording, account, true);
         let mut usual = Some(expected.identified).filter(|usual| *usual > 0 || expected.has_undone);
         if is_fresh && calls.is_empty() {
             // An upsert whose key is new each time adds rows all the same.
@@ -221,6 +276,30 @@ impl Baseline {
             .accept_if("If each of them is right")
         };
         Some(finding.at(&excess.site).detail("count", &count).against_baseline(usual).calls(calls))
+    }
+
+    /// Writes with no identity can only be counted.
+    fn too_many(&self, recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
+        let calls = self.comparable(recording, account, false);
+        let usual = expected.map_or(0, |expected| expected.counted);
+        let allowed = if usual == 0 { recording.messages as usize } else { usual };
+        let excess = &recording.operations[*calls.get(allowed)?];
+        let limit = match (usual, allowed) {
+            (0, 1) => "for one message".to_owned(),
+            (0, _) => format!("for {allowed} messages"),
+            _ => format!("but {} with no fault", times(usual)),
+        };
+        let finding = Finding::new(
+            Code::DuplicateWrite,
+            format!("`{}` took effect {}, {limit}", excess.site.name, times(calls.len())),
+        )
+        .at(&excess.site)
+        .detail("operation_name", &excess.site.name)
+        .detail("count", &calls.len())
+        .against_baseline(usual)
+        .note(ONLY_COUNTED)
+        .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
+        Some(note_keys(finding, &recording.operations[calls[0]], excess).calls(calls))
     }
 
     fn lost(
@@ -269,7 +348,7 @@ impl Baseline {
             .detail("count", &present)
             .against_baseline(expected);
         let help = help::for_loss(ledger, attempts.last().copied(), was_undone).map(str::to_owned);
-        let finding = Finding { help, ..finding };
+        let finding = Finding { help, notes: help::retries(recording, &attempts).into_iter().collect(), ..finding };
         let is_counted = site.may_repeat && baseline[first_due].identities().is_empty() && expected > 1;
         let finding = if is_counted { finding.note(ONLY_COUNTED) } else { finding };
         Some(finding.calls(attempts))
@@ -284,28 +363,4 @@ fn standing<'a>(
 ) -> impl Iterator<Item = usize> + 'a {
     let units = account.units.iter().filter(move |unit| unit.stands && unit.identity.is_some() == identified);
     units.map(|unit| unit.call).filter(|call| !recording.operations[*call].site.may_repeat)
-}
-
-/// Writes with no identity can only be counted.
-fn too_many(recording: &Recording, account: &Account<'_>, expected: Option<&Expected>) -> Option<Finding> {
-    let calls: Vec<usize> = standing(recording, account, false).collect();
-    let usual = expected.map_or(0, |expected| expected.counted);
-    let allowed = if usual == 0 { recording.messages as usize } else { usual };
-    let excess = &recording.operations[*calls.get(allowed)?];
-    let limit = match (usual, allowed) {
-        (0, 1) => "for one message".to_owned(),
-        (0, _) => format!("for {allowed} messages"),
-        _ => format!("but {} with no fault", times(usual)),
-    };
-    let finding = Finding::new(
-        Code::DuplicateWrite,
-        format!("`{}` took effect {}, {limit}", excess.site.name, times(calls.len())),
-    )
-    .at(&excess.site)
-    .detail("operation_name", &excess.site.name)
-    .detail("count", &calls.len())
-    .against_baseline(usual)
-    .note(ONLY_COUNTED)
-    .help(help::for_duplicate(recording, &recording.operations[calls[0]], excess));
-    Some(note_keys(finding, &recording.operations[calls[0]], excess).calls(calls))
 }

@@ -27,7 +27,7 @@ enum Reason {
 impl<'a> Excuses<'a> {
     pub fn of(ledger: &Ledger<'a>, baseline: &'a Recording, options: &TargetOptions) -> Self {
         let recording = ledger.recording;
-        let reported = recording.unacknowledged().filter(|_| options.redeliveries == 0);
+        let reported = recording.unacknowledged().filter(|_| options.redeliveries == Some(0));
         let reported = reported.map(|message| Excuse { message, reason: Reason::Reported });
         let refused = (0..recording.operations.len()).filter_map(|gate| refusal(recording, gate, baseline));
         Self { recording, baseline, all: reported.chain(refused).chain(other_courses(ledger, baseline)).collect() }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::updates::parts_of;
-use crate::model::{Operation, Recording, SiteKind, Value};
+use super::{endless, state};
+use crate::model::{Operation, Recording, SiteKind, TargetOptions, Value};
 
 /// What differs between two runs that have only different random numbers and times.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,11 +17,29 @@ pub struct Fresh {
     pub payloads: Vec<String>,
     /// The parts of updates that do, each as its effect and its path.
     pub(super) parts: BTreeSet<(String, String)>,
+    /// The columns of the end state that do, as in `orders.created_at`.
+    pub columns: BTreeSet<String>,
+    /// The effects that never stop, so that their number depends on how long a run is.
+    pub endless: Vec<String>,
+    /// Those that may well be a daily job's, of which a longer run has one more.
+    pub(super) daily: Vec<String>,
 }
 
 impl Fresh {
-    /// Compares two such runs.
-    pub fn between(first: &Recording, second: &Recording) -> Self {
+    /// What a baseline shows by itself, if its background work had to be cut off.
+    pub fn of_endless_run(baseline: &Recording) -> Self {
+        let (endless, daily) = endless::effects(baseline);
+        Self { endless, daily, ..Self::default() }
+    }
+
+    /// Whether two runs end alike, but for what is new in every run or is ignored.
+    pub fn is_same_state(&self, first: &Recording, second: &Recording, options: &TargetOptions) -> bool {
+        let steady = |run: &Recording| run.state.as_ref().map(|it| state::steady(it, &self.columns, options.ignore));
+        steady(first) == steady(second)
+    }
+
+    /// The same as this, with what two such runs show.
+    pub fn and_between(&self, first: &Recording, second: &Recording) -> Self {
         let identities = |call: &Operation| call.identities().iter().map(Value::fingerprint).collect();
         // One that has merely more or fewer is made by chance, not named by it.
         let is_other = |a: &BTreeSet<u128>, b: &BTreeSet<u128>| !a.is_subset(b) && !b.is_subset(a);
@@ -37,6 +56,8 @@ impl Fresh {
             identities: differing([first, second], identities, is_other),
             payloads: differing([first, second], payloads, |a, b| a != b),
             parts,
+            columns: first.state.iter().zip(&second.state).flat_map(|(a, b)| state::differing_columns(a, b)).collect(),
+            ..self.clone()
         }
     }
 }

@@ -1,7 +1,11 @@
 //! The help line of a finding, which depends on how it came about.
 
+use std::time::Duration;
+
+use super::times;
 use crate::model::{Actor, Body, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario, SiteKind};
 
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const DECLARE_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
 const SEND_THE_HEADER: &str = "send an `Idempotency-Key` header that every attempt shares";
 
@@ -64,6 +68,9 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
     let is_in_last_delivery = |call: &Operation| call.delivery == recording.deliveries.len().checked_sub(1);
     let is_ignored_failure =
         |call: &Operation| is_in_last_delivery(call) && call.faults.iter().any(|fault| fault.kind.is_error());
+    let has_tried_again = |call: &Operation| {
+        recording.operations.iter().any(|it| it.site == call.site && it.began < call.began && outlived_delivery(it))
+    };
     let has_failed_in_background = |call: &Operation| outlived_delivery(call) && !call.faults.is_empty();
     let is_contended = recording.deliveries.iter().any(|delivery| delivery.actor == Actor::B);
     let has_suffered = |kind| recording.operations.iter().any(|call| call.suffered(kind));
@@ -91,13 +98,18 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         _ if recording.operations.iter().any(|call| call.actor == Actor::Settle && !call.faults.is_empty()) => {
             "`settle` ran again after its fault, and took the entry for done: mark it done only after the write"
         }
+        Some(call) if outlived_delivery(call) && call.suffered(FaultKind::Outage) && has_tried_again(call) => {
+            "the background work gave up during the outage: go on trying for longer, with growing pauses. If no outage \
+             lasts that long, set `outage`"
+        }
         // The delivery stored something first, so the background work may well be an outbox's relay.
         Some(call) if outlived_delivery(call) && has_stored(call) => {
             "the background work took the entry for done although this write had not succeeded: mark it done only \
              afterwards, and have `boot` or a timer pick up what is left"
         }
         Some(call) if outlived_delivery(call) => {
-            "the message was acknowledged before the write: await it first, or keep it in an outbox until it has succeeded"
+            "the message was acknowledged before the write, and nothing took that up again: acknowledge it only \
+             afterwards, or keep the work where a timer or a restart finds it until it has succeeded"
         }
         Some(call) if call.suffered(FaultKind::BadStatus) => {
             "the response had a failing status, and the message was acknowledged: return an error for 429 and 5xx"
@@ -142,6 +154,23 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
     })
 }
 
+/// How often and for how long a lost effect was tried: by its message's deliveries, or else by these calls.
+pub(super) fn retries(recording: &Recording, attempts: &[usize]) -> Option<String> {
+    let (what, starts): (_, Vec<Duration>) = match recording.unacknowledged().next() {
+        Some(message) => {
+            let own = recording.deliveries.iter().filter(|delivery| delivery.message == message);
+            ("the message was delivered", own.map(|delivery| delivery.began.elapsed).collect())
+        }
+        None => {
+            let failed = attempts.iter().map(|call| &recording.operations[*call]).filter(|call| call.error.is_some());
+            ("it was tried", failed.map(|call| call.began.elapsed).collect())
+        }
+    };
+    let span = Duration::from_secs(starts.last()?.saturating_sub(starts[0]).as_secs());
+    let span = if span.is_zero() { "under a second".to_owned() } else { humantime::format_duration(span).to_string() };
+    (starts.len() > 1).then(|| format!("{what} {} in {span}, and then no more", times(starts.len())))
+}
+
 pub(super) fn for_divergence(recording: &Recording) -> Option<&'static str> {
     let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
     if recording.operations.iter().flat_map(|call| &call.faults).any(|fault| fault.during) {
@@ -157,7 +186,11 @@ pub(super) fn for_divergence(recording: &Recording) -> Option<&'static str> {
 
 fn for_blocked_retries(recording: &Recording) -> &'static str {
     let was_cut_short = |ending| recording.deliveries.iter().any(|delivery| delivery.ending() == Some(&ending));
-    if was_cut_short(Ending::Cancelled) {
+    let span = recording.deliveries.last().map_or(Duration::ZERO, |last| last.began.elapsed);
+    if span < DAY && recording.deliveries.len() > recording.messages as usize {
+        "the redeliveries ran out while every one was turned away: if what blocks them expires, let that come sooner than \
+         the last of them, or have the message come again for longer"
+    } else if was_cut_short(Ending::Cancelled) {
         "the dropped future left something behind that blocks every retry: let locks and claims expire"
     } else if was_cut_short(Ending::Crashed) {
         "the crashed worker left something behind that blocks every retry: let locks and claims expire"

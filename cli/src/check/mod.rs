@@ -7,11 +7,13 @@ mod conditions;
 mod contrast;
 mod effects;
 mod endings;
+mod endless;
 mod excuses;
 mod fresh;
 mod help;
 mod payloads;
 mod saved;
+mod state;
 #[cfg(test)]
 mod tests;
 mod updates;
@@ -22,6 +24,7 @@ pub use compare::{Aspect, Difference, differences};
 pub use endings::aborted;
 pub use fresh::Fresh;
 pub use saved::{SavedCheck, check_saved};
+pub use state::has_tables;
 
 use crate::model::{Booking, Caveat, Finding, Ledger, Premise, Recording, Run, Stop, TargetOptions};
 

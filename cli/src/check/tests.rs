@@ -73,7 +73,7 @@ fn an_effect_of_the_baseline_that_never_comes_is_lost() {
 
 #[test]
 fn a_failure_that_the_sender_was_told_of_is_no_loss() {
-    let program = Program::new(mail).with(|it| it.redeliveries = 0);
+    let program = Program::new(mail).with(|it| it.redeliveries = Some(0));
     let expected = "warning[never_acknowledged]: message 1 was not acknowledged after its only delivery";
     assert_eq!(said(&program, "timeout@mail"), [expected]);
 }
@@ -107,8 +107,8 @@ fn an_identity_that_is_new_in_every_run_is_only_counted() {
 fn identities_are_fresh_if_they_differ_and_not_if_there_are_merely_more() {
     let (one, two) = (Program::new(mail).play("baseline"), Program::new(mail).messages(2).play("baseline"));
     let other = Program::new(async |worker: Worker| worker.mail(7).await).play("baseline");
-    assert_eq!(Fresh::between(&one.recording, &other.recording).identities, ["mail"]);
-    assert_eq!(Fresh::between(&one.recording, &two.recording).identities, [""; 0]);
+    assert_eq!(Fresh::default().and_between(&one.recording, &other.recording).identities, ["mail"]);
+    assert_eq!(Fresh::default().and_between(&one.recording, &two.recording).identities, [""; 0]);
 }
 
 #[test]

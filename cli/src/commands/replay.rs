@@ -1,15 +1,15 @@
 //! `replay`: runs a saved trace's scenario again, and compares.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
 use super::record::{failure, run_once};
 use crate::arguments::Limit;
-use crate::check::{Aspect, Difference, differences};
+use crate::check::{Aspect, Difference, Fresh, differences, has_tables};
 use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
-use crate::model::{Ending, Operation, Recording, Scenario, Variant, WallClock};
+use crate::model::{Ending, Operation, Recording, Scenario, Value, Variant, WallClock};
 use crate::text::clipped;
 use crate::{back_end, files, secrets, select};
 
@@ -32,6 +32,7 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         trial.outcome.recording.filter(|_| has_run).ok_or_else(not_run)
     };
     let fresh = run(&scenario, saved.seed)?;
+    renew_rows(&mut saved, &fresh);
     order_arguments(&mut saved, &fresh);
     renew_digests(&mut saved, &fresh);
     let unchecked = secrets::renew(&mut saved, &fresh);
@@ -43,11 +44,14 @@ pub(super) fn run(file: &Path, limit: Limit) -> Result<Exit> {
         let wall_clock = match scenario.variant.wall_clock {
             WallClock::Ahead => WallClock::Behind(MINUTE),
             WallClock::Behind(length) => WallClock::Behind(length + MINUTE),
-            wall_clock => wall_clock,
+            WallClock::Later(length) => WallClock::Later(length + MINUTE),
+            wall_clock @ WallClock::Set { .. } => wall_clock,
         };
         let again = run(&scenario.in_variant(Variant { wall_clock, ..scenario.variant.clone() }), saved.seed ^ 1)?;
         forgive_volatile(&mut found, [&saved, &fresh, &again]);
-        has_other_state &= fresh.state == again.state;
+        let volatile = Fresh::default().and_between(&fresh, &again);
+        let is_like_fresh = |run| volatile.is_same_state(&fresh, run, target.options);
+        has_other_state &= is_like_fresh(&again) && !is_like_fresh(&saved);
         if let forgiven @ 1.. = before - found.len() - usize::from(has_other_state) {
             note = format!("  not compared: {} that no two runs share\n", counted(forgiven, "value"));
         }
@@ -84,6 +88,24 @@ fn renew_digests(saved: &mut Recording, fresh: &Recording) {
         values
             .filter(|(saved, fresh)| saved.is_older_digest_of(fresh))
             .for_each(|(saved, fresh)| saved.clone_from(fresh));
+    }
+}
+
+/// Takes the tables' rows from `fresh`, if the trace is of a release that only counted them.
+fn renew_rows(saved: &mut Recording, fresh: &Recording) {
+    fn renewed(saved: &Value, fresh: &Value) -> Value {
+        let part = |(name, value): (&str, &Value)| {
+            (name.to_owned(), if has_tables(&fresh[name]) { renewed(value, &fresh[name]) } else { value.clone() })
+        };
+        let rows =
+            fresh.fields().filter(|(name, _)| name.ends_with(".*")).map(|(name, it)| (name.to_owned(), it.clone()));
+        Value::of(&saved.fields().map(part).chain(rows).collect::<BTreeMap<_, _>>())
+    }
+    if let Some((state, fresh)) = saved.state.as_mut().zip(fresh.state.as_ref())
+        && has_tables(fresh)
+        && !has_tables(state)
+    {
+        *state = renewed(state, fresh);
     }
 }
 

@@ -13,7 +13,9 @@ use std::time::SystemTime;
 
 use self::worker::Shop;
 pub(crate) use self::worker::{Worker, sites};
-use crate::model::{Ending, Fault, FaultSet, HangCause, Recording, Run, Scenario, Sealed, Stop, TargetOptions, Value};
+use crate::model::{
+    Ending, Fault, FaultSet, HangCause, Recording, Reliance, Run, Scenario, Sealed, Stop, TargetOptions, Value,
+};
 use crate::simulation::{Command, Incarnation, Move, Rest, Rules, Script, Simulation};
 
 /// What a handler, or one of its calls, comes to.
@@ -62,7 +64,7 @@ impl Program {
     }
 
     pub fn run(&self, scenario: &Scenario, script: Script, reduces_schedules: bool) -> Run {
-        let rules = Rules::of(&self.options, self.options.order, false, reduces_schedules);
+        let rules = Rules::of(&self.options, &scenario.variant, self.options.order, false, reduces_schedules);
         let recording = Recording::blank("shop::run", scenario.to_string(), SystemTime::UNIX_EPOCH, sites());
         let shop = Rc::new(RefCell::new(Shop::new(Simulation::new(rules, script, recording, None))));
         shop.borrow_mut().simulation.begin_deliveries(self.messages);
@@ -87,7 +89,8 @@ impl Program {
         }
         let recording = Recording { state: self.has_state.then(|| Value::of(rows)), ..simulation.end_recording() };
         let sealed = self.is_sealed.then_some(Sealed { has_memory: false, may_depend_on_time: *has_read_clock });
-        Run { sealed, ..simulation.conclude(recording, stop) }
+        let run = simulation.conclude(recording, stop);
+        Run { sealed, reliance: Reliance { on_date: None, ..run.reliance }, ..run }
     }
 
     /// Carries out the simulation's commands and polls the handlers, until neither has anything more to do.

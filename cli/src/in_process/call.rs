@@ -139,8 +139,8 @@ pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>>
         return None;
     }
     let site = arrival.site.clone();
-    // Another process that owes a reply may be the caller, and then waiting for it would be in vain.
-    let is_from_outside = !outside::standing().owed.is_empty() && !lock().simulation.is_contended();
+    // Another process that is waited for may be the caller, and then waiting for it would be in vain.
+    let is_from_outside = outside::awaits_another_process() && !lock().simulation.is_contended();
     let mut call = ShimCall::arrive(site, |_, blank| {
         let strand = if is_from_outside { Strand::Main } else { blank.strand };
         Arrival { incarnation: blank.incarnation, strand, ..arrival }
@@ -190,7 +190,7 @@ impl ShimCall {
     fn is_at_rest(&self) -> bool {
         self.may_skip_line
             && scheduler::let_others_run(current_thread())
-            && outside::standing().owed.is_empty()
+            && outside::is_calm()
             && (boundary::is_owned() || !lock().simulation.is_contended())
     }
 

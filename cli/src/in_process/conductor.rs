@@ -8,9 +8,10 @@ use super::engine::{Engine, lock};
 use super::host::{self, Scene};
 use super::patience::{Patience, Situation};
 use super::runtime;
+use crate::boundary::children::{self, Kin};
 use crate::boundary::watch::{self, Threads, Watch};
 use crate::boundary::{self, clock, outside};
-use crate::model::{Gap, HangCause, Stop};
+use crate::model::{Gap, HangCause, Premise, Stop};
 use crate::simulation::{Move, Phase, Rest};
 
 /// The longest real wait between two looks at the threads and the time limit.
@@ -20,6 +21,8 @@ const ENDLESS_STRIDE: Duration = Duration::from_secs(200 * 24 * 3600);
 /// How long, by the scenario's clock, the workers get to drop what they hold at the end.
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 
+/// A stride in which the clocks are read this often, to no effect, has set off a burst of ticks.
+const READS_OF_A_BURST: u64 = 16_384;
 /// After a crash that ran no `Drop`, a worker that gets nowhere for this long waits for what the dead one holds in
 /// another process.
 const STRANDED: Duration = Duration::from_secs(1);
@@ -49,6 +52,8 @@ pub(super) struct Conductor {
     pub is_interruptible: bool,
     /// What the count of traffic with other processes was when the clock last moved.
     traffic: u64,
+    /// Likewise the count of news.
+    news: u32,
     /// The counts of news and of traffic, and when either last changed.
     progress: ((u32, u64), Instant),
 }
@@ -64,6 +69,7 @@ impl Conductor {
             interrupted,
             is_interruptible: true,
             traffic: 0,
+            news: 0,
             progress: ((0, 0), Instant::now()),
         }
     }
@@ -94,14 +100,27 @@ impl Conductor {
             if engine.rouse_runtimes(is_blocked) {
                 continue;
             }
-            if engine.simulation.end_stall() || watch::fire_timers(engine.simulation.now()) {
+            let kin = outside::look_at_children();
+            if kin.is_waking {
+                drop(engine);
+                watch::await_input(Duration::ZERO);
                 continue;
             }
-            let outside = outside::standing();
+            if (children::has_any() && watch::await_input(Duration::ZERO)) || fire_next(&mut engine, &kin) {
+                continue;
+            }
+            let outside = outside::standing(&kin);
             if outside.is_connected && self.is_stranded(&engine, outside.traffic) {
                 return Err(Stop::hang(HangCause::Deadlock));
             }
-            let rest = Rest { has_traffic: outside.traffic != self.traffic, ..describe(&engine, &threads, goal) };
+            let rest = Rest { has_traffic: outside.traffic != self.traffic, ..describe(&engine, &threads, &kin, goal) };
+            if self.time_used(&engine) > self.time_limit
+                && matches!(goal, Goal::Delivered(_))
+                && engine.simulation.is_drained()
+            {
+                engine.simulation.qualify(Gap::StillAtWork("background work".to_owned()));
+                return Ok(());
+            }
             let next = engine.simulation.plan(&rest);
             if threads.has_yielders && !matches!(next, Move::Turn(_)) {
                 watch::resume_yielders();
@@ -121,8 +140,8 @@ impl Conductor {
             let situation = Situation { engine: &engine, threads: &threads, outside: &outside, rest: &rest };
             let pause = self.patience.pause_before(next, &situation, &self.watch);
             if !pause.is_zero() {
-                let may_await_daemon = self.patience.may_await_daemon(next);
-                let is_imposed = engine.simulation.is_stalled() || matches!(next, Move::Turn(_)) || may_await_daemon;
+                let is_imposed =
+                    matches!(next, Move::Turn(_) | Move::NextMessage | Move::Finish) || engine.simulation.is_stalled();
                 drop(engine);
                 self.wait(pause.min(POLL), is_imposed, next == Move::Deadlock && !threads.unseen.is_empty());
                 continue;
@@ -146,7 +165,9 @@ impl Conductor {
                 }
                 Move::Advance(to) => {
                     self.traffic = outside.traffic;
-                    advance(&mut engine, to, &rest);
+                    if !self.cuts_bursts_short(&mut engine) {
+                        advance(&mut engine, to, &rest);
+                    }
                 }
                 Move::Turn(_) | Move::NextMessage => engine.simulation.make(next, &rest),
             }
@@ -156,16 +177,36 @@ impl Conductor {
 
     /// Fails if the scenario must not go on.
     fn check(&self, engine: &Engine) -> Result<(), Stop> {
-        let imposed = if engine.is_clock_real { engine.simulation.imposed() } else { Duration::ZERO };
+        // Background work that rests now and then is no hang, and the next rest ends it.
+        let grace = if engine.simulation.is_drained() { self.time_limit / 4 } else { Duration::ZERO };
         if let Some(stop) = engine.simulation.stop() {
             Err(stop.clone())
         } else if self.is_interruptible && self.interrupted.load(Ordering::Relaxed) {
             Err(Stop::Interrupted)
-        } else if self.limited_since.elapsed() > self.time_limit + self.excused + imposed {
+        } else if self.time_used(engine) > self.time_limit + grace {
             Err(Stop::hang(HangCause::TimeLimit))
         } else {
             Ok(())
         }
+    }
+
+    /// The real time that counts against the limit.
+    fn time_used(&self, engine: &Engine) -> Duration {
+        let imposed = if engine.is_clock_real { engine.simulation.imposed() } else { Duration::ZERO };
+        self.limited_since.elapsed().saturating_sub(self.excused + imposed)
+    }
+
+    /// Ends the time for background work if a stride has only had a ticker make up for all the ticks that it skipped.
+    fn cuts_bursts_short(&mut self, engine: &mut Engine) -> bool {
+        let (simulation, reads) = (&mut engine.simulation, clock::take_reads());
+        let has_news = std::mem::replace(&mut self.news, simulation.news()) != simulation.news();
+        let is_burst = reads > READS_OF_A_BURST && !has_news && simulation.is_in_overtime();
+        if is_burst {
+            let minutes = Duration::from_secs(simulation.now().as_secs() / 60 * 60);
+            simulation.qualify(Premise::Overtime.of(humantime::format_duration(minutes).to_string()));
+            simulation.cut_background_work_short();
+        }
+        is_burst
     }
 
     /// Whether a worker has been frozen, and nothing has happened for long since.
@@ -197,7 +238,17 @@ impl Conductor {
     }
 }
 
-fn describe(engine: &Engine, threads: &Threads, goal: Goal<'_>) -> Rest {
+/// Ends a stall that is over, or fires the timers that have been due the longest. False if there is none.
+fn fire_next(engine: &mut Engine, kin: &Kin) -> bool {
+    let now = engine.simulation.now();
+    let childs_timer = kin.next_timer().filter(|at| *at <= now);
+    if engine.simulation.end_stall() || watch::fire_timers(childs_timer.unwrap_or(now)) {
+        return true;
+    }
+    childs_timer.inspect(|_| children::fire_timer()).is_some()
+}
+
+fn describe(engine: &Engine, threads: &Threads, kin: &Kin, goal: Goal<'_>) -> Rest {
     let is_world_busy = match goal {
         Goal::Returned(is_done) | Goal::Rested(is_done) => !is_done(engine),
         Goal::Stopped { .. } => engine.hosts.iter().any(|host| host.is_retired && !host.is_gone),
@@ -211,10 +262,11 @@ fn describe(engine: &Engine, threads: &Threads, goal: Goal<'_>) -> Rest {
         seen.into_iter().chain(unseen.map(|stride| engine.simulation.now() + stride)).min()
     };
     Rest {
-        worker_timer: timer(threads.worker_timer, true),
-        world_timer: timer(threads.world_timer, false),
+        worker_timer: timer(threads.worker_timer, true).into_iter().chain(kin.worker_timer).min(),
+        world_timer: timer(threads.world_timer, false).into_iter().chain(kin.world_timer).min(),
+        server_timer: kin.server_timer,
         is_world_busy,
-        has_background: threads.has_worker_helpers || engine.has_tasks(true),
+        has_background: threads.has_worker_helpers || engine.has_tasks(true) || kin.has_workers,
         has_traffic: false,
     }
 }

@@ -16,7 +16,7 @@ use super::engine::{self, Host, HostId, current_thread, lock};
 use super::memory::Memory;
 use super::{runtime, unwind};
 use crate::boundary::thread::{Origin, Process, set_dying};
-use crate::boundary::{self, clock, outside, scheduler};
+use crate::boundary::{self, children, clock, scheduler};
 use crate::model::{Ending, Obstacle, Stop};
 use crate::simulation::{Command, Incarnation};
 
@@ -219,7 +219,7 @@ impl Local {
         if let (Some(boot), None) = (&scene.hooks.boot, &self.memory) {
             let memory = Arc::new(Memory(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?));
             lock().hosts[self.id].memory = Arc::downgrade(self.memory.insert(memory));
-            outside::adopt_children();
+            children::take_for_servers();
             lock().simulation.booted(incarnation);
         }
         let Some(message) = message.map(|message| &*scene.messages[message as usize - 1]) else { return Ok(()) };

@@ -1,7 +1,6 @@
 //! A scenario from end to end: set-up, deliveries, settling, invariants and tear-down.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use retrial::__engine::registry::{Check, Hook, Hooks, Inputs, Shared};
 use retrial::Trace;
@@ -11,10 +10,10 @@ use super::engine::{Engine, HostId, lock};
 use super::host::{self, Job, Local, Scene};
 use super::unwind;
 use crate::boundary::statics::{self, Changed};
-use crate::boundary::{self, clock, outside, scheduler};
+use crate::boundary::{self, children, clock, outside, scheduler};
 use crate::model::{
-    Actor, Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed, Sign,
-    Stop, Value,
+    Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed, Sign, Stop,
+    Value,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -36,7 +35,8 @@ impl Lifecycle {
         let hooks = self.hooks.clone();
         let prepare = move |local: &Local| call(local, hooks.prepare.as_ref(), NOTHING).map(drop);
         let stop = self.build("prepare", prepare).err();
-        conclude(end_recording(), stop, Vec::new())
+        let reliance = Reliance { on_prepared_server: children::finish(true), ..Reliance::default() };
+        Run { reliance, ..conclude(end_recording(), stop, Vec::new()) }
     }
 
     /// Runs a scenario. Without `delivers`, the world is only built and torn down.
@@ -57,6 +57,7 @@ impl Lifecycle {
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = lock().simulation.stuck();
         }
+        let (on_time, has_read_date) = (clock::is_in_use(), clock::has_read_date());
         let mut recording = end_recording();
         if delivers && stop.is_none() {
             recording.state = self.read_state(&scene);
@@ -73,10 +74,13 @@ impl Lifecycle {
         self.tear_down(scene, stop.is_some());
         boundary::clear_litter();
         let run = conclude(recording, stop, invariants);
-        let Reliance { on_wall_clock, on_unwinding, .. } = run.reliance;
-        let on_date = clock::has_read_date().then(|| between_attempts(&run.recording)).flatten();
-        let on_cutoff = Some(lock()).filter(|engine| !engine.is_clock_real).and_then(|engine| engine.simulation.cutoff);
-        Run { reliance: Reliance { on_wall_clock, on_unwinding, on_date, on_cutoff, ..reliance }, sealed, ..run }
+        let Reliance { on_redelivery, on_date, on_cutoff, .. } = run.reliance;
+        let (on_date, on_unwinding) = (on_date.filter(|_| has_read_date), boundary::thread::has_unwound());
+        Run {
+            reliance: Reliance { on_time, on_redelivery, on_date, on_cutoff, on_unwinding, ..reliance },
+            sealed,
+            ..run
+        }
     }
 
     fn set_up(&mut self) -> Result<Scene, Stop> {
@@ -96,7 +100,7 @@ impl Lifecycle {
             world = self.build("setup", move |local| call(local, hooks.setup.as_ref(), NOTHING))?.unwrap_or(world);
             self.conductor.is_interruptible = true;
         }
-        outside::adopt_children();
+        children::take_for_servers();
         Ok(Scene { hooks, world, messages })
     }
 
@@ -285,6 +289,7 @@ fn note_premises(changed: &Changed) {
             .chain(&changed.doubtful)
             .for_each(|name| simulation.qualify(Premise::OutsideStatic.of(name)));
     }
+    children::lack_of_supervisor().into_iter().for_each(|reason| simulation.lack_supervisor(&reason));
     let facts = [
         (!boundary::is_owned(), Premise::Platform.of("")),
         (boundary::has_changed_outside_bodies(), Premise::LooseFile.of("")),
@@ -311,25 +316,12 @@ fn reliance_on_one_process(changed: Changed) -> Reliance {
     }
 }
 
-/// A time soon after the first fault, if one worker had all deliveries and made a call after some wait.
-fn between_attempts(recording: &Recording) -> Option<Duration> {
-    let (calls, deliveries) = (&recording.operations, &recording.deliveries);
-    let is_repeat = |delivery: usize| deliveries[delivery].attempt > 1;
-    let fault = calls.windows(2).position(|it| !it[0].faults.is_empty() || it[1].delivery.is_some_and(is_repeat))?;
-    let mut waits = calls[fault..].windows(2).map(|pair| (pair[0].began.elapsed, pair[1].began.elapsed));
-    let (from, to) = waits.find(|(from, to)| from < to)?;
-    let is_alone = deliveries.iter().all(|delivery| delivery.actor == Actor::A);
-    is_alone.then(|| from + ((to - from) / 2).min(Duration::from_secs(1)))
-}
-
 fn end_recording() -> Recording {
     boundary::set_delivering(false);
     lock().simulation.end_recording()
 }
 
 fn conclude(recording: Recording, stop: Option<Stop>, invariants: Vec<Checked>) -> Run {
-    let on_wall_clock = clock::has_parted_from_others().then_some(recording.elapsed);
-    let on_unwinding = boundary::thread::has_unwound();
-    let run = lock().simulation.conclude(recording, stop);
-    Run { invariants, reliance: Reliance { on_wall_clock, on_unwinding, ..Reliance::default() }, ..run }
+    children::finish(false);
+    Run { invariants, ..lock().simulation.conclude(recording, stop) }
 }

@@ -30,6 +30,7 @@ use self::engine::Engine;
 use self::lifecycle::Lifecycle;
 use crate::boundary::{self, clock, scheduler};
 use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, WallClock, Work};
+use crate::scratch::Scratch;
 use crate::simulation::{Rules, Script, Simulation};
 
 /// `retrial::clock::now()` starts at 2030-01-01T00:00:00Z, so that timestamps are the same in every run.
@@ -86,8 +87,8 @@ pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings
     if let WallClock::Set { start, .. } = variant.wall_clock {
         recording.started_at = SystemTime::UNIX_EPOCH + start;
     }
-    let rules = Rules::of(target.options, settings.order, hooks.boot.is_some(), settings.reduces_schedules);
-    let (rules, started_at) = (Rules { has_overtime: variant.has_overtime, ..rules }, recording.started_at);
+    let rules = Rules::of(target.options, variant, settings.order, hooks.boot.is_some(), settings.reduces_schedules);
+    let started_at = recording.started_at;
     let is_real = target.options.real_clock;
     let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(variant.wall_clock) };
 
@@ -98,6 +99,7 @@ pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings
         on_file_change: call::change_file,
         on_send: call::sent,
         variant,
+        shared_supervisor: hooks.prepare.as_ref().map(|_| &*Scratch::current().supervisor),
     });
     backend::install(Box::leak(Box::new(call::InProcess {
         started_at,

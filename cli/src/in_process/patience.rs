@@ -50,8 +50,7 @@ impl Situation<'_> {
 enum Pending {
     Reply(u64),
     Child(u64),
-    /// A process that has outlived its parent, and may well run for ever.
-    Orphan(u64),
+    ChildsReply(u64),
     /// The thread with this id computes, or is a host's own and waits unseen.
     Work(usize),
     /// Any other thread that waits unseen, which may well do so for ever.
@@ -97,16 +96,6 @@ impl Patience {
         self.pending.iter().map(left).fold(self.pause_for_the_unannounced(next, situation), Duration::max)
     }
 
-    /// Whether `next` is held back only for processes that may be daemons.
-    pub fn may_await_daemon(&self, next: Move) -> bool {
-        let may_be_daemon = |pending: &Pending| match pending {
-            Pending::Orphan(_) => next != Move::Deadlock,
-            Pending::Child(_) => next == Move::Finish,
-            _ => false,
-        };
-        !self.pending.is_empty() && self.pending.keys().all(may_be_daemon)
-    }
-
     /// What the verdict must say if `next` is made now.
     pub fn caveats(&self, next: Move, situation: &Situation<'_>) -> Vec<Caveat> {
         let thread = |id| situation.threads.unseen.iter().find(|unseen| unseen.thread.id == id).map(|it| it.thread);
@@ -115,21 +104,22 @@ impl Patience {
         let is_idle = matches!(next, Move::Advance(_)) && !situation.is_awaited() && !self.has_side_work(situation);
         let caveat = |pending: &Pending| {
             let what = match *pending {
-                Pending::Reply(_) => "a reply from another process".to_owned(),
+                Pending::Reply(_) | Pending::ChildsReply(_) => "a reply from another process".to_owned(),
                 Pending::Child(_) => "a child process".to_owned(),
-                Pending::Orphan(_) => "a process that outlived its parent".to_owned(),
                 Pending::Work(id) | Pending::Helper(id) => watch::describe(thread(id)?),
             };
             match *pending {
                 Pending::Work(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
                 Pending::Work(_) | Pending::Helper(_) => Some(Premise::Guess.of(what)),
                 _ if next == Move::NextMessage && !self.has_side_work(situation) => None,
-                Pending::Reply(_) if next == Move::Finish && self.has_side_work(situation) => {
+                Pending::Reply(_) | Pending::ChildsReply(_)
+                    if next == Move::Finish && self.has_side_work(situation) =>
+                {
                     Some(Gap::StillAtWork("work that waits for a reply from another process".to_owned()).into())
                 }
-                Pending::Child(_) | Pending::Orphan(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
-                Pending::Reply(_) | Pending::Child(_) if has_really_expired => None,
-                Pending::Child(_) | Pending::Orphan(_) if is_idle => None,
+                Pending::Child(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
+                Pending::Reply(_) | Pending::ChildsReply(_) | Pending::Child(_) if has_really_expired => None,
+                Pending::Child(_) if is_idle => None,
                 // The scenario goes on, so what comes of it is still seen, if in another order.
                 _ => Some(Premise::Guess.of(what)),
             }
@@ -142,7 +132,7 @@ impl Patience {
         let owed = situation.outside.owed.iter().map(|owed| match *owed {
             Owed::Reply(number) => Pending::Reply(number),
             Owed::Child(number) => Pending::Child(number),
-            Owed::Orphan(number) => Pending::Orphan(number),
+            Owed::ChildsReply(number) => Pending::ChildsReply(number),
         });
         let unseen = situation.threads.unseen.iter().map(|unseen| match unseen.thread {
             thread if unseen.is_computing || thread.origin == Origin::Main => Pending::Work(thread.id),
@@ -158,7 +148,7 @@ impl Patience {
         if self.news.0 != simulation.news() {
             self.news = (simulation.news(), now);
             // What has happened may have freed the lock that a reply was waiting for.
-            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_) | Pending::Orphan(_));
+            let may_be_freed = |pending: &Pending| !matches!(pending, Pending::Helper(_));
             self.pending.iter_mut().filter(|(pending, _)| may_be_freed(pending)).for_each(|(_, since)| *since = now);
         }
         current.into_iter().for_each(|pending| _ = self.pending.entry(pending).or_insert(now));
@@ -181,23 +171,20 @@ impl Patience {
     /// For how long, from its start, `pending` holds back the move `next`.
     fn limit(&self, pending: Pending, next: Move, situation: &Situation<'_>, crowding: u32) -> Duration {
         let simulation = &situation.engine.simulation;
-        let usual = if matches!(pending, Pending::Child(_) | Pending::Orphan(_)) { CHILD_BLOCKED } else { BLOCKED };
+        let usual = if matches!(pending, Pending::Child(_)) { CHILD_BLOCKED } else { BLOCKED };
         let blocked = (usual * crowding).max(self.slowest_reply * 3);
         let limit = match (next, pending) {
             (Move::Deadlock, _) => Duration::MAX,
             (Move::Turn(_), _) => blocked,
             (_, Pending::Helper(_)) if !self.is_sole_wait(situation) => blocked,
             (_, Pending::Helper(_)) => SIDE_WORK,
-            (_, Pending::Orphan(_)) if situation.is_awaited() || self.has_side_work(situation) => {
-                SIDE_WORK.max(blocked)
-            }
             _ if self.is_sole_wait(situation) => Duration::MAX,
             _ if simulation.busy_workers() == 2 && simulation.is_stalled() => blocked,
             _ if situation.is_awaited() => SIDE_WORK,
             _ if simulation.is_in_body() || matches!(pending, Pending::Work(_)) => self.background_limit,
             _ if self.has_side_work(situation) => SIDE_WORK,
             // Nobody waits for it, but the invariants are about to look at what it does.
-            (Move::Finish, Pending::Reply(_)) => blocked,
+            (Move::Finish, Pending::Reply(_) | Pending::ChildsReply(_)) => blocked,
             (Move::Finish, _) => SIDE_WORK.max(blocked),
             _ => Duration::ZERO,
         };

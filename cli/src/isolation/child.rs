@@ -42,6 +42,7 @@ pub(super) struct Assignment {
 impl Assignment {
     pub fn new(context: Context, wrapper: Wrapper) -> Option<Self> {
         crate::boundary::statics::copy(&context.statics);
+        context.scratch.make_current();
         let (target, hooks) = Registry::get().target(&context.target)?;
         Some(Self {
             target,

@@ -1,4 +1,4 @@
-//! Lanes that fork. Each has a supervisor: a copy of the harness from before it had threads or a
+//! Lanes that fork. Each has a forker: a copy of the harness from before it had threads or a
 //! heap worth copying, which forks a process for each task and watches it.
 
 use std::fs::File;
@@ -23,7 +23,7 @@ enum Instruction<C, O> {
     Task(O),
 }
 
-/// What a supervisor reads of a task. It leaves the rest to the process that it forks, as every page
+/// What a forker reads of a task. It leaves the rest to the process that it forks, as every page
 /// that it writes to between two forks has to be copied again.
 #[derive(Deserialize)]
 struct Envelope {
@@ -40,18 +40,18 @@ pub(super) fn lanes(count: usize, wrapper: Wrapper) -> io::Result<Vec<Box<dyn La
     let cores = Cores::allowed().filter(|cores| (2..=count).contains(&cores.count()));
     for position in 0..count {
         let ((orders, instructions), (frames, reports)) = (io::pipe()?, io::pipe()?);
-        let Some(supervisor) = unix::fork()? else {
-            // A supervisor ends when its instructions do, so none may hold another's pipe open.
+        let Some(forker) = unix::fork()? else {
+            // A forker ends when its instructions do, so none may hold another's pipe open.
             drop((instructions, frames));
             lanes.iter_mut().for_each(|lane| lane.instructions = None);
             if let Some(cores) = cores {
                 cores.nth(position % cores.count()).run_on();
             }
-            let _ = Supervisor::new(orders, reports, cores).and_then(|supervisor| supervisor.serve(wrapper));
+            let _ = Forker::new(orders, reports, cores).and_then(|forker| forker.serve(wrapper));
             unix::exit_now();
         };
         lanes.push(ForkLane {
-            supervisor,
+            forker,
             instructions: Some(instructions),
             frames: BufReader::new(frames),
             context: None,
@@ -61,10 +61,10 @@ pub(super) fn lanes(count: usize, wrapper: Wrapper) -> io::Result<Vec<Box<dyn La
 }
 
 struct ForkLane {
-    supervisor: Pid,
+    forker: Pid,
     instructions: Option<PipeWriter>,
     frames: BufReader<PipeReader>,
-    /// What the supervisor has been told.
+    /// What the forker has been told.
     context: Option<Arc<Context>>,
 }
 
@@ -79,19 +79,19 @@ impl Lane for ForkLane {
     }
 
     fn interrupter(&self) -> Box<dyn Fn() + Send> {
-        let supervisor = self.supervisor;
-        Box::new(move || unix::terminate(supervisor))
+        let forker = self.forker;
+        Box::new(move || unix::terminate(forker))
     }
 }
 
 impl Drop for ForkLane {
     fn drop(&mut self) {
         self.instructions = None;
-        unix::reap(self.supervisor);
+        unix::reap(self.forker);
     }
 }
 
-struct Supervisor {
+struct Forker {
     instructions: BufReader<PipeReader>,
     frames: Arc<File>,
     /// What the scenarios print.
@@ -101,7 +101,7 @@ struct Supervisor {
     cores: Option<Cores>,
 }
 
-impl Supervisor {
+impl Forker {
     fn new(instructions: PipeReader, frames: PipeWriter, cores: Option<Cores>) -> io::Result<Self> {
         let (output, printed) = io::pipe()?;
         unix::redirect(File::open("/dev/null")?, printed)?;
@@ -152,7 +152,7 @@ impl Supervisor {
         if let Some(cores) = self.cores {
             cores.run_on();
         }
-        // A bug of ours must not unwind into the supervisor's loop.
+        // A bug of ours must not unwind into the forker's loop.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             if let Ok(Instruction::<IgnoredAny, Task>::Task(task)) = serde_json::from_slice(line) {
                 assignment.serve(&task, &self.frames);

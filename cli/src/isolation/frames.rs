@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Fresh;
 use crate::model::{Delivery, Recording, Static};
+use crate::scratch::Scratch;
 use crate::search::{Outcome, Request};
 
 /// How much of a process's output is kept, from its end.
@@ -20,6 +21,7 @@ pub(super) struct Context {
     pub baseline: Option<(Recording, Fresh)>,
     /// The user's statics.
     pub statics: Vec<Static>,
+    pub scratch: Scratch,
     /// What to tell the [`Wrapper`](super::Wrapper) that goes around the target.
     pub brief: Option<serde_json::Value>,
     /// Whether that has anything to tear down beside what the target has.

@@ -52,7 +52,7 @@ pub(super) fn carry_out(
 fn attempt(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, task: &Task) -> io::Result<Outcome> {
     let mut frames = lane.run(context, task)?;
     let Some(Frame::Gone(death, output)) = frames.pop() else {
-        return Err(io::Error::other("its supervisor has ended"));
+        return Err(io::Error::other("its forker has ended"));
     };
     if let Some(Frame::Done(outcome)) = frames.pop() {
         return Ok(Outcome { output, ..*outcome });

@@ -1,7 +1,7 @@
 //! A fresh process for every scenario, several at a time.
 //!
 //! Each job is a *lane*: a thread here that has one process at a time run a request. Where it is
-//! safe, that process is forked from a supervisor that has run none of the user's code. Elsewhere this
+//! safe, that process is forked from a *forker* that has run none of the user's code. Elsewhere this
 //! binary is executed again.
 
 mod child;

@@ -11,6 +11,7 @@ use super::lane::{Lane, carry_out};
 use super::slots::Slots;
 use crate::interrupts::is_interrupted;
 use crate::model::{Gap, Target, Work};
+use crate::scratch::Scratch;
 use crate::search::{Request, RightRuns, Runner, Trial};
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
@@ -21,6 +22,16 @@ pub(crate) struct Pool {
     dispatcher: Dispatcher<Settings>,
     interrupters: Vec<Box<dyn Fn() + Send>>,
     _slots: Slots,
+    /// It comes last, so that it is dropped when no scenario runs any more.
+    scratch: OwnScratch,
+}
+
+struct OwnScratch(Scratch);
+
+impl Drop for OwnScratch {
+    fn drop(&mut self) {
+        self.0.remove();
+    }
 }
 
 #[derive(Clone, Default)]
@@ -36,13 +47,14 @@ impl Pool {
         let interrupters = lanes.iter().map(|lane| lane.interrupter()).collect();
         let lanes = lanes.into_iter().zip(slots.indices.iter().copied());
         let lanes = lanes.map(|(mut lane, job)| move |request, settings| work(&mut *lane, job, request, settings));
-        Self { dispatcher: Dispatcher::start(lanes), interrupters, _slots: slots }
+        Self { dispatcher: Dispatcher::start(lanes), interrupters, _slots: slots, scratch: OwnScratch(Scratch::new()) }
     }
 
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
         let statics = crate::in_process::statics().unwrap_or_default().to_vec();
-        let context = Arc::new(Context { target: target.path.clone(), statics, ..Context::default() });
+        let scratch = self.scratch.0.clone();
+        let context = Arc::new(Context { target: target.path.clone(), statics, scratch, ..Context::default() });
         self.dispatcher.change(|settings| {
             (settings.target, settings.context, settings.right_runs) = (Some(target), context, None);
         });
@@ -115,10 +127,14 @@ impl Runner for TargetRunner<'_> {
     }
 
     fn collect(&mut self) -> Option<Trial> {
-        self.pool.dispatcher.collect(|| match is_interrupted() {
+        let trial = self.pool.dispatcher.collect(|| match is_interrupted() {
             true => self.pool.interrupters.iter().for_each(|interrupt| interrupt()),
             false => self.progress.tick(),
-        })
+        })?;
+        if trial.outcome.reliance.on_prepared_server {
+            self.window = self.pool.dispatcher.use_lanes(1) * QUEUED_PER_LANE;
+        }
+        Some(trial)
     }
 
     fn gap(&self) -> Option<Gap> {

@@ -5,6 +5,7 @@ mod finding;
 mod route;
 mod run;
 mod scenario;
+mod server_time;
 
 pub(crate) use retrial::__engine::model::*;
 pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
@@ -17,3 +18,4 @@ pub(crate) use self::scenario::{
     BAD_STATUSES, Detail, Offer, OwnStatics, Scenario, Side, Step, Variant, WallClock, find_label, message_of_place,
     message_place,
 };
+pub(crate) use self::server_time::goes_by_server_time;

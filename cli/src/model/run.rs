@@ -38,12 +38,16 @@ pub struct Static {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reliance {
-    /// How far it ran ahead of another process's clock, if it dealt with one.
-    pub on_wall_clock: Option<Duration>,
+    /// The passing of time can have made a difference to it.
+    pub on_time: bool,
+    /// A message came again after a wait.
+    pub on_redelivery: bool,
     /// If it read the date: a time between its fault and the retry.
     pub on_date: Option<Duration>,
-    /// When the time for background work was up, if a timer was still set then.
-    pub on_cutoff: Option<Duration>,
+    /// Background work still had a timer set when its time was up.
+    pub on_cutoff: bool,
+    /// It has a server that `prepare` has left, whose clock only one scenario at a time can move.
+    pub on_prepared_server: bool,
     /// It ended without the whole wait for processes that might have done more.
     pub on_haste: bool,
     /// A crash unwound one of its threads.
@@ -67,6 +71,9 @@ pub struct Sent {
     pub route: Option<String>,
     /// Whether the connection carries plain HTTP.
     pub is_http: bool,
+    /// Whether the receiver keeps the real time, and whether it is asked to go by that.
+    pub keeps_real_time: bool,
+    pub goes_by_clock: bool,
 }
 
 /// Who listens at the other end of a connection.

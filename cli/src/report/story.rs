@@ -37,11 +37,17 @@ pub(super) struct Row {
     pub fault: String,
     /// Whether the finding points at it.
     pub is_marked: bool,
+    /// When it happened, and whether it says itself how long it has been waited for.
+    at: Duration,
+    tells_wait: bool,
+    /// For a message that comes again: the first and the last of the waits that the row stands for.
+    waits: Option<[Duration; 2]>,
 }
 
 impl Row {
     fn new(actor: Option<Actor>, text: String) -> Self {
-        Self { actor, call: None, text, outcome: String::new(), fault: String::new(), is_marked: false }
+        let (call, outcome, fault, is_marked, at, tells_wait, waits) = Default::default();
+        Self { actor, call, text, outcome, fault, is_marked, at, tells_wait, waits }
     }
 }
 
@@ -64,7 +70,10 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         if let Some(length) = stalled.filter(|length| call.suffered(FaultKind::Latency) && !length.is_zero()) {
             faults.push(format!("took {}", humantime::format_duration(length)));
         }
+        let tells_wait = call.suffered(FaultKind::Latency) && call.answered.is_some();
         let row = Row {
+            at: call.answered.filter(|_| tells_wait).unwrap_or(call.began).elapsed,
+            tells_wait,
             call: Some((index + 1, call.site.kind)),
             outcome: outcome(call, ledger.booking(index)),
             fault: faults.join(", "),
@@ -86,11 +95,33 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
             ));
         }
         if let Some((moment, ending)) = &delivery.ended {
-            rows.push((moment.tick, Row::new(Some(delivery.actor), ending_words(ending))));
+            rows.push((
+                moment.tick,
+                Row { at: moment.elapsed, ..Row::new(Some(delivery.actor), ending_words(ending)) },
+            ));
         }
     }
     rows.sort_by_key(|(tick, _)| *tick);
-    abridge(fold_loops(rows.into_iter().map(|(_, row)| row).collect(), recording))
+    show_time(abridge(fold_loops(rows.into_iter().map(|(_, row)| row).collect(), recording)))
+}
+
+/// Says between two rows how much time has passed, if that is a second or more.
+fn show_time(rows: Vec<Row>) -> Vec<Row> {
+    let (mut told, mut now) = (Vec::new(), rows.first().map_or(Duration::ZERO, |row| row.at));
+    for mut row in rows {
+        match row.waits.map(|waits| waits.map(|wait| humantime::format_duration(wait).to_string())) {
+            Some([first, last]) if first == last => row.text += &format!(", {first} later"),
+            Some([first, last]) => row.text += &format!(", first {first} and in the end {last} later"),
+            None => {}
+        }
+        let passed = Duration::from_secs(row.at.saturating_sub(now).as_secs());
+        if !passed.is_zero() && !row.tells_wait {
+            told.push(Row::new(None, format!("… {} later", humantime::format_duration(passed))));
+        }
+        now = now.max(row.at);
+        told.push(row);
+    }
+    told
 }
 
 fn signature(call: &Operation) -> String {
@@ -167,14 +198,15 @@ fn arrival(recording: &Recording, delivery: &Delivery, gap: Duration) -> Row {
     let message =
         if recording.messages > 1 { format!("message {}", delivery.message) } else { "the message".to_owned() };
     let gap = Duration::from_secs(gap.as_secs());
-    let text = match (delivery.attempt, gap.is_zero()) {
-        (1, _) if delivery.faults.contains(&FaultKind::ConcurrentDelivery) => format!("gets {message} too"),
-        (1, _) => format!("gets {message}"),
-        (_, true) => format!("gets {message} again"),
-        (_, false) => format!("gets {message} again, {} later", humantime::format_duration(gap)),
+    let text = match delivery.attempt {
+        1 if delivery.faults.contains(&FaultKind::ConcurrentDelivery) => format!("gets {message} too"),
+        1 => format!("gets {message}"),
+        _ => format!("gets {message} again"),
     };
     let faults: Vec<String> = delivery.faults.iter().map(|kind| fault_words(&Injected::new(*kind))).collect();
-    Row { fault: faults.join(", "), ..Row::new(Some(delivery.actor), text) }
+    let (at, tells_wait) = (delivery.began.elapsed, delivery.attempt > 1);
+    let waits = (tells_wait && !gap.is_zero()).then_some([gap; 2]);
+    Row { fault: faults.join(", "), at, tells_wait, waits, ..Row::new(Some(delivery.actor), text) }
 }
 
 fn ending_words(ending: &Ending) -> String {
@@ -210,7 +242,15 @@ fn fold_loops(rows: Vec<Row>, recording: &Recording) -> Vec<Row> {
         // Of loops that cover as many rows, the one with the shortest round comes last, and so wins.
         let longest = loops.filter(|(_, count)| *count >= FOLDED_ROUNDS).rev().max_by_key(|(rows, count)| rows * count);
         let (length, count) = longest.unwrap_or((1, 1));
-        folded.extend(rest[..length].iter().cloned().map(|row| match (count, row.call) {
+        // A message that keeps coming again says itself how long that has taken.
+        let with_waits = |(first, last): (&Row, &Row)| match first.waits.zip(last.waits) {
+            Some(([shortest, _], [_, longest])) => {
+                Row { waits: Some([shortest, longest]), at: last.at, ..first.clone() }
+            }
+            None => first.clone(),
+        };
+        let round = std::iter::zip(&rest[..length], &rest[length * (count - 1)..]).map(with_waits);
+        folded.extend(round.map(|row| match (count, row.call) {
             (1, _) => row,
             (_, Some(_)) => Row { outcome: format!("({count} times) {}", row.outcome), ..row },
             (_, None) => Row { text: format!("({count} times) {}", row.text), ..row },

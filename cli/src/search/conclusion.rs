@@ -109,6 +109,8 @@ impl Witness {
             _ if self.is_of_whole_search => None,
             // Its recording may be that of another scenario, as one that has shown nothing new sends none.
             Code::NotSearched | Code::Nondeterministic => Some(self.scenario.to_string()),
+            // A stall whose length is spelt out would show the error itself.
+            Code::LongDelay if self.scenario.has(FaultKind::Latency) => Some(self.scenario.to_string()),
             _ => Some(self.recording.scenario.clone()),
         }
     }

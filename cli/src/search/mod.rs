@@ -169,10 +169,8 @@ impl Search<'_> {
 
     /// Whether the budget pays for one more scenario of this stage.
     fn affords(&mut self, stage: Stage) -> bool {
-        if !self.evidence.conclusion.has_timed_out
-            && !(self.is_spent && stage != Stage::SINGLE_FAULTS)
-            && self.evidence.is_late()
-        {
+        let would_run = !self.is_spent || stage == Stage::SINGLE_FAULTS;
+        if would_run && !self.evidence.conclusion.has_timed_out && self.evidence.is_late() {
             self.time_out(self.taken);
         }
         self.is_spent |= stage != Stage::SINGLE_FAULTS && self.taken >= self.plan.max_scenarios;

@@ -85,7 +85,7 @@ impl Pruning {
             (Rule::IdleOutage, plan.faults.contains(FaultKind::Refusal)),
             (Rule::SameCut, true),
             // It takes a redelivery after a crash at every write to show which answers depend on unfinished work.
-            (Rule::SameSchedule, plan.faults.contains(FaultKind::Crash) && options.redeliveries > 0),
+            (Rule::SameSchedule, plan.faults.contains(FaultKind::Crash) && options.redeliveries != Some(0)),
         ];
         let enabled = rules.into_iter().filter(|(_, applies)| *applies && !plan.is_exhaustive).map(|(rule, _)| rule);
         Self { enabled: enabled.collect(), ..Self::default() }

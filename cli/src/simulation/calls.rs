@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::task::{Poll, ready};
+use std::time::Duration;
 
 use retrial::__engine::backend::{Entry, Returned};
 
@@ -129,6 +130,8 @@ impl Simulation {
         }
         if arrival.key.is_some() {
             self.longest_key_ttl = self.longest_key_ttl.max(site.key_ttl);
+            let deadline = site.key_ttl.map(|ttl| (self.now() + ttl).saturating_sub(Duration::from_secs(1)));
+            self.polling.key_deadlines.extend(deadline);
         }
         self.arrivals += 1;
         let call = OpenCall {

@@ -20,9 +20,9 @@ const CALLS_OF_AN_OUTAGE: u32 = 100;
 pub(super) struct Outage {
     site: String,
     actor: Actor,
-    /// The delivery that it lasts for, as an index into the recording, and the time at which it ends in any case.
+    /// The delivery that it lasts for, as an index into the recording.
     delivery: Option<usize>,
-    until: Duration,
+    began: Duration,
     calls_left: u32,
     pick: Pick,
 }
@@ -93,8 +93,12 @@ impl Simulation {
     pub(super) fn pick_fault(&mut self, call: &mut OpenCall) {
         let has_stalled = call.occurrence != 0;
         if !has_stalled {
+            if let Some(until) = self.pause_before(call) {
+                call.progress = Progress::AwaitTurn;
+                return self.turns.pause(call.waiter(), until);
+            }
             self.count_occurrence(call);
-            call.arrived.tick = self.moment().tick;
+            call.arrived = self.moment();
         }
         if let Some(answers) = self.earlier_answers(call) {
             call.arrival.labels = vec![String::new(); answers.len()];
@@ -106,10 +110,9 @@ impl Simulation {
         call.pick = self.pick_in_outage(call, faults).or_else(|| {
             let pick = self.script.pick(&Point { answers: &call.arrival.labels, ..point_of(call, faults) })?;
             if pick.kind == FaultKind::Outage {
-                let (site, actor, until) =
-                    (call.arrival.site.name.clone(), call.actor, self.now() + self.rules.longest_outage);
+                let (site, actor, began) = (call.arrival.site.name.clone(), call.actor, self.now());
                 let (delivery, calls_left) = (self.queue.worker(actor).delivery, CALLS_OF_AN_OUTAGE - 1);
-                self.outages.push(Outage { site, actor, delivery, until, calls_left, pick });
+                self.outages.push(Outage { site, actor, delivery, began, calls_left, pick });
             }
             Some(pick)
         });
@@ -125,16 +128,15 @@ impl Simulation {
     /// What an outage that has begun does to `call`, which could suffer `faults`.
     fn pick_in_outage(&mut self, call: &OpenCall, faults: FaultSet) -> Option<Pick> {
         let (delivery, now) = (self.queue.worker(call.actor).delivery, self.now());
+        let is_in_delivery = matches!(self.queue.worker(call.actor).duty, Duty::Delivering | Duty::Settling);
+        let length = if is_in_delivery { Duration::MAX } else { self.rules.outage }.min(self.rules.longest_outage);
         let outage = self.outages.iter_mut().find(|outage| {
             (&outage.site, outage.actor, outage.delivery) == (&call.arrival.site.name, call.actor, delivery)
                 && faults.contains(FaultKind::Refusal)
-                && now < outage.until
+                && now - outage.began < length
         })?;
         outage.calls_left = outage.calls_left.checked_sub(1)?;
-        let pick = outage.pick;
-        // Background work is not cut off before the outage has ended.
-        self.linger();
-        Some(pick)
+        Some(outage.pick)
     }
 
     pub(super) fn pick_fault_after(&mut self, call: &mut OpenCall) {
@@ -172,6 +174,9 @@ impl Simulation {
     /// Carries out a crash, a cancellation or a shutdown. Other faults are no business of this function.
     pub(super) fn interrupt(&mut self, call: &OpenCall, kind: FaultKind) {
         let Some(incarnation) = self.queue.living(call.actor) else { return };
+        if matches!(kind, FaultKind::Crash | FaultKind::Shutdown) {
+            self.queue.worker_mut(call.actor).restarts = 0;
+        }
         match kind {
             FaultKind::Crash => self.crash(incarnation),
             FaultKind::Cancellation => {
@@ -224,7 +229,9 @@ impl Simulation {
 
     fn inject(&mut self, call: &mut OpenCall, fault: Injected) {
         self.queue.note_fault();
-        self.polling.note_news(self.now());
+        self.polling.note_event(self.now());
+        // Background work gets as long to recover as it has had to begin with.
+        self.linger();
         match call.index {
             Some(index) => {
                 self.recording.operations[index].faults.push(fault);

@@ -9,6 +9,8 @@ mod faults;
 mod plan;
 mod polling;
 mod queue;
+mod restarts;
+mod rules;
 mod script;
 mod settling;
 #[cfg(test)]
@@ -24,12 +26,12 @@ use retrial::__engine::backend::Answer;
 
 pub(crate) use self::calls::{Arrival, CallId, Crashed, Nesting};
 pub(crate) use self::plan::{Move, Rest};
+use self::rules::RECOVERY;
+pub(crate) use self::rules::Rules;
 pub(crate) use self::script::Script;
 pub(crate) use self::turns::Strand;
 use self::{calls::OpenCall, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
-use crate::model::{
-    Actor, Caveat, Change, Journal, Moment, Obstacle, Order, Recording, Run, Site, Stop, TargetOptions,
-};
+use crate::model::{Actor, Caveat, Change, Journal, Moment, Obstacle, Recording, Reliance, Run, Site, Stop};
 
 /// One life of a worker or of `settle`, from its start to its crash. They are numbered in the order in which they begin.
 pub(crate) type Incarnation = usize;
@@ -38,47 +40,6 @@ pub(crate) type Incarnation = usize;
 type Occurrences = (u32, [Option<Option<usize>>; 3]);
 /// Answers of a read, each with its fingerprint.
 type Answers = Vec<(Answer, u128)>;
-
-/// What the simulation needs to know of its target.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Rules {
-    /// How often an unacknowledged message comes again, and a failed restart is tried again.
-    pub redeliveries: u32,
-    /// The time between deliveries, which is also how long their background work may run on.
-    pub redeliver_after: Duration,
-    /// The length of a stall.
-    pub latency: Duration,
-    /// Whether a worker does anything when it starts. If so, it is restarted even with no message waiting.
-    pub has_boot: bool,
-    /// Whether a message that fails lets the later ones go first.
-    pub is_unordered: bool,
-    /// The time after which `settle` runs again, if it has met a fault.
-    pub settle_again_after: Duration,
-    /// The longest that an outage lasts.
-    pub longest_outage: Duration,
-    /// Whether to leave out schedules that are equivalent to others.
-    pub reduces_schedules: bool,
-    /// Whether the last deliveries' background work runs on after its time is up.
-    pub has_overtime: bool,
-}
-
-impl Rules {
-    pub fn of(options: &TargetOptions, order: Order, has_boot: bool, reduces_schedules: bool) -> Self {
-        let TargetOptions { redeliveries, redeliver_after, latency, .. } = *options;
-        let longest_outage = if options.real_clock { latency } else { Duration::from_secs(3600) };
-        Self {
-            redeliveries,
-            redeliver_after,
-            latency,
-            has_boot,
-            is_unordered: order == Order::Any,
-            settle_again_after: if options.real_clock { redeliver_after } else { Duration::from_secs(24 * 3600) },
-            longest_outage,
-            reduces_schedules,
-            has_overtime: false,
-        }
-    }
-}
 
 /// Which part of a scenario is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,8 +103,8 @@ pub(crate) struct Simulation {
     longest_key_ttl: Option<Duration>,
     /// Until when the work that deliveries left behind may run on.
     linger_until: Duration,
-    /// When the time for background work was up, if a timer was still set then.
-    pub cutoff: Option<Duration>,
+    /// Whether a timer was still set when the time for background work was up.
+    is_cut_off: bool,
     /// All the time that stalls and redeliveries have been told to wait.
     imposed: Duration,
     commands: VecDeque<Command>,
@@ -174,7 +135,7 @@ impl Simulation {
             handed_over: Vec::new(),
             longest_key_ttl: None,
             linger_until: Duration::ZERO,
-            cutoff: None,
+            is_cut_off: false,
             imposed: Duration::ZERO,
             commands: VecDeque::new(),
             obstacles: Vec::new(),
@@ -208,10 +169,14 @@ impl Simulation {
 
     /// The whole run, around the `recording` that it has ended.
     pub fn conclude(&mut self, recording: Recording, stop: Option<Stop>) -> Run {
+        self.note_other_clocks(&recording);
         let sightings = self.take_sightings();
+        let on_redelivery = recording.deliveries.iter().any(|delivery| delivery.attempt > 1);
+        let on_date = between_attempts(&recording).filter(|_| !self.rules.recovery.is_zero());
+        let reliance = Reliance { on_redelivery, on_date, on_cutoff: self.is_cut_off, ..Reliance::default() };
         let (obstacles, caveats) = (std::mem::take(&mut self.obstacles), std::mem::take(&mut self.caveats));
         let (unfired, offers) = (self.script.unfired(), self.script.take_offers());
-        Run { obstacles, caveats, unfired, offers, sightings, ..Run::of(recording, stop) }
+        Run { obstacles, caveats, unfired, offers, sightings, reliance, ..Run::of(recording, stop) }
     }
 
     pub fn phase(&self) -> Phase {
@@ -231,6 +196,12 @@ impl Simulation {
     /// How long the scenario itself has asked to wait.
     pub fn imposed(&self) -> Duration {
         self.imposed
+    }
+
+    /// Whether any step of the scenario has fired.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn has_had_fault(&self) -> bool {
+        self.script.has_fired()
     }
 
     /// Whether a crash may yet come.
@@ -291,4 +262,15 @@ impl Simulation {
             journal(&self.recording, change);
         }
     }
+}
+
+/// A time soon after the first fault, if one worker had all deliveries and made a call after some wait.
+fn between_attempts(recording: &Recording) -> Option<Duration> {
+    let (calls, deliveries) = (&recording.operations, &recording.deliveries);
+    let is_repeat = |delivery: usize| deliveries[delivery].attempt > 1;
+    let fault = calls.windows(2).position(|it| !it[0].faults.is_empty() || it[1].delivery.is_some_and(is_repeat))?;
+    let mut waits = calls[fault..].windows(2).map(|pair| (pair[0].began.elapsed, pair[1].began.elapsed));
+    let (from, to) = waits.find(|(from, to)| from < to)?;
+    let is_alone = deliveries.iter().all(|delivery| delivery.actor == Actor::A);
+    is_alone.then(|| from + ((to - from) / 2).min(Duration::from_secs(1)))
 }

@@ -1,62 +1,126 @@
 //! Tells a scenario that gets on from one that only polls.
 //!
-//! A loop that wakes ten times a second runs 1,200 times while a message waits for its redelivery. Nothing new comes of
+//! A loop that wakes ten times a second runs 900,000 times in the day that background work gets. Nothing new comes of
 //! those rounds, so after the first ones they get no faults, and then the clock moves in growing strides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::calls::OpenCall;
 use super::{Simulation, Strand};
-use crate::model::{Body, Premise, SiteKind};
+use crate::model::{Actor, Body, Premise, SiteKind};
 
 /// How many repeats of a call still get faults.
 const FAULTED_REPEATS: u32 = 1;
+/// Background work that makes a new call of one site in this many rounds, with no fault or message between, is routine.
+const ROUTINE_ROUNDS: u32 = 8;
 /// After this many rounds with no news, the timers of the world, and of the workers, fire less and less often.
-const WORLD_ROUNDS: u32 = 256;
+const WORLD_ROUNDS: u32 = 512;
 const WORKER_ROUNDS: u32 = 4_096;
-/// A round that calls a site or another process counts as this many.
+/// A round that calls a site or another process counts as this many, and one that only reads as this many.
 const COSTLY_ROUND: u32 = 128;
+const READING_ROUND: u32 = 512;
+/// Any other counts as this many, unless a worker is busy.
+const IDLE_ROUND: u32 = 16;
+/// A stride is this part of the time for which there has been no news. Celery looks for lost jobs only at every tenth
+/// tick, so there must be ten strides between an hour and a day. Only where a loop is seen to do the same in every
+/// round, and nothing else is left, do the strides double.
+const STRIDE_DIVISOR: u32 = 4;
+/// After a stride, this many timers fire on time, so that what it has set off is not overtaken by the next one.
+const ROUNDS_IN_A_STRIDE: u32 = 4;
+/// While a call stalls, this many rounds that may be a heartbeat come on time, and the rest at most this late.
+const EXACT_BEATS: u32 = 2_048;
+const LATEST_BEAT: Duration = Duration::from_secs(1);
+
+/// Whose a timer is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Worker,
+    World,
+    /// A server's ticks are housekeeping.
+    Server,
+}
 
 #[derive(Default)]
 pub(super) struct Polling {
-    /// Counts the things that were new: deliveries, faults, and calls that are no repeats.
+    /// Counts the deliveries and the faults, and those together with the calls that were new.
+    events: u32,
     news: u32,
-    /// What the clock read at the latest of those, and how many rounds there have been since.
+    /// What the clock read at the latest news, and how many rounds there have been since.
     quiet_since: Duration,
     rounds: u32,
-    is_round_costly: bool,
+    /// How many of those may have renewed a lease that a busy worker holds.
+    beats: u32,
+    /// The kind of the poll that has been repeated in this round. A write goes before a read.
+    repeated: Option<SiteKind>,
+    /// How many more timers fire on time before the next stride.
+    rounds_left: u32,
+    has_strode: bool,
+    /// Whether background work has had the time that it gets between two messages, and nothing else is left.
+    pub is_in_overtime: bool,
+    /// The last moments at which the keys that have been sent are still known. No stride leaps over one.
+    pub key_deadlines: BTreeSet<Duration>,
     /// For each site's name: its latest answered call.
     latest: BTreeMap<String, Latest>,
+    /// The calls that merely repeated a poll, by their indices.
+    idle_calls: Vec<usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Latest {
     index: usize,
     /// The count of news at the time, and how often the call had repeated since that last changed.
     news: u32,
     repeats: u32,
+    /// The count of events at the time, and in how many rounds since then the site has had a call that was no repeat.
+    events: u32,
+    changes: u32,
+    /// If the site is polled: the time between two rounds, and how many calls each has.
+    rhythm: Option<(Duration, u32)>,
+    calls_in_round: u32,
 }
 
 impl Polling {
-    pub fn note_news(&mut self, now: Duration) {
-        (self.news, self.quiet_since, self.rounds) = (self.news + 1, now, 0);
+    pub fn note_event(&mut self, now: Duration) {
+        self.events += 1;
+        self.note_news(now);
     }
 
-    /// Notes that the clock moves.
-    pub fn note_round(&mut self, has_traffic: bool) {
-        let is_costly = std::mem::take(&mut self.is_round_costly) || has_traffic;
-        self.rounds = self.rounds.saturating_add(if is_costly { COSTLY_ROUND } else { 1 });
+    fn note_news(&mut self, now: Duration) {
+        (self.news, self.quiet_since, self.rounds, self.beats) = (self.news + 1, now, 0, 0);
     }
 
-    /// How far the clock may move past a timer: a sixteenth of the time for which there has been no news.
+    /// Notes that the clock moves, perhaps past a worker's timer.
+    pub fn note_round(&mut self, has_traffic: bool, is_busy: bool, is_stride: bool) {
+        let repeated = self.repeated.take();
+        self.rounds = self.rounds.saturating_add(match repeated {
+            Some(SiteKind::Read) => READING_ROUND,
+            _ if repeated.is_some() || has_traffic => COSTLY_ROUND,
+            _ if is_busy => 1,
+            _ => IDLE_ROUND,
+        });
+        self.beats += u32::from(is_busy && repeated.map_or(has_traffic, |kind| kind == SiteKind::Write));
+        self.rounds_left = if is_stride { ROUNDS_IN_A_STRIDE } else { self.rounds_left.saturating_sub(1) };
+        self.has_strode |= is_stride;
+    }
+
     pub fn stride(&self, now: Duration) -> Duration {
-        Duration::from_millis(((now - self.quiet_since).as_millis() as u64 / 16).max(1))
+        Duration::from_millis(((now - self.quiet_since) / STRIDE_DIVISOR).as_millis().max(1) as u64)
     }
 
-    /// When to fire a timer of the world or of a worker that is set for `at`, if being late does no harm.
-    pub fn thin(&self, at: Duration, is_world: bool, now: Duration) -> Duration {
-        let is_ticker = self.rounds > if is_world { WORLD_ROUNDS } else { WORKER_ROUNDS };
-        if is_ticker { at.max(now + self.stride(now)) } else { at }
+    /// When to fire a timer that is set for `at`, if being late does no harm.
+    pub fn thin(&self, at: Duration, owner: Owner, now: Duration) -> Duration {
+        let lateness = match owner {
+            Owner::World if self.rounds <= WORLD_ROUNDS => Duration::ZERO,
+            Owner::Worker if self.rounds <= WORKER_ROUNDS || (1..=EXACT_BEATS).contains(&self.beats) => Duration::ZERO,
+            Owner::Worker if self.beats > 0 => LATEST_BEAT,
+            // A poll that has come round has done all that it was going to.
+            Owner::Worker if self.rounds_left > 0 && self.repeated.is_none() => Duration::ZERO,
+            _ if self.is_in_overtime && self.repeated.is_some() => now - self.quiet_since,
+            _ => self.stride(now),
+        };
+        let deadline = self.key_deadlines.range(now + Duration::from_nanos(1)..).next().copied();
+        at.max((now + lateness).min(deadline.unwrap_or(Duration::MAX)))
     }
 }
 
@@ -68,7 +132,30 @@ impl Simulation {
 
     /// How far to move the clock, for a back end that cannot see when the next timer is.
     pub fn stride(&self) -> Duration {
-        self.polling.stride(self.now())
+        (self.polling.stride(self.now()) / 4).max(Duration::from_millis(1))
+    }
+
+    /// The indices of the calls that repeated a poll, and that no fault could have hit.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn idle_calls(&self) -> &[usize] {
+        &self.polling.idle_calls
+    }
+
+    fn is_in_background(&self, actor: Actor, strand: Strand) -> bool {
+        strand != Strand::Main || !self.queue.is_busy(actor)
+    }
+
+    /// Until when `call` is to wait, if it is a poll that makes up for the rounds which a stride has skipped.
+    ///
+    /// tokio's `interval` does that by default, and would take back all that the stride has saved.
+    pub(super) fn pause_before(&self, call: &OpenCall) -> Option<Duration> {
+        let latest = self.polling.latest.get(&call.arrival.site.name).filter(|_| self.polling.has_strode)?;
+        let (period, usual_calls) = latest.rhythm?;
+        let is_in_burst = self.recording.operations.get(latest.index)?.began.elapsed == self.now()
+            && latest.calls_in_round >= usual_calls
+            && latest.news == self.polling.news
+            && latest.repeats > 0;
+        (is_in_burst && self.is_in_background(call.actor, call.arrival.strand)).then(|| self.now() + period)
     }
 
     /// Notes that the call with this index has been answered.
@@ -77,34 +164,44 @@ impl Simulation {
         if !call.site.kind.touches_world() {
             return;
         }
+        let is_in_background = self.is_in_background(call.actor, strand);
+        let known = self.polling.latest.get(&call.site.name).copied();
+        let (mut latest, before) = (known.unwrap_or_default(), known.map(|it| &self.recording.operations[it.index]));
+        let pause = before.map(|it| call.began.elapsed.saturating_sub(it.began.elapsed)).filter(|it| !it.is_zero());
         let changes_nothing =
             call.site.kind == SiteKind::Read || call.site.is_incidental() || call.body == Body::Declined;
-        let is_repeat_of = |latest: &Latest| {
-            let before = &self.recording.operations[latest.index];
-            before.began.elapsed < call.began.elapsed
+        let is_repeat = before.is_some_and(|before| {
+            (pause.is_some() || (is_in_background && latest.rhythm.is_some()))
+                && changes_nothing
                 && call.faults.is_empty()
                 && (&before.identity, &before.result, &before.error) == (&call.identity, &call.result, &call.error)
                 // A loop in the background tends to pass the time, as in "the jobs that are due by now".
-                && (strand != Strand::Main || before.args == call.args)
-        };
-        let repeated =
-            self.polling.latest.get(&call.site.name).copied().filter(|it| changes_nothing && is_repeat_of(it));
-        let repeats =
-            repeated.map_or(0, |latest| if latest.news == self.polling.news { latest.repeats + 1 } else { 0 });
-        // The write may renew a lease that the other worker is waiting to take, and then it must not come late.
-        let is_heartbeat = call.site.kind == SiteKind::Write && self.is_contended() && self.is_stalled();
-        if repeated.is_none() {
-            self.polling.note_news(now);
-        } else if is_heartbeat && call.body == Body::Applied {
-            (self.polling.quiet_since, self.polling.rounds) = (now, 0);
+                && (is_in_background || before.args == call.args)
+        });
+        latest.repeats = if is_repeat && latest.news == self.polling.news { latest.repeats + 1 } else { 0 };
+        latest.changes = if latest.events == self.polling.events { latest.changes } else { 0 };
+        latest.changes += u32::from(!is_repeat && pause.is_some() && is_in_background);
+        if let Some(pause) = pause.filter(|_| is_repeat && (latest.rhythm.is_none() || !self.polling.has_strode)) {
+            latest.rhythm = Some((pause, latest.calls_in_round));
         }
-        self.polling.is_round_costly = repeated.is_some();
-        let latest = Latest { index, news: self.polling.news, repeats };
+        latest.calls_in_round = if pause.is_some() { 1 } else { latest.calls_in_round + 1 };
+
+        let is_routine = !is_repeat && is_in_background && latest.changes > ROUTINE_ROUNDS;
+        if is_repeat || is_routine {
+            let kind = if call.body == Body::Applied { call.site.kind } else { SiteKind::Read };
+            self.polling.repeated = self.polling.repeated.filter(|it| *it == SiteKind::Write).or(Some(kind));
+        } else {
+            self.polling.note_news(now);
+        }
+        let latest = Latest { index, news: self.polling.news, events: self.polling.events, ..latest };
         match self.polling.latest.get_mut(&call.site.name) {
             Some(known) => *known = latest,
             None => drop(self.polling.latest.insert(call.site.name.clone(), latest)),
         }
-        if repeats > FAULTED_REPEATS {
+        // A write that has been declared may be a batch that is sent bit by bit, so it keeps its faults for a while.
+        let is_idle = latest.repeats > FAULTED_REPEATS;
+        if is_idle || (is_routine && (call.site.location.is_none() || now > self.linger_until)) {
+            self.polling.idle_calls.extend(is_idle.then_some(index));
             self.script.retract(&call.site.name, call.occurrence);
             self.qualify(Premise::Poll.of(&call.site.name));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::script::Point;
 use super::{Command, Incarnation, Phase, Simulation};
-use crate::model::{Actor, Change, Delivery, Ending, FaultKind, FaultSet, Gap, Obstacle, Operation, message_place};
+use crate::model::{Actor, Change, Delivery, Ending, FaultKind, FaultSet, Operation, message_place};
 
 pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 
@@ -22,8 +22,8 @@ pub(super) enum Duty {
     Delivering,
     /// Its delivery has ended, and what follows is decided at the next rest.
     Ended,
-    /// It has crashed, and has no message to handle but a `boot` to run.
-    Restart,
+    /// It has ended, and has no message to handle but a `boot` to run at this time.
+    Restart(Duration),
     /// It is running that `boot`.
     Booting,
     /// It is no worker but `settle`, and it is running.
@@ -41,10 +41,11 @@ pub(super) struct Worker {
     message: u32,
     /// Whether its wall clock falls behind.
     is_skewed: bool,
-    /// How often a restart has failed.
-    failed_restarts: u32,
+    /// How often it has been restarted since its latest message or crash, and how often a restart has failed in all.
+    pub restarts: u32,
+    pub failed_restarts: u32,
     /// Why its latest `boot` failed, unless a fault may have been the reason.
-    boot_failure: Option<String>,
+    pub boot_failure: Option<String>,
 }
 
 /// One incarnation of a worker.
@@ -152,10 +153,7 @@ impl Queue {
 
     /// Whether something would start at `actor` now if it had the turn.
     pub fn is_due(&self, actor: Actor, now: Duration) -> bool {
-        match self.worker(actor).duty {
-            Duty::Due(at, _) => at <= now,
-            duty => duty == Duty::Restart,
-        }
+        matches!(self.worker(actor).duty, Duty::Due(at, _) | Duty::Restart(at) if at <= now)
     }
 
     /// Whether a delivery beside the other worker's is on its way to `actor`.
@@ -164,7 +162,7 @@ impl Queue {
     }
 
     /// `actor`'s incarnation, if that has been asked to stop.
-    fn stopping(&self, actor: Actor) -> Option<Incarnation> {
+    pub fn stopping(&self, actor: Actor) -> Option<Incarnation> {
         self.living(actor).filter(|incarnation| self.lives[*incarnation].is_stopping)
     }
 
@@ -222,6 +220,13 @@ impl Simulation {
         Actor::ALL.iter().filter(|actor| self.queue.is_busy(**actor)).count()
     }
 
+    /// Whether the sender has repeated the message that this incarnation has last been given.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn has_duplicate(&self, incarnation: Incarnation) -> bool {
+        let delivery = self.queue.worker(self.queue.lives[incarnation].actor).delivery;
+        delivery.is_some_and(|index| self.recording.deliveries[index].faults.contains(&FaultKind::DuplicateDelivery))
+    }
+
     /// Whether a second worker has a part in this scenario.
     pub fn is_contended(&self) -> bool {
         let second = self.queue.worker(Actor::B);
@@ -259,15 +264,10 @@ impl Simulation {
                 self.recording.deliveries[index].ended = Some((self.moment(), ending));
                 self.linger();
                 self.note(Change::Delivery(index));
-                self.polling.note_news(self.now());
+                self.polling.note_event(self.now());
             }
             (Duty::Settling, _) => self.settled(incarnation, &ending),
-            (Duty::Booting, _) => {
-                // A process that fails to start is started again.
-                worker.failed_restarts += u32::from(failure.is_some());
-                let tries_again = failure.is_some() && worker.failed_restarts <= self.rules.redeliveries;
-                worker.duty = if tries_again { Duty::Restart } else { Duty::Idle };
-            }
+            (Duty::Booting, _) => self.restarted(actor, failure.is_some()),
             _ => {}
         }
     }
@@ -299,16 +299,13 @@ impl Simulation {
             self.queue.unsent.push_back(message);
             (self.queue.history(message).is_overtaken, self.rules.is_unordered) = (true, true);
         }
-        if (1..=self.recording.messages).any(|message| self.send_duplicate(message)) {
+        if !self.queue.is_drained && (1..=self.recording.messages).any(|message| self.send_duplicate(message)) {
             return;
         }
-        match WORKERS.into_iter().find(|actor| self.queue.stopping(*actor).is_some()) {
+        match self.stopping_worker() {
             // Its next `boot` may finish what it left.
-            Some(actor) => self.queue.worker_mut(actor).duty = Duty::Restart,
-            None => {
-                self.queue.is_drained = true;
-                self.check_boots();
-            }
+            Some(actor) => self.queue.worker_mut(actor).duty = Duty::Restart(self.now()),
+            None => self.queue.is_drained = true,
         }
     }
 
@@ -341,7 +338,10 @@ impl Simulation {
         self.queue.history(message).redeliveries += 1;
         let occurrence = self.queue.history(message).redeliveries;
         let expiry = self.longest_key_ttl.filter(|_| self.picks(FaultKind::LateRedelivery, message, occurrence));
-        let gap = expiry.map_or(Duration::ZERO, |ttl| ttl + Duration::from_secs(1)).max(self.rules.redeliver_after);
+        let usual = self.rules.gap_after(self.queue.history(message).failures[position_of(actor)]);
+        let gap =
+            self.rules.first_redelivery.filter(|_| occurrence == 1).or(usual).unwrap_or(self.rules.redeliver_after);
+        let gap = expiry.map_or(gap, |ttl| gap.max(ttl + Duration::from_secs(1)));
         let causes = causes.with_if(expiry.is_some(), FaultKind::LateRedelivery);
         self.queue.worker_mut(actor).duty = Duty::Due(self.impose_wait(gap), causes);
     }
@@ -363,7 +363,7 @@ impl Simulation {
                 let history = self.queue.history(message);
                 let failures = &mut history.failures[position_of(actor)];
                 *failures += u32::from(is_counted);
-                if history.is_acknowledged || *failures > self.rules.redeliveries {
+                if history.is_acknowledged || self.rules.gap_after(*failures).is_none() {
                     self.queue.worker_mut(actor).duty = Duty::Idle;
                 } else if duty == Duty::Ended && self.rules.is_unordered && !self.queue.unsent.is_empty() {
                     self.queue.put_back(actor);
@@ -374,7 +374,7 @@ impl Simulation {
             // A crashed worker restarts even with nothing to do, and its `boot` may finish what it left.
             let has_crashed = incarnation.is_some() && self.queue.living(actor).is_none();
             if has_crashed && self.queue.worker(actor).duty == Duty::Idle && self.rules.has_boot {
-                self.queue.worker_mut(actor).duty = Duty::Restart;
+                self.restart(actor);
             }
         }
         self.queue.is_overlapping &= self.queue.worker(Actor::A).duty == Duty::Delivering;
@@ -406,7 +406,7 @@ impl Simulation {
         let incarnation = self.queue.awaken(actor, !self.rules.has_boot);
         self.commands.push_back(Command::Deliver(incarnation, message));
         self.commands.extend(self.queue.worker(actor).is_skewed.then_some(Command::Skew(incarnation)));
-        self.polling.note_news(self.now());
+        self.polling.note_event(self.now());
     }
 
     fn begin_delivery(&mut self, actor: Actor, mut causes: FaultSet) -> u32 {
@@ -435,23 +435,8 @@ impl Simulation {
         self.recording.deliveries.push(Delivery { message, attempt, actor, faults, began, ended: None });
         self.note(Change::Delivery(index));
         let worker = self.queue.worker_mut(actor);
-        (worker.duty, worker.delivery) = (Duty::Delivering, Some(index));
+        (worker.duty, worker.delivery, worker.restarts) = (Duty::Delivering, Some(index), 0);
         message
-    }
-
-    /// A worker that could not boot handled nothing, so that nothing went wrong says nothing.
-    fn check_boots(&mut self) {
-        let is_up = |queue: &Queue, actor| queue.living(actor).is_some_and(|life| queue.lives[life].has_booted);
-        // The other worker may be what is in the way, as when both want one port.
-        let is_any_up = WORKERS.into_iter().any(|actor| is_up(&self.queue, actor));
-        let has_crashed = self.queue.lives.iter().any(|life| life.is_dead);
-        for actor in WORKERS {
-            match self.queue.worker_mut(actor).boot_failure.take() {
-                Some(failure) if is_any_up => self.qualify(Gap::NoSecondWorker(failure)),
-                Some(failure) if has_crashed => self.obstruct(Obstacle::CannotRestart(actor, failure)),
-                _ => {}
-            }
-        }
     }
 
     fn picks(&mut self, kind: FaultKind, message: u32, occurrence: u32) -> bool {

@@ -93,6 +93,11 @@ impl Script {
         self.steps.iter().any(|(step, fired)| step.kind == FaultKind::Crash && (!fired || step.last > step.first))
     }
 
+    #[cfg(all(feature = "wire", unix))]
+    pub fn has_fired(&self) -> bool {
+        self.steps.iter().any(|(_, fired)| *fired)
+    }
+
     /// The positions of the steps that have not fired.
     pub fn unfired(&self) -> Vec<usize> {
         (0..self.steps.len()).filter(|position| !self.steps[*position].1).collect()

@@ -20,7 +20,7 @@ impl Simulation {
         // Its runs are numbered as a worker's deliveries are, so that an outage lasts for one.
         (settler.duty, settler.delivery) = (Duty::Settling, Some(settler.delivery.map_or(0, |run| run + 1)));
         self.commands.push_back(Command::Settle(incarnation));
-        self.polling.note_news(self.now());
+        self.polling.note_event(self.now());
     }
 
     /// The event that a run of `settle` has ended.

@@ -85,9 +85,23 @@ fn a_bad_status_comes_in_place_of_the_body_or_after_it() {
 
 #[test]
 fn a_message_is_given_up_after_its_redeliveries() {
-    let program = Program::new(mail).messages(2).with(|it| (it.redeliveries, it.redeliver_after) = (2, 10 * SECOND));
+    let program =
+        Program::new(mail).messages(2).with(|it| (it.redeliveries, it.redeliver_after) = (Some(2), Some(10 * SECOND)));
     let run = program.play("timeout@mail#1..3");
     assert_eq!(deliveries(&run), ["A1 0 failed", "A1 10 failed", "A1 20 failed", "A2 20 ok"]);
+}
+
+#[test]
+fn with_no_bound_redeliveries_back_off_for_25_hours() {
+    let run = Program::new(mail).play("timeout@mail#*");
+    let minutes: Vec<u64> = run.recording.deliveries.iter().map(|it| it.began.elapsed.as_secs() / 60).collect();
+    assert_eq!(minutes, [0, 2, 4, 6, 8, 10, 14, 22, 38, 70, 134, 262, 518, 1030, 1500]);
+}
+
+#[test]
+fn an_early_redelivery_uses_up_none_of_the_others() {
+    let run = Program::new(mail).with(|it| it.redeliveries = Some(1)).play("timeout@mail#*,first_redelivery=1s");
+    assert_eq!(deliveries(&run), ["A1 0 failed", "A1 1 failed", "A1 121 failed"]);
 }
 
 #[test]
@@ -235,11 +249,12 @@ fn traffic_outside_all_sites_is_a_sighting_if_it_may_change_something() {
         for (peer, route, is_http) in
             [("api", Some("POST /mail"), true), ("cdn", None, true), ("database", None, false)]
         {
-            worker.send(Sent { to: Destination::Elsewhere(peer.into()), route: route.map(Into::into), is_http });
+            let (to, route) = (Destination::Elsewhere(peer.into()), route.map(Into::into));
+            worker.send(Sent { to, route, is_http, keeps_real_time: true, goes_by_clock: false });
         }
         Ok(())
     });
     let run = program.play("baseline");
     assert_eq!(run.sightings, [Sighting::UnseenRequest("POST /mail".into())]);
-    assert_eq!(run.caveats, [Premise::Traffic.of("database"), Premise::OtherClock.of("database")]);
+    assert_eq!(run.caveats, [Premise::OtherClock.of("database"), Premise::Traffic.of("database")]);
 }

@@ -1,7 +1,9 @@
 //! What the code under test sends over sockets, and whether a site stands for it.
 
+use std::time::Duration;
+
 use super::{Phase, Simulation};
-use crate::model::{Destination, Premise, Sent, Sighting, Sign, SiteKind};
+use crate::model::{Destination, Gap, Premise, Recording, Sent, Sighting, Sign, SiteKind};
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -13,7 +15,12 @@ pub(super) struct Traffic {
     has_worker_called: bool,
     /// The peers that are processes which the scenario has started to serve it.
     services: Vec<Destination>,
+    /// The peers whose addresses are new in every run, each with what a report calls it.
+    names: Vec<(Destination, &'static str)>,
     sightings: Vec<Sighting>,
+    /// The peers that have been asked to go by their own, real clocks, each with when that first was.
+    other_clocks: Vec<(String, Duration)>,
+    no_supervisor: Option<String>,
 }
 
 impl Traffic {
@@ -35,9 +42,14 @@ impl Traffic {
 
 impl Simulation {
     /// The event that something is sent over a connection.
-    pub fn sent(&mut self, Sent { to, route, is_http }: Sent) {
+    pub fn sent(&mut self, Sent { to, route, is_http, keeps_real_time, goes_by_clock }: Sent) {
         if !matches!(self.phase, Phase::Deliveries | Phase::Settle) || to == Destination::Worker {
             return;
+        }
+        let name = self.traffic.names.iter().find(|(peer, _)| *peer == to);
+        let to = name.map_or(to.clone(), |(_, name)| Destination::Elsewhere((*name).to_owned()));
+        if let (Destination::Elsewhere(peer), false, true) = (&to, is_http, keeps_real_time) {
+            self.speak_to_other_clock(peer, goes_by_clock);
         }
         let to = if self.traffic.services.contains(&to) { Destination::World } else { to };
         let bodies = || self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
@@ -52,15 +64,11 @@ impl Simulation {
                 if site.kind == SiteKind::Write {
                     self.qualify(Premise::OneStep.of(&site.name));
                 }
-                self.qualify(Sign::Annotated.of(&peer));
-                self.qualify(Premise::OtherClock.of(peer));
+                self.qualify(Sign::Annotated.of(peer));
             }
             (None, _, Some(_), _) => {}
             (Some(route), .., Destination::Elsewhere(_)) => self.traffic.sight(Sighting::UnseenRequest(route)),
-            (None, .., Destination::Elsewhere(peer)) if !is_http => {
-                self.qualify(Premise::Traffic.of(&peer));
-                self.qualify(Premise::OtherClock.of(peer));
-            }
+            (None, .., Destination::Elsewhere(peer)) if !is_http => self.qualify(Premise::Traffic.of(peer)),
             (None, .., Destination::Elsewhere(_)) => {}
             // Whatever follows a request, such as its body, is part of it until it has been answered.
             (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
@@ -68,10 +76,45 @@ impl Simulation {
         }
     }
 
+    /// The event that something is sent to a store that keeps the real time.
+    pub fn speak_to_other_clock(&mut self, peer: &str, goes_by_clock: bool) {
+        if self.rules.recovery.is_zero() || !matches!(self.phase, Phase::Deliveries | Phase::Settle) {
+            return;
+        }
+        self.qualify(Premise::OtherClock.of(peer));
+        if goes_by_clock && self.traffic.other_clocks.iter().all(|(known, _)| known != peer) {
+            self.traffic.other_clocks.push((peer.to_owned(), self.now()));
+        }
+    }
+
+    /// The event that a process has been started whose clock cannot be moved, for this reason.
+    pub fn lack_supervisor(&mut self, reason: &str) {
+        self.traffic.no_supervisor.get_or_insert_with(|| reason.to_owned());
+    }
+
+    /// After a fault, time that has not passed for such a store may be what the recovery depends on.
+    pub(super) fn note_other_clocks(&mut self, recording: &Recording) {
+        let has_fault = !self.imposed.is_zero() || recording.operations.iter().any(|call| !call.faults.is_empty());
+        for (peer, since) in std::mem::take(&mut self.traffic.other_clocks) {
+            if has_fault && recording.elapsed >= since + Duration::from_secs(1) {
+                self.qualify(Gap::OtherClock(peer));
+            }
+        }
+        if let Some(reason) = self.traffic.no_supervisor.take().filter(|_| has_fault) {
+            self.qualify(Gap::NoSupervisor(reason));
+        }
+    }
+
     /// The event that the scenario has started a server process, which this names as a peer.
     #[cfg(all(feature = "wire", unix))]
     pub fn serve(&mut self, peer: String) {
         self.traffic.services.push(Destination::Elsewhere(peer));
+    }
+
+    /// Has reports call this peer by `name`.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn name_peer(&mut self, peer: String, name: &'static str) {
+        self.traffic.names.push((Destination::Elsewhere(peer), name));
     }
 
     /// Whether an annotated site's body stands for the request that a proxy has got, which it may then send once more.

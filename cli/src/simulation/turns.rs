@@ -49,6 +49,8 @@ pub(super) struct Turns {
     line: Vec<Waiter>,
     /// The calls that stall, with the time at which they go on.
     stalls: Vec<(Duration, Waiter)>,
+    /// Likewise the polls that come too fast, which may go on later than that.
+    pauses: Vec<(Duration, Waiter)>,
 }
 
 impl Turns {
@@ -72,7 +74,7 @@ impl Turns {
 
     /// Whether a call of `actor` waits for the turn or for the clock.
     pub fn is_waiting(&self, actor: Actor) -> bool {
-        self.is_in_line(actor) || self.stalls.iter().any(|(_, waiter)| waiter.actor == actor)
+        self.is_in_line(actor) || self.delayed().any(|waiter| waiter.actor == actor)
     }
 
     /// Whether a call of `actor`'s main strand waits for the turn.
@@ -129,18 +131,32 @@ impl Turns {
         self.stalls.push((until, waiter));
     }
 
+    pub fn pause(&mut self, waiter: Waiter, until: Duration) {
+        self.pauses.push((until, waiter));
+    }
+
+    fn delayed(&self) -> impl Iterator<Item = &Waiter> {
+        self.stalls.iter().chain(&self.pauses).map(|(_, waiter)| waiter)
+    }
+
     /// Whether `call` waits for the turn or for the clock.
     pub fn holds(&self, call: CallId) -> bool {
-        self.line.iter().chain(self.stalls.iter().map(|(_, waiter)| waiter)).any(|waiter| waiter.call == call)
+        self.line.iter().chain(self.delayed()).any(|waiter| waiter.call == call)
     }
 
     pub fn withdraw(&mut self, call: CallId) {
         self.line.retain(|waiter| waiter.call != call);
         self.stalls.retain(|(_, waiter)| waiter.call != call);
+        self.pauses.retain(|(_, waiter)| waiter.call != call);
     }
 
     /// The call whose stall ends first, and when.
     pub fn next_stall(&self) -> Option<(Duration, CallId)> {
         self.stalls.iter().map(|(until, waiter)| (*until, waiter.call)).min()
+    }
+
+    /// The same for a pause.
+    pub fn next_pause(&self) -> Option<(Duration, CallId)> {
+        self.pauses.iter().map(|(until, waiter)| (*until, waiter.call)).min()
     }
 }

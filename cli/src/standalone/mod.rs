@@ -28,9 +28,12 @@ struct Run {
     /// Give the program an HTTP proxy's address in VARIABLE. With no URL, a recording fake answers
     #[arg(long, value_name = "VARIABLE[=URL]")]
     http: Vec<String>,
-    /// Give it a PostgreSQL proxy's address, and each scenario a database of its own at URL
-    #[arg(long, value_name = "VARIABLE=URL")]
+    /// Give it a PostgreSQL proxy's address. Each scenario gets a throwaway server, or a database of its own at URL
+    #[arg(long, value_name = "VARIABLE[=URL]")]
     postgres: Vec<String>,
+    /// Give it a Redis proxy's address. With no URL, each scenario gets a throwaway server
+    #[arg(long, value_name = "VARIABLE[=URL]")]
+    redis: Vec<String>,
     /// The SQL that each of those databases starts with: a file, or a folder of them
     #[arg(long, value_name = "PATH", requires = "postgres")]
     schema: Option<String>,
@@ -40,6 +43,9 @@ struct Run {
     /// A message for its standard input. Repeat this for several [default: one that is empty]
     #[arg(long, value_name = "TEXT")]
     message: Vec<String>,
+    /// Wait in real time, rather than moving the program's clock
+    #[arg(long)]
+    real_clock: bool,
     /// Allow upstreams that are not on this machine
     #[arg(long)]
     allow_remote: bool,
@@ -128,8 +134,11 @@ fn learn_upstreams(config: &TargetConfig) {
     let filled = |text: &Text| text.fill(&Variables::new());
     let http = config.http.values().map(|wire| &wire.upstream).chain(config.mcp.values().map(|wire| &wire.upstream));
     http.flatten().flat_map(filled).for_each(|address| secrets::learn_upstream(&address));
-    let postgres = config.postgres.values().flat_map(|wire| filled(&wire.upstream));
-    for address in postgres.flat_map(|text| Address::of_upstream(&text, "postgres")) {
+    let postgres = config.postgres.values().map(|wire| (&wire.upstream, "postgres"));
+    let stores = postgres.chain(config.redis.values().map(|wire| (&wire.upstream, "redis")));
+    for address in
+        stores.filter_map(|(text, protocol)| Address::of_upstream(&filled(text.as_ref()?).ok()?, protocol).ok())
+    {
         secrets::learn(&serde_json::json!({ "password": address.password }), secrets::Place::Body);
     }
 }
@@ -141,14 +150,16 @@ impl Run {
         let lists = [
             ("--http", &self.http),
             ("--postgres", &self.postgres),
+            ("--redis", &self.redis),
             ("--mcp", &self.mcp),
             ("--message", &self.message),
         ];
         let flags = lists.into_iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)));
         let flags = flags.chain(self.schema.iter().map(|schema| ("--schema", schema)));
         let flags = flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]);
+        let switches = [self.allow_remote.then_some("--allow-remote"), self.real_clock.then_some("--real-clock")];
         let before =
-            ["run".to_owned()].into_iter().chain(flags).chain(self.allow_remote.then(|| "--allow-remote".to_owned()));
+            ["run".to_owned()].into_iter().chain(flags).chain(switches.into_iter().flatten().map(str::to_owned));
         serve(source, [before.collect(), ["--".to_owned()].into_iter().chain(self.command).collect()])?;
         let test = Test { targets: Vec::new(), outputs: self.outputs, search: self.search };
         commands::run(Arguments { command: None, test })
@@ -166,11 +177,14 @@ impl Run {
         let mut fields =
             vec![format!("run = [{}]", list(&self.command)), format!("allow_remote = {}", self.allow_remote)];
         fields.extend((!self.message.is_empty()).then(|| format!("messages = [{}]", list(&self.message))));
-        for (kind, flags) in [("http", &self.http), ("postgres", &self.postgres), ("mcp", &self.mcp)] {
+        fields.extend(self.real_clock.then(|| "clock = \"real\"".to_owned()));
+        for (kind, flags) in
+            [("http", &self.http), ("postgres", &self.postgres), ("redis", &self.redis), ("mcp", &self.mcp)]
+        {
             for flag in flags {
                 let (variable, upstream) =
                     flag.split_once('=').map_or((&**flag, None), |(name, url)| (name, Some(url)));
-                if variable.contains(':') || (upstream.is_none() && kind != "http") {
+                if variable.contains(':') || (upstream.is_none() && kind == "mcp") {
                     let remedy =
                         format!("write `--{kind} VARIABLE=URL`, with the variable from which the program reads it");
                     return Err(Error::new(format!("`--{kind}` needs a variable and an address"), remedy));

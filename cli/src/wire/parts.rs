@@ -1,4 +1,4 @@
-//! The wire's parts for annotated targets, to start in `setup` or `boot`.
+//! The fake, the proxies and the services of annotated targets, to start in `setup` or `boot`.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpStream};
@@ -6,12 +6,13 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll};
 use std::thread;
+use std::time::Duration;
 
 use retrial::__engine::backend::{self, Entry, Returned};
-use rustix::thread::{Timespec, nanosleep};
-use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
+use super::servers::pause;
+use super::stores::{Database, address};
 use crate::in_process;
 use crate::model::{Caveat, Fault, Obstacle, Stop};
 use crate::simulation::Arrival;
@@ -27,77 +28,8 @@ use crate::wire::protocols::process;
 use crate::wire::protocols::rule::{Rule, split_route};
 
 /// A [`Service`] gets this many pauses of this length to open its port.
-const START_PAUSES: u32 = 15_000;
-const START_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-
-fn address(upstream: &str, protocol: &str, allows_remote: bool) -> io::Result<Address> {
-    let address =
-        Address::of_upstream(upstream, protocol).map_err(|cause| io::Error::other(format!("the upstream {cause}")))?;
-    if !address.is_local() && !allows_remote {
-        let host = &address.host;
-        return Err(io::Error::other(format!("`{host}` is not this machine, and retrial repeats writes on purpose")));
-    }
-    Ok(address)
-}
-
-/// Runs `work` on another thread, since this one may be in a runtime of the user's.
-fn aside<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-}
-
-/// A PostgreSQL database for one scenario. Dropping this drops the database.
-///
-/// ```no_run
-/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let upstream = std::env::var("DATABASE_URL")?;
-/// let database = retrial_cli::wire::Database::create(&upstream, "CREATE TABLE orders (id text)")?;
-/// println!("connect to {}", database.url());
-/// # Ok(()) }
-/// ```
-pub struct Database {
-    database: postgres::Database,
-    /// Its connection shows other runs that the database is in use.
-    keeper: Option<(postgres::Server, Runtime)>,
-}
-
-impl Database {
-    /// Makes an empty database on the server at `upstream`, and runs the SQL `schema` in it.
-    ///
-    /// The schema can change nothing else on the server, but for making roles, which are dropped with the last database
-    /// that uses them. This first drops the databases that earlier calls made and that have lost their process.
-    ///
-    /// # Errors
-    /// If the server is not on this machine or cannot be reached, if its user may not create databases, or if `schema`
-    /// fails.
-    pub fn create(upstream: &str, schema: &str) -> io::Result<Self> {
-        let address = address(upstream, "postgres", false)?;
-        let schema = (!schema.is_empty()).then_some(schema);
-        aside(|| {
-            let runtime = runtime()?;
-            let create = async {
-                let server = postgres::Server::connect(address).await?;
-                let database = server.fill(server.create_held().await?, schema.map(postgres::Schema::Text)).await?;
-                Ok::<_, String>((server, database))
-            };
-            let (server, database) = runtime.block_on(create).map_err(io::Error::other)?;
-            Ok(Self { database, keeper: Some((server, runtime)) })
-        })
-    }
-
-    /// Its address, in the form of the upstream's.
-    #[must_use]
-    pub fn url(&self) -> String {
-        self.database.address.url()
-    }
-}
-
-impl Drop for Database {
-    fn drop(&mut self) {
-        let Some((server, runtime)) = self.keeper.take() else { return };
-        let database = &self.database;
-        let _ = aside(move || runtime.block_on(server.remove_with_roles(database)).map_err(io::Error::other));
-    }
-}
+const START_PAUSES: u32 = 6_000;
+const START_PAUSE: Duration = Duration::from_millis(5);
 
 /// A thread that serves a port until this is dropped.
 struct Serving {
@@ -218,7 +150,7 @@ impl Proxy {
     pub fn postgres(database: &Database, options: &str) -> io::Result<Self> {
         let (database, wire) = (database.database.clone(), wire("postgres", &WireOptions::read(options, "table")?));
         let address = database.address.clone();
-        Self::start(&address, || postgres::Proxy { wire, database, is_counting_rows: false }.listen())
+        Self::start(&address, || postgres::Proxy { wire, database }.listen())
     }
 
     fn of_http(upstream: &str, options: &str, tools: Option<mcp::Tools>) -> io::Result<Self> {
@@ -272,8 +204,7 @@ impl Service {
             match service.child.try_wait()? {
                 Some(status) => return Err(failed(format!("ended before it listened, with {status}"))),
                 None if pauses.next().is_none() => return Err(failed("did not listen on `$PORT`".to_owned())),
-                // `thread::sleep` would follow the scenario's clock, and this waits for something real.
-                None => _ = nanosleep(&START_PAUSE),
+                None => pause(START_PAUSE),
             }
         }
         if backend::active() {

@@ -4,7 +4,7 @@ use crate::support::{Project, assert_says};
 
 const WIRE: &str = "http.API = {}";
 const MESSAGE: &str = "messages = [{ route = 'POST /' }]";
-const SLEEPERS: &str = "sleep 600 & echo $$ $! >> ids";
+const SLEEPERS: &str = "sleep infinity & echo $$ $! >> ids";
 
 #[test]
 fn a_missing_program_is_named() {
@@ -43,7 +43,7 @@ fn a_job_that_hangs_or_floods_is_killed_with_its_children() {
 #[test]
 fn ctrl_c_tears_down_and_leaves_nothing() {
     let hooks = format!("prepare = '{SLEEPERS}'\nteardown = 'touch torn'");
-    let project = Project::new(&format!("run = '{SLEEPERS}; touch ready; wait'\n{hooks}\n{WIRE}"));
+    let project = Project::new(&format!("run = '{SLEEPERS}; touch ready; while :; do sleep 1; done'\n{hooks}\n{WIRE}"));
     project.interrupt();
     project.assert_ended();
     assert!(project.path("torn").exists());

@@ -3,6 +3,7 @@
 
 mod bad_programs;
 mod bodies;
+mod clock;
 mod commands;
 mod conditions;
 mod confinement;
@@ -12,6 +13,7 @@ mod schemas;
 mod secrets;
 mod server;
 mod support;
+mod throwaways;
 mod tools;
 mod traffic;
 mod variables;

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 const BUGGY: &str = "dequeue_then_mail";
 const FIXED: &str = "mail_then_dequeue";
 
-/// Runs the harness, which must leave no folder behind.
-fn test(arguments: &[&str], settings: &[(&str, &str)]) -> Value {
+/// Runs the harness, which must exit with `code` and leave no folder behind.
+fn test(code: i32, arguments: &[&str], settings: &[(&str, &str)]) -> Value {
     // Every run numbers its ports from the same first one.
     let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("example-webhook.lock")).unwrap();
     turn.lock().unwrap();
@@ -21,7 +21,7 @@ fn test(arguments: &[&str], settings: &[(&str, &str)]) -> Value {
     command.args(["test", "--json"]).args(arguments).env("TMPDIR", folder.path()).envs(settings.iter().copied());
     let report: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
     let target = &report["targets"][0];
-    assert_eq!(report["exit_code"], 0, "{target:#}");
+    assert_eq!(report["exit_code"], code, "{target:#}");
     let names = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     assert_eq!(names.filter(|name| name.starts_with(".tmp")).collect::<Vec<_>>(), [""; 0]);
     report
@@ -31,13 +31,11 @@ fn findings(report: &Value) -> Vec<&Value> {
     report["results"].as_array().unwrap().iter().flat_map(|result| result["findings"].as_array().unwrap()).collect()
 }
 
-/// Checks that the fix has no finding, and gives the notes on its verdict.
-fn assert_safe(flags: &[&str], settings: &[(&str, &str)]) -> String {
-    let report = test(&[&[FIXED], flags].concat(), settings);
+fn assert_safe(flags: &[&str], settings: &[(&str, &str)]) {
+    let report = test(0, &[&[FIXED], flags].concat(), settings);
     assert_eq!(findings(&report), [&Value::Null; 0]);
     assert_eq!(report["targets"][0]["verdict"], "safe");
     assert!(report["fault_count"].as_u64() > Some(0), "no fault fired");
-    report["targets"][0]["notes"].to_string()
 }
 
 /// The first of two free ports, below those that the system hands out.
@@ -49,7 +47,7 @@ fn two_free_ports() -> String {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_receipt_that_is_dequeued_first_is_lost() {
-    let report = test(&[BUGGY], &[]);
+    let report = test(0, &[BUGGY], &[]);
     let codes: Vec<_> = findings(&report).iter().map(|finding| &finding["code"]).collect();
     assert_eq!(codes, ["lost_write", "invariant_violated"]);
     assert_eq!(report["results"][0]["scenario"], "before_operation_failure@Mailer::send_receipt#1");
@@ -69,9 +67,11 @@ fn a_restart_gets_its_fixed_port_back() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_second_worker_on_a_fixed_port_is_only_a_note() {
-    let notes = assert_safe(&["--max-faults", "1", "--jobs", "2"], &[("FIRST_PORT", &two_free_ports())]);
-    assert!(notes.contains("two workers could not run at once"), "{notes}");
+fn a_second_worker_on_a_fixed_port_is_not_searched() {
+    let arguments = [FIXED, "--faults", "concurrent_delivery", "--max-faults", "1", "--jobs", "2"];
+    let report = test(1, &arguments, &[("FIRST_PORT", &two_free_ports())]);
+    let parts: Vec<_> = findings(&report).iter().map(|finding| &finding["details"]["part"]).collect();
+    assert_eq!(parts, ["second_worker"]);
 }
 
 #[test]

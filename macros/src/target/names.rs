@@ -54,6 +54,7 @@ const CODES: &[(&str, &str)] = &[
     ("not_searched", "NotSearched"),
     ("undo_repeated", "UndoRepeated"),
     ("real_clock", "RealClock"),
+    ("long_delay", "LongDelay"),
 ];
 
 /// An entry of `faults` or `skip_faults`.

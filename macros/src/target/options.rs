@@ -29,6 +29,7 @@ const OPTIONS: &[&str] = &[
     "redeliveries",
     "redeliver_after",
     "latency",
+    "outage",
     "clock",
     "order",
     "strict",
@@ -61,6 +62,7 @@ enum Setting {
     Plain(TokenStream),
     Optional(TokenStream),
     Duration(Duration),
+    OptionalDuration(Duration),
     /// A variant of the runtime's `Order`.
     Order(TokenStream),
     Faults(Vec<Fault>),
@@ -161,6 +163,7 @@ impl Setting {
             Self::Optional(value) => emit!(#private::Some(#value)),
             Self::Order(variant) => emit!(#private::Order::#variant),
             Self::Duration(duration) => duration::expand(*duration, private),
+            Self::OptionalDuration(duration) => Self::Optional(duration::expand(*duration, private)).expand(private),
             Self::Faults(faults) => {
                 let variants = faults.iter().map(|fault| &fault.variant);
                 emit!(#private::FaultSet::of(&[#(#private::FaultKind::#variants),*]))
@@ -177,11 +180,13 @@ fn setting(input: ParseStream, name: &Ident) -> Result<Setting> {
     let small = u64::from(u32::MAX);
     Ok(match name.to_string().as_str() {
         "faults" | "skip_faults" => Setting::Faults(list(input, name, "[timeout, crash]")?),
-        "max_faults" | "redeliveries" => Setting::Plain(number(input, name, 0, small)?),
+        "max_faults" => Setting::Plain(number(input, name, 0, small)?),
+        "redeliveries" => Setting::Optional(number(input, name, 0, small)?),
         "max_scenarios" => Setting::Plain(number(input, name, 1, u64::MAX)?),
         "shards" => Setting::Plain(number(input, name, 1, small)?),
         "jobs" => Setting::Optional(number(input, name, 1, small)?),
-        "redeliver_after" | "latency" => Setting::Duration(duration::parse(&text(input, name, "2m")?)?),
+        "redeliver_after" | "latency" => Setting::OptionalDuration(duration::parse(&text(input, name, "2m")?)?),
+        "outage" => Setting::Duration(duration::parse(&text(input, name, "2m")?)?),
         "order" => order(&text(input, name, "any")?)?,
         "strict" => {
             let is_strict = switch(input, name)?;

@@ -45,7 +45,9 @@ named_enum! {
         NotSearched = "not_searched",
         /// An undo takes effect twice.
         UndoRepeated = "undo_repeated",
-        /// It goes wrong only while the scenario's clock runs ahead of another process's.
+        /// Something that matters keeps the real time, while the scenario's clock skips ahead.
         RealClock = "real_clock",
+        /// It goes wrong only if a stall, or the wait for a redelivery, lasts an hour.
+        LongDelay = "long_delay",
     }
 }

@@ -122,11 +122,13 @@ pub struct TargetOptions {
     /// `shards = ..`: how many tests a test runner lists for this target.
     pub shards: u32,
     /// `redeliveries = ..`.
-    pub redeliveries: u32,
+    pub redeliveries: Option<u32>,
     /// `redeliver_after = ..`.
-    pub redeliver_after: Duration,
+    pub redeliver_after: Option<Duration>,
     /// `latency = ..`.
-    pub latency: Duration,
+    pub latency: Option<Duration>,
+    /// `outage = ..`.
+    pub outage: Duration,
     /// `clock = "real"`.
     pub real_clock: bool,
     /// `order = ..`.
@@ -135,6 +137,8 @@ pub struct TargetOptions {
     pub strict: bool,
     /// `allow = [..]`: a code, and the site or invariant in its parentheses, if any.
     pub allow: &'static [(Code, Option<&'static str>)],
+    /// A program's `ignore = [..]`: the parts of its end state that are not compared.
+    pub ignore: &'static [&'static str],
     /// `xfail = ..`.
     pub xfail: Option<&'static str>,
     /// `scenarios = [..]`: hand-written scenarios that run beside the search.
@@ -154,18 +158,35 @@ impl TargetOptions {
         max_scenarios: 10_000,
         jobs: None,
         shards: 1,
-        redeliveries: 5,
-        redeliver_after: Duration::from_secs(120),
-        latency: Duration::from_secs(120),
+        redeliveries: None,
+        redeliver_after: None,
+        latency: None,
+        outage: Self::USUAL_WAIT,
         real_clock: false,
         order: Order::Unknown,
         strict: true,
         allow: &[],
+        ignore: &[],
         xfail: None,
         scenarios: &[],
         has_prepare: false,
         has_teardown: false,
     };
+
+    /// The length of each wait that a target does not set.
+    pub const USUAL_WAIT: Duration = Duration::from_secs(120);
+
+    /// The time between two deliveries of a message.
+    #[must_use]
+    pub fn gap(&self) -> Duration {
+        self.redeliver_after.unwrap_or(Self::USUAL_WAIT)
+    }
+
+    /// The length of a stall.
+    #[must_use]
+    pub fn stall(&self) -> Duration {
+        self.latency.unwrap_or(Self::USUAL_WAIT)
+    }
 }
 
 /// A world or a message, with its type erased.

@@ -33,6 +33,8 @@ pub struct Target {
     pub options: &'static TargetOptions,
 }
 
+type BuildHooks = fn() -> Hooks;
+
 fn path_of(target: &TargetDeclaration) -> String {
     format!("{}::{}", target.module.replace("r#", ""), target.function)
 }
@@ -45,7 +47,7 @@ impl Registry {
     }
 
     /// The target with exactly this path, and what builds its code.
-    pub fn target(&self, path: &str) -> Option<(&Target, fn() -> Hooks)> {
+    pub fn target(&self, path: &str) -> Option<(&Target, BuildHooks)> {
         let hooks = TargetDeclaration::all().find(|target| path_of(target) == path)?.hooks;
         Some((self.targets.iter().find(|target| target.path == path)?, hooks))
     }

@@ -4,6 +4,8 @@
 
 mod agentidem;
 mod builds;
+#[cfg(feature = "wire")]
+mod clock;
 mod first_release;
 mod process;
 mod scenarios;
@@ -37,6 +39,8 @@ const SECTIONS: &[Section] = &[
     ("compile", builds::compile_time),
     #[cfg(feature = "wire")]
     ("wire", wire::compare),
+    #[cfg(feature = "wire")]
+    ("clock", clock::compare),
 ];
 
 fn main() -> Result<ExitCode> {
@@ -70,6 +74,20 @@ fn main() -> Result<ExitCode> {
 
 fn row(work: &str, ours: &str, reference: &str, ratio: &str) {
     println!("{work:44} {ours:36} {reference:56} {ratio}");
+}
+
+#[cfg(feature = "wire")]
+fn ratio(ours: f64, theirs: f64) -> String {
+    format!("{:.2}x", ours / theirs)
+}
+
+/// Of several pairs that are measured back to back, the one with the median ratio.
+#[cfg(feature = "wire")]
+fn median_pair(mut measure: impl FnMut() -> Result<[f64; 2]>) -> Result<[f64; 2]> {
+    const ROUNDS: usize = 7;
+    let mut pairs: Vec<[f64; 2]> = (0..ROUNDS).map(|_| measure()).collect::<Result<_>>()?;
+    pairs.sort_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
+    Ok(pairs[ROUNDS / 2])
 }
 
 fn repository() -> PathBuf {

@@ -10,9 +10,8 @@ use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
 
-use crate::{ROLE, row, scratch};
+use crate::{ROLE, median_pair, ratio, row, scratch};
 
-const ROUNDS: usize = 7;
 const SCENARIOS: usize = 30;
 const REQUESTS: u32 = 2_000;
 const BODY: &str = r#"{"order": "order-1", "cents": 2500}"#;
@@ -67,17 +66,6 @@ pub fn compare() -> Result<()> {
         row(&work, &format!("{ours:.0} µs"), &format!("a direct one {theirs:.0} µs"), &ratio(ours, theirs));
     }
     Ok(())
-}
-
-fn ratio(ours: f64, theirs: f64) -> String {
-    format!("{:.2}x", ours / theirs)
-}
-
-/// Of several pairs that are measured back to back, the one with the median ratio.
-fn median_pair(mut measure: impl FnMut() -> Result<[f64; 2]>) -> Result<[f64; 2]> {
-    let mut pairs: Vec<[f64; 2]> = (0..ROUNDS).map(|_| measure()).collect::<Result<_>>()?;
-    pairs.sort_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
-    Ok(pairs[ROUNDS / 2])
 }
 
 fn run(command: &mut Command, folder: &Path) -> Result<()> {

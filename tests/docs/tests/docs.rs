@@ -15,7 +15,8 @@ const PAGES: [&str; 8] = [
     "docs/guide.md",
     "docs/recipes.md",
 ];
-const SOURCES: [&str; 3] = ["tests/docs/src", "examples/behaviour/src", "examples/webhook/src"];
+const SOURCES: [&str; 4] =
+    ["tests/docs/src", "examples/behaviour/src", "examples/skip-locked/src", "examples/webhook/src"];
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

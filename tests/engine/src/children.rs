@@ -4,7 +4,7 @@ use std::io::{Read, Result};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use retrial::{Trace, agent_target, write};
 use tempfile::TempDir;
@@ -140,9 +140,28 @@ fn start_long_job() -> Result<Child> {
     Command::new("sleep").arg("600").spawn()
 }
 
-#[agent_target(max_faults = 0)]
+#[agent_target(faults = [timeout], max_faults = 1)]
 fn leaves_its_child_running() -> Result<()> {
     start_long_job().map(drop)
+}
+
+#[agent_target(max_faults = 0)]
+fn leaves_its_child_computing() -> Result<()> {
+    keyed("a")?;
+    Command::new("sh").args(["-c", "while :; do :; done"]).spawn().map(drop)
+}
+
+/// Panics if a child's wall clock is not the scenario's.
+#[agent_target(faults = [timeout], max_faults = 1)]
+fn child_has_the_same_date() -> Result<()> {
+    let own = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos();
+    for _ in 0..2 {
+        let (before, output, after) = (own(), Command::new("date").arg("+%s%N").output()?, own());
+        let childs = String::from_utf8_lossy(&output.stdout).trim().parse().unwrap();
+        assert!((before..=after).contains(&childs), "{before} {childs} {after}");
+        std::thread::sleep(Duration::from_secs(3600));
+    }
+    keyed("a")
 }
 
 #[agent_target(faults = [crash], max_faults = 1)]
@@ -177,7 +196,7 @@ fn start_daemon() -> Result<()> {
     Command::new("sh").args(["-c", "sleep 600 >/dev/null 2>&1 &"]).status().map(drop)
 }
 
-#[agent_target(max_faults = 0)]
+#[agent_target(faults = [timeout], max_faults = 1)]
 fn sleeps_long_beside_a_daemon() -> Result<()> {
     start_daemon()?;
     std::thread::sleep(Duration::from_secs(3600));

@@ -45,8 +45,11 @@ fn server_in_a_thread() -> Result<SocketAddr> {
     address
 }
 
-/// The harness ends the process with the scenario.
+/// The one at `SLOW_SERVER`, which keeps the real time. Or else a child, which the harness ends with the scenario.
 fn server_in_a_process() -> Result<SocketAddr> {
+    if let Ok(address) = std::env::var("SLOW_SERVER") {
+        return address.parse().map_err(std::io::Error::other);
+    }
     let server = Command::new(std::env::current_exe()?).arg("--slow-server").stdout(Stdio::piped()).spawn()?;
     BufReader::new(server.stdout.unwrap()).lines().next().unwrap()?.parse().map_err(std::io::Error::other)
 }

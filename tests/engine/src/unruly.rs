@@ -154,6 +154,14 @@ fn lease() -> Result<PathBuf> {
     Ok(lease)
 }
 
+/// Takes real time, as a child that sleeps does not.
+fn compute_for(seconds: &str) -> Result<()> {
+    let script = format!(
+        "read -r start _ </proc/uptime; while read -r now _ </proc/uptime; [ ${{now%.*}} -le $((${{start%.*}} + {seconds})) ]; do :; done"
+    );
+    std::process::Command::new("sh").args(["-c", &script]).status().map(drop)
+}
+
 fn give_back(lease: &Path) -> Result<()> {
     std::fs::remove_file(lease)
 }
@@ -167,7 +175,7 @@ fn leases_and_aborts(_: &Path) -> Result<()> {
 fn leases_and_sleeps(lease: &Path) -> Result<()> {
     if look().is_err() {
         std::fs::write(lease.with_file_name("asleep"), "")?;
-        std::process::Command::new("sleep").arg("600").status()?;
+        compute_for("600")?;
     }
     keyed("a")
 }
@@ -175,11 +183,11 @@ fn leases_and_sleeps(lease: &Path) -> Result<()> {
 fn lease_slowly() -> Result<PathBuf> {
     let lease = lease()?;
     std::fs::write(lease.with_file_name("asleep"), "")?;
-    std::process::Command::new("sleep").arg("1").status().map(|_| lease)
+    compute_for("1").map(|()| lease)
 }
 
 #[agent_target(setup = lease_slowly, teardown = give_back)]
 fn is_slow_to_set_up(_: &Path) -> Result<()> {
-    std::process::Command::new("sleep").arg("600").status()?;
+    compute_for("600")?;
     keyed("a")
 }

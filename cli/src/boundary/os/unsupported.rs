@@ -49,22 +49,7 @@ pub fn is_running(_: i32) -> bool {
     false
 }
 
-pub fn writable_pipes() -> Vec<u64> {
-    Vec::new()
-}
-
-pub fn is_written_elsewhere(_: &[u64]) -> bool {
-    false
-}
-
-#[derive(Clone, Copy)]
-pub struct Mark;
-
-impl Mark {
-    pub fn find(self, _: Option<i32>) -> Option<i32> {
-        None
-    }
-}
+pub fn set_no_delay(_: i32) {}
 
 pub fn holds_record_lock() -> bool {
     false

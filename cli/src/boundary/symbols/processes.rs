@@ -7,8 +7,8 @@ use libc::pid_t;
 
 use super::files::refuse;
 use super::real::{self, Path, aside, fail};
-use crate::boundary::os::{Interest, Mark};
-use crate::boundary::outside;
+use crate::boundary::children;
+use crate::boundary::os::Interest;
 use crate::boundary::scheduler::{self, Wait};
 use crate::boundary::thread::{Thread, is_dead, set_intercepting};
 
@@ -39,35 +39,47 @@ pub unsafe extern "C" fn fork() -> pid_t {
     if is_dead() {
         return fail(libc::EIO);
     }
-    let parent = Thread::intercepted().map(|thread| (thread.process(), aside(Mark::next_child)));
-    let child = real::fork();
-    if child == 0 {
-        // The child has none of the other threads, which may hold the boundary's locks.
-        set_intercepting(false);
-    } else if let Some((parent, mark)) = parent.filter(|_| child > 0) {
-        aside(|| outside::note_child(child, mark, parent));
-    }
-    child
+    let fork = || {
+        let child = real::fork();
+        if child == 0 {
+            // The child has none of the other threads, which may hold the boundary's locks.
+            set_intercepting(false);
+        }
+        (child, *libc::__errno_location())
+    };
+    let Some(parent) = Thread::intercepted() else { return fork().0 };
+    let mut forked = (-1, 0);
+    aside(|| {
+        children::start(parent.process(), || {
+            forked = fork();
+            Some(forked.0).filter(|child| *child > 0)
+        });
+    });
+    if forked.0 < 0 { fail(forked.1) } else { forked.0 }
 }
 
-unsafe fn spawn(id: *mut pid_t, start: impl FnOnce() -> c_int) -> c_int {
+unsafe fn spawn(id: *mut pid_t, start: impl FnOnce(*mut pid_t) -> c_int) -> c_int {
+    let (mut child, mut error) = (0, 0);
     match Thread::intercepted() {
-        None => start(),
-        Some(thread) if thread.is_dead() => libc::EIO,
+        None => return start(id),
+        Some(thread) if thread.is_dead() => return libc::EIO,
         Some(thread) => aside(|| {
-            let (mark, error) = (Mark::next_child(), start());
-            id.as_ref().filter(|_| error == 0).inspect(|child| outside::note_child(**child, mark, thread.process()));
-            error
+            children::start(thread.process(), || {
+                error = start(&mut child);
+                (error == 0).then_some(child)
+            });
         }),
     }
+    id.as_mut().filter(|_| error == 0).into_iter().for_each(|id| *id = child);
+    error
 }
 
 pub unsafe extern "C" fn posix_spawn(id: *mut pid_t, path: Path, a: usize, b: usize, c: usize, d: usize) -> c_int {
-    spawn(id, || real::posix_spawn(id, path, a, b, c, d))
+    spawn(id, |id| real::posix_spawn(id, path, a, b, c, d))
 }
 
 pub unsafe extern "C" fn posix_spawnp(id: *mut pid_t, path: Path, a: usize, b: usize, c: usize, d: usize) -> c_int {
-    spawn(id, || real::posix_spawnp(id, path, a, b, c, d))
+    spawn(id, |id| real::posix_spawnp(id, path, a, b, c, d))
 }
 
 pub unsafe extern "C" fn kill(id: pid_t, signal: c_int) -> c_int {
@@ -92,5 +104,12 @@ pub unsafe extern "C" fn waitpid(id: pid_t, status: *mut c_int, options: c_int) 
             libc::close(exit_notice);
         }
     }
-    real::waitpid(id, status, options)
+    match real::waitpid(id, status, options) {
+        // The supervisor hears of an end before the parent can.
+        0 if Thread::intercepted().is_some() => {
+            aside(|| children::catch_up(id));
+            real::waitpid(id, status, options)
+        }
+        ended => ended,
+    }
 }

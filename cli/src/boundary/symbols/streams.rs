@@ -14,6 +14,7 @@ use crate::boundary::os::{self, Interest, Kind};
 use crate::boundary::outside::{self, Address};
 use crate::boundary::scheduler::{self, Wait};
 use crate::boundary::thread::{Thread, is_dead};
+use crate::supervisor::Endpoint;
 
 /// Notes that the calling thread's process owns the socket `file`, and gives that.
 fn own(file: c_int) -> c_int {
@@ -28,9 +29,11 @@ unsafe fn option<T>(socket: c_int, name: c_int) -> Option<T> {
     (libc::getsockopt(socket, libc::SOL_SOCKET, name, (&raw mut value).cast(), &mut length) == 0).then_some(value)
 }
 
-unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<Address> {
-    let internet =
-        |ip: std::net::IpAddr, port| Address::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be(port)));
+unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<(Address, Endpoint)> {
+    let internet = |ip: std::net::IpAddr, port| {
+        let address = SocketAddr::new(ip.to_canonical(), u16::from_be(port));
+        (Address::Internet(address), Endpoint::of_ip(address))
+    };
     match address.as_ref()?.sa_family.into() {
         libc::AF_INET => {
             let address = address.cast::<libc::sockaddr_in>().read_unaligned();
@@ -43,7 +46,8 @@ unsafe fn address_at(address: *const sockaddr, length: socklen_t) -> Option<Addr
         libc::AF_UNIX => {
             let path =
                 slice::from_raw_parts(address.cast::<u8>(), length as usize).get(size_of::<libc::sa_family_t>()..)?;
-            Some(Address::Unix(path.iter().copied().filter(|byte| *byte != 0).collect()))
+            let name = path.iter().copied().filter(|byte| *byte != 0).collect();
+            Some((Address::Unix(name), Endpoint::of_unix(path, ".".as_ref())))
         }
         _ => None,
     }

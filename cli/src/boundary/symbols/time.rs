@@ -54,7 +54,9 @@ fn sleep_for(length: impl FnOnce() -> Option<Duration>) -> Option<c_int> {
         scheduler::yield_now(thread);
     } else {
         let deadline = clock::deadline(length);
-        inside(|| std::thread::sleep(clock::real_part_of_sleep(thread, length)));
+        if clock::is_sleep_real(thread) {
+            inside(|| std::thread::sleep(length));
+        }
         scheduler::sleep_until(thread, deadline);
     }
     Some(0)

@@ -23,8 +23,12 @@ pub enum Gap {
     OutOfTime(u64),
     /// The wire with this variable carried something that could not be split into calls.
     Unread { wire: String, what: String },
-    /// Rows of this table were updated, and are only counted.
-    UncomparedUpdate(String),
+    /// This write never stops, must not repeat, and has no identity.
+    Endless(String),
+    /// This peer was asked to go by its own clock, which is the real one, and time was skipped after that.
+    OtherClock(String),
+    /// Time had to pass for processes that have no supervisor, for this reason.
+    NoSupervisor(String),
     /// The second worker failed to start with this text, although no fault was in its way.
     NoSecondWorker(String),
     /// This was still under way when the scenario stopped waiting for it in real time.
@@ -48,14 +52,13 @@ impl Gap {
         )
     }
 
-    /// The condition `not_searched`, under the name by which `allow` accepts it.
+    /// Its condition, under the name by which `allow` accepts it.
     pub fn condition(&self) -> Finding {
         let (part, claim, help, fact): (&str, String, &str, &str) = match self {
             Self::UnusedWire(wire) => (
                 wire,
                 format!("the program has no use for `{wire}`, as nothing came through it in any scenario"),
-                "see that the program takes its address from that variable, and that the messages lead to a call soon \
-                 enough for `quiet`",
+                "see that the program takes its address from that variable, and that the messages lead to a call",
                 "If only other inputs use it",
             ),
             Self::NoSite => (
@@ -100,11 +103,28 @@ impl Gap {
                 "set the client to the plain form of its protocol for the test",
                 "If it changes nothing that matters",
             ),
-            Self::UncomparedUpdate(table) => (
-                table,
-                format!("an update of `{table}` may repeat and be lost, as only the number of its rows is compared"),
-                "name the `columns` to compare in a rule for this table, or give the target a `state`",
-                "If its values do not matter",
+            Self::Endless(site) => (
+                site,
+                format!("`{site}` may repeat and be lost, as it never stops, and so its effects cannot be counted"),
+                "give it an `identity` that is the same in every run, or if it is a heartbeat, declare `may_repeat` and \
+                 `may_skip`",
+                "If it has nothing to do with the messages",
+            ),
+            Self::OtherClock(peer) => (
+                peer,
+                format!(
+                    "nothing is decided by the clock of {peer}, which keeps the real time while the scenario's skips"
+                ),
+                "have retrial start that server: give its wire no `upstream`, or call `Database::start` or `Redis::start` \
+                 in `setup`. Or wait in real time, with `clock = \"real\"`",
+                "If what expires there does not matter",
+            ),
+            Self::NoSupervisor(reason) => (
+                "supervisor",
+                format!("no other process needs time to pass, as retrial cannot move their clocks: {reason}"),
+                "run it on Linux where ptrace is allowed. Or say `clock = \"real\"`, and set `redeliver_after` and `latency` \
+                 above the longest lease",
+                "If none has a lease, a backoff or a timeout",
             ),
             Self::NoSecondWorker(failure) => (
                 "second_worker",
@@ -115,8 +135,8 @@ impl Gap {
             Self::StillAtWork(what) => (
                 "background_work",
                 format!("{what} does nothing more that matters, as it was still under way when the scenario ended"),
-                "let it end sooner, or give it longer: a request that is a site gets half of `--timeout`, a sleep gets \
-                 `redeliver_after`, and a program gets three times `quiet`",
+                "have retrial start the server that it waits for, so that the wait takes no real time. Or let it end \
+                 sooner, or raise `--timeout`",
                 "If it has nothing to do with the messages",
             ),
             Self::UnseenStatics(reason) => (
@@ -132,7 +152,12 @@ impl Gap {
                 "If you have checked that in another way",
             ),
         };
-        let condition = Finding::condition(Code::NotSearched, format!("safe only if {claim}"));
+        let code = if matches!(self, Self::OtherClock(_) | Self::NoSupervisor(_)) {
+            Code::RealClock
+        } else {
+            Code::NotSearched
+        };
+        let condition = Finding::condition(code, format!("safe only if {claim}"));
         Finding { subject: Subject::Names(vec![part.to_owned()]), ..condition }
             .detail("part", part)
             .help(help)

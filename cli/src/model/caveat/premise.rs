@@ -55,8 +55,12 @@ pub enum Premise {
     CallOrder,
     /// The code reads the date.
     Midnight,
-    /// A timer was still set after the longest wait for background work.
+    /// A timer was still set after this much time for background work.
     Overtime,
+    /// This write never stops, or is telemetry, and nothing says that it must not repeat.
+    Chore,
+    /// This part of the end state is not compared.
+    Ignored,
     /// There is no boundary on this platform.
     Platform,
     /// How long things are waited for, as a whole clause.
@@ -104,7 +108,9 @@ impl Premise {
             }
             Self::CallOrder => "the order of the calls that one process makes at once does not matter".into(),
             Self::Midnight => "a new day does no more harm after several faults than after one".into(),
-            Self::Overtime => "background work does nothing new after 25 hours, or late after several faults".into(),
+            Self::Overtime => format!("background work does nothing new after {plain}"),
+            Self::Chore => format!("what never stops, or only reports, may repeat and be skipped: {code}"),
+            Self::Ignored => format!("the end state may differ in {code}"),
             Self::Platform => {
                 "nothing depends on `std`'s clocks, sleeps or random numbers, on guards that reach files \
                                or sockets, or on statics, none of which retrial controls on this platform"

@@ -248,7 +248,7 @@ mod tests {
         let length = || (1..4_000_000_000_000_000_000u64).prop_map(Duration::from_nanos);
         let wall_clock = prop_oneof![
             Just(WallClock::Ahead),
-            Just(WallClock::Real),
+            length().prop_map(WallClock::Later),
             length().prop_map(WallClock::Behind),
             length().prop_map(|start| WallClock::Set { start, leap_at: Duration::ZERO, leap: Duration::ZERO }),
             (length(), length(), length()).prop_map(|(start, leap_at, leap)| WallClock::Set { start, leap_at, leap }),
@@ -256,7 +256,7 @@ mod tests {
         let own = (prop::collection::vec("(?s).{1,8}", 1..3), any::<bool>());
         let own = prop::option::of(own.prop_map(|(names, keeps_setup)| OwnStatics { names, keeps_setup }));
         (wall_clock, own, any::<[bool; 5]>()).prop_map(|(wall_clock, own_statics, switches)| {
-            let [crash_is_panic, drops_nothing, spares_threads, spares_connections, has_overtime] = switches;
+            let [crash_is_panic, drops_nothing, spares_threads, spares_connections, is_early] = switches;
             Variant {
                 wall_clock,
                 crash_is_panic,
@@ -264,7 +264,7 @@ mod tests {
                 spares_threads,
                 spares_connections,
                 own_statics,
-                has_overtime,
+                first_redelivery: is_early.then_some(Duration::from_secs(1)),
             }
         })
     }

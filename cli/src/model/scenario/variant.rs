@@ -20,8 +20,8 @@ pub struct Variant {
     pub spares_connections: bool,
     /// The statics of which each worker has a copy of its own, and loses it in a crash.
     pub own_statics: Option<OwnStatics>,
-    /// Whether background work runs on for a day after its time is up, with timers that fire later and later.
-    pub has_overtime: bool,
+    /// How long each message waits for its first redelivery, if not for as long as usual.
+    pub first_redelivery: Option<Duration>,
 }
 
 /// The statics that are each worker's own.
@@ -41,11 +41,31 @@ pub enum WallClock {
     Ahead,
     /// It follows the scenario, from this long before the real time.
     Behind(Duration),
+    /// The same, from this long after it.
+    Later(Duration),
     /// It follows the scenario from the Unix time `start`, and leaps on by `leap` once the scenario has run for
     /// `leap_at`. So does `retrial::clock::now`.
     Set { start: Duration, leap_at: Duration, leap: Duration },
-    /// The real time, as in other processes. Blocking sleeps take real time too, for a few seconds in all.
-    Real,
+}
+
+impl WallClock {
+    /// The Unix time at which it starts, if the real one is `now`.
+    pub fn start(self, now: Duration) -> Duration {
+        match self {
+            Self::Ahead => now,
+            Self::Behind(length) => now - length.min(now / 2),
+            Self::Later(length) => now + length.min(now),
+            Self::Set { start, .. } => start,
+        }
+    }
+
+    /// How far it has leapt once the scenario has run for `elapsed`.
+    pub fn leap(self, elapsed: Duration) -> Duration {
+        match self {
+            Self::Set { leap_at, leap, .. } if elapsed >= leap_at => leap,
+            _ => Duration::ZERO,
+        }
+    }
 }
 
 impl Variant {
@@ -54,13 +74,12 @@ impl Variant {
         *self == Self::default()
     }
 
-    fn switches(&mut self) -> [(&'static str, &mut bool); 5] {
+    fn switches(&mut self) -> [(&'static str, &mut bool); 4] {
         [
             ("no_drop", &mut self.drops_nothing),
             ("crash_as_panic", &mut self.crash_is_panic),
             ("spare_threads", &mut self.spares_threads),
             ("spare_connections", &mut self.spares_connections),
-            ("overtime", &mut self.has_overtime),
         ]
     }
 
@@ -76,8 +95,11 @@ impl Variant {
                 own.names.push(unescape(name)?);
             }
             Some(("wall_clock", value)) => {
-                let forms = "the wall clock is `real`, or behind as in `-2m`, or set as in `2030-01-01T00:00:00Z`";
+                let forms = "the wall clock is moved as in `-2m` or `+1h`, or set as in `2030-01-01T00:00:00Z`";
                 self.wall_clock = parse_wall_clock(value).ok_or(forms)?;
+            }
+            Some(("first_redelivery", value)) => {
+                self.first_redelivery = Some(parse_length(value).ok_or("write a length, as in `first_redelivery=1s`")?);
             }
             _ => {
                 let Some((_, switch)) = self.switches().into_iter().find(|(name, _)| *name == word) else {
@@ -90,10 +112,10 @@ impl Variant {
     }
 }
 
-/// Reads `real`, `-LENGTH`, or `TIME` with perhaps `+LEAP/AT` after it.
+/// Reads `+LENGTH`, `-LENGTH`, or `TIME` with perhaps `+LEAP/AT` after it.
 fn parse_wall_clock(text: &str) -> Option<WallClock> {
-    if text == "real" {
-        return Some(WallClock::Real);
+    if let Some(length) = text.strip_prefix('+') {
+        return parse_length(length).map(WallClock::Later);
     } else if let Some(length) = text.strip_prefix('-') {
         return parse_length(length).map(WallClock::Behind);
     }
@@ -116,9 +138,10 @@ impl fmt::Display for Variant {
             let key = if *keeps_setup { "own_static" } else { "blank_static" };
             names.iter().try_for_each(|name| write!(f, ",{key}={}", Escaped(name)))?;
         }
+        self.first_redelivery.iter().try_for_each(|length| write!(f, ",first_redelivery={}", Length(*length)))?;
         match self.wall_clock {
             WallClock::Ahead => Ok(()),
-            WallClock::Real => f.write_str(",wall_clock=real"),
+            WallClock::Later(length) => write!(f, ",wall_clock=+{}", Length(length)),
             WallClock::Behind(length) => write!(f, ",wall_clock=-{}", Length(length)),
             WallClock::Set { start, leap_at, leap } => {
                 write!(f, ",wall_clock={}", humantime::format_rfc3339(UNIX_EPOCH + start))?;

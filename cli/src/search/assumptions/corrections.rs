@@ -1,7 +1,7 @@
 //! Runs a scenario that went wrong again, without a shortcut of the simulation's that may have been the cause.
 
 use super::{End, Test};
-use crate::model::{Code, Finding, Operation, Recording, Severity, Variant, WallClock};
+use crate::model::{Code, Finding, Operation, Recording, Variant};
 use crate::search::{Shown, Trial};
 
 /// Whether it can come of a worker that is stuck, or that has had too little time. A second effect cannot.
@@ -39,42 +39,26 @@ pub(super) fn fires_more(closer: &Trial, trial: &Trial) -> bool {
     closer.outcome.unfired.len() < trial.outcome.unfired.len()
 }
 
-/// A database does not skip ahead with the scenario, so a finding may come of comparing its clock with the program's.
-pub(super) fn has_parted_clocks(test: &Test<'_, '_>, trial: &Trial) -> Option<Variant> {
-    // A run on another date has a control of its own.
-    let is_today = matches!(test.scenario.variant.wall_clock, WallClock::Ahead | WallClock::Behind(_));
-    let applies = is_today && trial.outcome.reliance.on_wall_clock.is_some() && test.is_suspect(trial);
-    applies.then(|| Variant { wall_clock: WallClock::Real, ..test.variant() })
+/// The condition that something keeps the real time, unless the target has accepted it.
+fn other_clock<'t>(test: &Test<'_, '_>, trial: &'t Trial) -> Option<&'t Shown> {
+    trial.findings.iter().find(|it| it.finding.code == Code::RealClock && !test.is_allowed(&it.finding))
 }
 
-/// A bug that needs time to pass comes back when the wall clock starts early and ends on time. One that comes neither
-/// then nor on the real clock may still be real, as neither run is like production, so it becomes a condition.
-pub(super) fn keep_clocks_together(test: &mut Test<'_, '_>, trial: &Trial, variant: Variant) -> End {
-    let (real, mut gone) = (test.run(variant), test.suspects(trial));
-    gone.retain(|it| !real.shows(&it.finding.key()));
-    if let Some(lead) = trial.outcome.reliance.on_wall_clock.filter(|_| real.outcome.has_ended() && !gone.is_empty()) {
-        let behind = test.run(Variant { wall_clock: WallClock::Behind(lead), ..test.variant() });
-        gone.retain(|it| behind.outcome.has_ended() && !behind.shows(&it.finding.key()));
-    }
-    if !real.outcome.has_ended() || (gone.is_empty() && !fires_more(&real, trial)) {
-        return End::Held;
-    }
-    let condition =
-        Finding::condition(Code::RealClock, "safe only if the program's time is not compared with another process's")
-            .help(
-                "this came only while the scenario's clock ran ahead of that process's. Pass the program's time to the \
-             database, or use `clock = \"real\"`",
-            )
-            .accept_if("If the two clocks agree in production");
-    let mut harms: Vec<&Shown> = gone.iter().copied().filter(|it| it.finding.severity != Severity::Warning).collect();
-    harms.sort_by_key(|it| it.finding.severity);
-    let instead = harms.first().map(|worst| worst.explain(condition, harms.iter().copied()));
-    let keys = gone.iter().map(|it| it.finding.key()).collect();
-    End::Withdrawn {
-        keys,
-        instead: instead.into_iter().chain(real.findings).collect(),
-        closer: Some(Box::new(real.outcome)),
-    }
+pub(super) fn has_other_clock(test: &Test<'_, '_>, trial: &Trial) -> Option<Variant> {
+    other_clock(test, trial).map(|_| test.variant())
+}
+
+/// A lease that is kept by a clock which does not skip never expires, so that condition stands for what falls short.
+pub(super) fn blame_other_clock(test: &mut Test<'_, '_>, trial: &Trial, _: Variant) -> End {
+    let mut shortfalls = test.errors(trial);
+    shortfalls.retain(|it| is_shortfall(&it.finding));
+    let explained = other_clock(test, trial).zip(shortfalls.first());
+    End::of(
+        explained
+            .map(|(clock, first)| first.explain(clock.finding.clone(), shortfalls.iter().copied()))
+            .into_iter()
+            .collect(),
+    )
 }
 
 /// What seems lost may only be late, if the run did not wait long for a process that was still there.

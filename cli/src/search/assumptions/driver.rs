@@ -61,6 +61,7 @@ impl Driver<'_> {
     fn apply(&mut self, end: End, row: &Assumption, is_first_run: bool, trial: &mut Trial) {
         let added = match end {
             End::Held => Vec::new(),
+            End::Untested(_) if self.interruption.is_some() => Vec::new(),
             End::Broken(findings) => findings,
             End::Untested(Caveat::Gap(gap)) => {
                 let Outcome { recording, output, .. } = &trial.outcome;
@@ -155,7 +156,8 @@ impl<'b> Test<'_, 'b> {
     /// The findings of `trial` that a shortcut could have caused, and that no earlier scenario has established.
     pub fn suspects<'t>(&self, trial: &'t Trial) -> Vec<&'t Shown> {
         // What is seen on a socket, or could not be done, is so in any case.
-        let is_fact = |code| matches!(code, Code::UnseenWrite | Code::HandlerInWorld | Code::NotSearched);
+        let is_fact =
+            |code| matches!(code, Code::UnseenWrite | Code::HandlerInWorld | Code::NotSearched | Code::RealClock);
         trial.findings.iter().filter(|it| !is_fact(it.finding.code) && !self.request.knows(&it.finding)).collect()
     }
 

@@ -5,10 +5,10 @@
 
 mod corrections;
 mod crashes;
+mod delays;
 mod driver;
 mod midnight;
 mod order;
-mod overtime;
 mod right_runs;
 mod statics;
 
@@ -57,7 +57,7 @@ enum End {
     Untested(Caveat),
 }
 
-const TABLE: [Assumption; 16] = [
+const TABLE: [Assumption; 18] = [
     Assumption {
         name: "first_answers",
         tier: Tier::RightRuns,
@@ -110,9 +110,9 @@ const TABLE: [Assumption; 16] = [
     Assumption {
         name: "real_clock",
         tier: Tier::Corrections,
-        trigger: corrections::has_parted_clocks,
-        test: corrections::keep_clocks_together,
-        reason: "it came only on a clock that stood still or was set back, beside another process's",
+        trigger: corrections::has_other_clock,
+        test: corrections::blame_other_clock,
+        reason: "",
     },
     Assumption {
         name: "quiet",
@@ -150,11 +150,25 @@ const TABLE: [Assumption; 16] = [
         reason: "it came of a clock that leapt by hours or was set to another year, and not of one midnight",
     },
     Assumption {
-        name: "background_work",
+        name: "early_redelivery",
         tier: Tier::Experiments,
-        trigger: overtime::has_timer_left,
-        test: overtime::find_late_writes,
-        reason: "it came of comparing a run that had 25 more hours with a baseline that had not",
+        trigger: delays::may_come_early,
+        test: delays::redeliver_early,
+        reason: "",
+    },
+    Assumption {
+        name: "late_redelivery",
+        tier: Tier::Experiments,
+        trigger: delays::may_come_late,
+        test: delays::redeliver_late,
+        reason: "it came of running every timer for an hour",
+    },
+    Assumption {
+        name: "long_stall",
+        tier: Tier::Experiments,
+        trigger: delays::may_stall_longer,
+        test: delays::stall_longer,
+        reason: "it came of running every timer for an hour",
     },
     Assumption {
         name: "variant",
@@ -177,7 +191,9 @@ fn read_variant(test: &mut Test<'_, '_>, trial: &Trial, variant: Variant) -> End
     End::Broken(match &variant.own_statics {
         _ if variant.drops_nothing => crashes::conditions(test, trial),
         Some(own) => statics::condition(test, trial, own).into_iter().collect(),
-        None if variant.has_overtime => overtime::conditions(test, trial),
+        None if variant.first_redelivery > Some(test.options().gap()) && test.options().redeliver_after.is_none() => {
+            delays::late_redelivery(test, trial).into_iter().collect()
+        }
         None => Vec::new(),
     })
 }
@@ -188,7 +204,7 @@ impl End {
     }
 
     /// The end of the row of `test`, whose `run` in this variant has shown nothing that counts, and has not ended well.
-    fn untested(test: &Test<'_, '_>, run: &Trial, variant: &Variant) -> Self {
+    fn untested(test: &Test<'_, '_>, run: &Trial, variant: &impl ToString) -> Self {
         let first_error = run.findings.iter().find(|it| it.finding.is_error()).map(|it| &it.finding.message);
         let how = match (&run.outcome.stop, first_error) {
             (Some(Stop::Failed(why)), _) | (_, Some(why)) => format!("went wrong in itself: {why}"),

@@ -91,8 +91,10 @@ pub(super) fn compare_with_orders(test: &mut Test<'_, '_>, trial: &Trial, _: Var
     let likely =
         [ended.iter().map(|it| it.message).collect(), recording.deliveries.iter().map(|it| it.message).collect()];
     let others = if all.len() <= MOST_MESSAGES_PERMUTED { permutations(&all) } else { Vec::new() };
+    let options = test.options();
     let is_reached = likely.into_iter().chain(others).any(|order: Vec<u32>| {
-        right_run(test, in_order(&order, &all), |_| true).is_some_and(|right| right.recording.state == recording.state)
+        right_run(test, in_order(&order, &all), |_| true)
+            .is_some_and(|right| right.fresh.is_same_state(&right.recording, recording, options))
     });
     let diverged = trial.findings.iter().filter(|it| it.finding.code == Code::StateDiverged);
     let keys = diverged.map(|it| it.finding.key()).collect();

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Evidence, RESET_STATE};
-use crate::check::{Baseline, Fresh};
+use crate::check::{Baseline, Fresh, has_tables};
 use crate::model::{
-    Body, Code, Ending, FaultSet, Finding, Operation, Recording, Scenario, SiteKind, Variant, WallClock, Work,
+    Body, Code, Ending, FaultSet, Finding, Operation, Premise, Recording, Scenario, SiteKind, Variant, WallClock, Work,
 };
 use crate::search::{Outcome, Remark, RightRuns, Shown, Trial, Withdrawal};
 
+const ANOTHER_DAY: Duration = Duration::from_secs(25 * 3600 + 61);
 const DRIFTED: &str = "the baseline does not repeat, so no comparison with it means anything";
 const FRESH: &str = "it came of a value that is new in every run, or of the clock that was set back to find those";
 
@@ -21,6 +22,7 @@ impl Evidence<'_> {
         self.conclusion.baseline = first.outcome.recording.clone().filter(|_| first.outcome.has_run());
         let first = self.take(&scenario, first)?;
         let recording = first.recording.clone().filter(|_| !self.is_abandoned)?;
+        self.fresh = if first.reliance.on_cutoff { Fresh::of_endless_run(&recording) } else { Fresh::default() };
         self.set_baseline(&recording);
         if !first.has_ended() || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
@@ -55,8 +57,13 @@ impl Evidence<'_> {
         if !has_identities && baseline.state.is_none() {
             return Some(());
         }
-        let before_baseline = Duration::from_secs(2 + (self.slowest * 3).as_secs());
-        let variant = Variant { wall_clock: WallClock::Behind(before_baseline), ..Variant::default() };
+        // A column may hold only the date. But a store that keeps the real time could not follow to another one.
+        let has_one_clock = self.conclusion.premises.iter().all(|(premise, _)| *premise != Premise::OtherClock);
+        let wall_clock = match baseline.state.as_ref().is_some_and(has_tables) && has_one_clock {
+            true => WallClock::Later(ANOTHER_DAY),
+            false => WallClock::Behind(Duration::from_secs(2 + (self.slowest * 3).as_secs())),
+        };
+        let variant = Variant { wall_clock, ..Variant::default() };
         let scenario = Scenario::default().in_variant(variant);
         let mut other = self.run_alone(Work::Play(scenario.clone()), FaultSet::NONE, self.plan.seed ^ 1);
         let is_second_effect =
@@ -66,14 +73,14 @@ impl Evidence<'_> {
         let Some(other) = other.outcome.recording.as_ref().filter(|_| other.outcome.has_ended()) else {
             return Some(());
         };
-        if other.state != baseline.state {
+        let fresh = self.fresh.and_between(baseline, other);
+        if !fresh.is_same_state(baseline, other, self.options) {
             let help = "leave ids, timestamps and the order of a `HashSet` out of what `state` gives, and reset files, \
                         databases and servers in `setup` or `teardown`";
             self.conclusion.doubt(Remark::new("the end state differs between two runs with no fault", help));
             return None;
         }
-        self.fresh = Fresh::between(baseline, other);
-        if self.fresh != Fresh::default() {
+        if std::mem::replace(&mut self.fresh, fresh) != self.fresh {
             self.set_baseline(baseline);
         }
         Some(())

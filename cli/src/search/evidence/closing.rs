@@ -1,5 +1,7 @@
 //! The rules for a verdict that need the whole search.
 
+use std::time::Duration;
+
 use super::Evidence;
 use crate::model::{
     Code, FaultKind, Finding, Gap, Key, Ledger, Premise, Recording, Scenario, Severity, Sign, Site, SiteKind, Subject,
@@ -112,11 +114,10 @@ impl Evidence<'_> {
         let accepted = self.statics.iter().filter(|name| is_allowed(self.options, &process_memory(&[(*name).clone()])));
         premises.extend(accepted.map(|name| (Premise::OutsideStatic, name.clone())));
         if self.options.real_clock || self.has_sign(Sign::Timed, "") {
-            let [stall, gap] = [self.options.latency, self.options.redeliver_after].map(humantime::format_duration);
-            let clause =
-                format!("a stall lasts {stall}, and a message that is not acknowledged comes again after {gap}");
-            premises.extend((self.plan.max_faults > 0).then_some((Premise::Waits, clause)));
+            premises.extend((self.plan.max_faults > 0).then(|| (Premise::Waits, self.waits())));
         }
+        let ignored = self.fresh.columns.iter().map(String::as_str).chain(self.options.ignore.iter().copied());
+        premises.extend(ignored.filter(|_| baseline.state.is_some()).map(|name| (Premise::Ignored, name.to_owned())));
         premises.extend(self.bounds().into_iter().map(|clause| (Premise::Bound, clause)));
         let mut all = std::mem::take(&mut self.conclusion.premises);
         all.extend(premises);
@@ -133,6 +134,18 @@ impl Evidence<'_> {
         self.conclusion.premises = all;
     }
 
+    /// The lengths that have been tried, as a clause.
+    fn waits(&self) -> String {
+        let options = self.options;
+        let lengths = |set: Option<Duration>, usual, searched: &str| match set.is_some() || options.real_clock {
+            true => humantime::format_duration(usual).to_string(),
+            false => searched.to_owned(),
+        };
+        let stall = lengths(options.latency, options.stall(), "at most 1h");
+        let gap = lengths(options.redeliver_after, options.gap(), "1s to 1h");
+        format!("a stall lasts {stall}, and a message that is not acknowledged comes again after {gap}")
+    }
+
     /// What the comparison with the baseline cannot see.
     fn premises_of_writes(&self, baseline: &Recording) -> Vec<(Premise, String)> {
         let (sites, mut premises) = (&self.conclusion.sites, Vec::new());
@@ -143,6 +156,7 @@ impl Evidence<'_> {
             // With one effect, no duplicate can hide a loss.
             let has_several = account.units.iter().map(|unit| unit.count()).sum::<usize>() > 1;
             let site = site.filter(|site| is_counted && has_several && !site.may_skip);
+            let site = site.filter(|site| !self.fresh.endless.contains(&site.effect));
             premises.extend(site.map(|site| (Premise::Counted, site.name.clone())));
         }
         let is_expected = |site: &Site| self.expected.iter().any(|position| sites[*position].effect == site.effect);
@@ -194,6 +208,8 @@ impl Evidence<'_> {
                 Code::CleanupOnCrash,
                 Code::UnseenWrite,
                 Code::NotSearched,
+                Code::LongDelay,
+                Code::RealClock,
             ];
             let stranger = name.filter(|name| !names_other_things.contains(&code) && !is_site(name));
             let why = stranger.map(|name| format!(": `{name}` is no site")).unwrap_or_default();

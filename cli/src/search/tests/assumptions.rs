@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::{Fake, found, on_event, only, searched, ship, twisted};
 use crate::fake::{Program, Worker};
 use crate::model::{
-    Body, Checked, Code, FaultKind, HangCause, Order, Premise, Run, Scenario, Stop, Value, Variant, WallClock,
+    Body, Checked, Code, FaultKind, Gap, HangCause, Order, Premise, Run, Scenario, Stop, Value, Variant,
 };
 use crate::search::outline::hash;
 use crate::search::{Conclusion, Safety};
@@ -129,12 +129,26 @@ fn only_a_run_with_no_drop_withdraws_what_a_guard_has_brought_about() {
 }
 
 #[test]
-fn an_error_that_needs_the_clocks_to_part_stays_as_a_condition() {
-    let parted = |run: &mut Run| run.reliance.on_wall_clock = Some(Duration::from_secs(120));
-    let ahead = |variant: &Variant, run| if variant.wall_clock == WallClock::Ahead { doubled(run) } else { run };
-    assert_eq!(found(&after_a_crash(&crashing(), parted, ahead)), ["condition[real_clock] crash@ship#1:before"]);
-    let in_time = |variant: &Variant, run| if variant.wall_clock == WallClock::Real { run } else { doubled(run) };
-    assert_eq!(found(&after_a_crash(&crashing(), parted, in_time)), ["error[duplicate_write] crash@ship#1:before"]);
+fn a_store_on_the_real_clock_explains_a_loss_and_no_duplicate() {
+    let parted = |run: &mut Run| run.caveats.push(Gap::OtherClock("DB".into()).into());
+    let conclusion = after_a_crash(&crashing(), parted, |_, run| lost(run));
+    assert_eq!(found(&conclusion), ["condition[real_clock] crash@ship#1:before"]);
+    assert!(after_a_crash(&crashing(), parted, |_, run| doubled(run)).has_bug());
+}
+
+#[test]
+fn harm_after_a_second_is_an_error_and_after_an_hour_a_condition_that_the_option_settles() {
+    let timed = |run: &mut Run| run.reliance.on_time = true;
+    let after = |seconds| {
+        move |variant: &Variant, run| {
+            if variant.first_redelivery == Some(Duration::from_secs(seconds)) { doubled(run) } else { run }
+        }
+    };
+    let [early, late] = [1, 3600].map(|seconds| found(&after_a_crash(&crashing(), timed, after(seconds))));
+    assert_eq!(early, ["error[duplicate_write] crash@ship#1:before,first_redelivery=1s"]);
+    assert_eq!(late, ["condition[long_delay] crash@ship#1:before,first_redelivery=1h"]);
+    let set = crashing().with(|it| it.redeliver_after = Some(Duration::from_secs(60)));
+    assert_eq!(found(&after_a_crash(&set, timed, after(3600))), NONE);
 }
 
 #[test]
@@ -195,9 +209,9 @@ fn at_random(seed: u64, scenario: &Scenario, mut run: Run) -> Run {
     (reliance.on_severed, reliance.on_haste) = (draw("severed", 4), draw("haste", 4));
     reliance.on_statics.extend(["A", "B"].into_iter().filter(|name| draw(name, 3)).map(String::from));
     reliance.on_doubtful_statics.extend(draw("C", 4).then(|| "C".to_owned()));
-    let length = |what| draw(what, 5).then_some(Duration::from_secs(1));
-    (reliance.on_wall_clock, reliance.on_date, reliance.on_cutoff) =
-        (length("clock"), length("date"), length("cutoff"));
+    (reliance.on_time, reliance.on_cutoff) = (draw("time", 5), draw("cutoff", 5));
+    reliance.on_date = draw("date", 5).then_some(Duration::from_secs(1));
+    run.caveats.extend(draw("clock", 8).then(|| Gap::OtherClock("DB".into()).into()));
     // Each run has an error of its own, which no other can stand in for.
     if draw("invariant", 4) {
         let name =

@@ -125,7 +125,7 @@ fn program(seed: u64) -> (Program, &'static [Statement]) {
     let statements: &[Statement] = (0..length).map(|_| draw_statement(state)).collect::<Vec<_>>().leak();
     let mut program = Program::new(async move |worker| interpret(worker, statements).await).messages(messages).sealed();
     program.has_state = draw(state, &[false, false, true]);
-    program.options.redeliveries = draw(state, &[1, 2, 2]);
+    program.options.redeliveries = Some(draw(state, &[1, 2, 2]));
     (program, statements)
 }
 

@@ -13,7 +13,8 @@ impl Program {
     pub fn wires(&self) -> impl Iterator<Item = (&Spanned<String>, &'static str, &[Spanned<Rule>])> {
         let http = self.config.http.iter().map(|(name, wire)| (name, "route", &*wire.sites));
         let postgres = self.config.postgres.iter().map(|(name, wire)| (name, "table", &*wire.sites));
-        http.chain(postgres).chain(self.config.mcp.iter().map(|(name, wire)| (name, "tool", &*wire.sites)))
+        let redis = self.config.redis.keys().map(|name| (name, "", &[][..]));
+        http.chain(postgres).chain(redis).chain(self.config.mcp.iter().map(|(name, wire)| (name, "tool", &*wire.sites)))
     }
 
     /// Whether it is an MCP server that speaks over its standard streams.
@@ -25,8 +26,12 @@ impl Program {
     pub(super) fn check_shape(&self) -> Result<()> {
         let (config, name) = (&self.config, &self.name);
         let refuse = |cause: &str, remedy: &str| Err(mistake(&self.location, &format!("`{name}` {cause}"), remedy));
-        if config.run.is_some() == config.serve.is_some() {
-            return refuse("needs exactly one of `run` and `serve`", "a job has `run`, and a service has `serve`");
+        if [&config.run, &config.serve, &config.work].into_iter().flatten().count() != 1 {
+            let remedy = "a job has `run`, a service has `serve`, and a worker that pulls its jobs has `work`";
+            return refuse("needs exactly one of `run`, `serve` and `work`", remedy);
+        }
+        if config.work.is_some() && self.messages.iter().any(|message| message.run.is_none()) {
+            return refuse("listens on nothing", "write each message as the command that sends it, `{ run = \"..\" }`");
         }
         if self.messages.is_empty() {
             return refuse("has no message", "add `messages = [..]`");
@@ -63,6 +68,15 @@ impl Program {
         if let Some((variable, _)) = config.mcp.iter().find(|(_, it)| it.upstream.is_some() == it.serve.is_some()) {
             return at(variable, "an MCP wire needs exactly one of `upstream` and `serve`", "`serve` is for stdio");
         }
+        if let Some((variable, _)) =
+            config.postgres.iter().find(|(_, it)| it.template.is_some() && it.upstream.is_none())
+        {
+            return at(
+                variable,
+                "a throwaway server has no database to be a `template`",
+                "give `schema`, or `upstream`",
+            );
+        }
         match config.postgres.iter().find(|(_, it)| it.schema.is_some() && it.template.is_some()) {
             Some((variable, _)) => at(variable, "a database has both `schema` and `template`", "remove one of them"),
             None => Ok(()),
@@ -74,8 +88,10 @@ impl Program {
         let config = &self.config;
         let http = config.http.iter().map(|(name, wire)| (name, wire.upstream.as_ref(), wire.allow_remote, "http"));
         let mcp = config.mcp.iter().map(|(name, wire)| (name, wire.upstream.as_ref(), wire.allow_remote, "http"));
-        let postgres = config.postgres.iter().map(|(name, it)| (name, Some(&it.upstream), it.allow_remote, "postgres"));
-        for (variable, upstream, allows_remote, protocol) in http.chain(mcp).chain(postgres) {
+        let postgres =
+            config.postgres.iter().map(|(name, it)| (name, it.upstream.as_ref(), it.allow_remote, "postgres"));
+        let redis = config.redis.iter().map(|(name, it)| (name, it.upstream.as_ref(), it.allow_remote, "redis"));
+        for (variable, upstream, allows_remote, protocol) in http.chain(mcp).chain(postgres).chain(redis) {
             let Some(upstream) = upstream else { continue };
             let place = self.source.locate(variable.span());
             let upstream = upstream.fill(&Variables::new()).map_err(|name| self.unset(&name))?;
@@ -96,7 +112,10 @@ impl Program {
             self.wires().map(|(name, ..)| name.to_string()).chain(parts).chain(own).chain(config.env.keys().cloned());
         let known: Variables = names.map(|name| (name, String::new())).collect();
         let hooks = [&config.run, &config.serve, &config.prepare, &config.setup, &config.settle, &config.state];
-        let hooks = hooks.into_iter().chain([&config.teardown]).chain(self.messages.iter().map(|message| &message.run));
+        let hooks = hooks
+            .into_iter()
+            .chain([&config.work, &config.teardown])
+            .chain(self.messages.iter().map(|message| &message.run));
         let commands = hooks.chain(config.mcp.values().map(|wire| &wire.serve)).flatten().chain(&config.invariants);
         let schemas = config.postgres.values().filter_map(|wire| match &wire.schema {
             Some(Schema::Run(command)) => Some(command),

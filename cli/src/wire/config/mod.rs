@@ -77,7 +77,7 @@ impl Source {
     fn program(&'static self, name: Spanned<String>, config: TargetConfig) -> Result<Program> {
         let location = self.locate(name.span());
         let read = |message: &Spanned<toml::Value>| {
-            Message::read(message.get_ref(), config.serve.is_some())
+            Message::read(message.get_ref(), config.lasting().is_some())
                 .map_err(|cause| misread(&self.locate(message.span()), &cause))
         };
         let messages = match &config.messages {

@@ -12,8 +12,9 @@ use crate::wire::protocols::command_line::{CommandLine, Text};
 use crate::wire::protocols::length::Length;
 use crate::wire::protocols::rule::{Rule, split_route};
 
-/// Real processes keep the real clock, so these waits are short.
-const DEFAULT_WAIT: Duration = Duration::from_millis(100);
+/// On the real clock the waits are short. One that is set longer than the second was meant for the other clock.
+const REAL_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_FALLBACK_WAIT: Duration = Duration::from_secs(10);
 const DEFAULT_QUIET: Duration = Duration::from_millis(1500);
 const DEFAULT_BUDGET: u64 = 1_000;
 
@@ -22,6 +23,7 @@ const DEFAULT_BUDGET: u64 = 1_000;
 pub struct TargetConfig {
     pub run: Option<CommandLine>,
     pub serve: Option<CommandLine>,
+    pub work: Option<CommandLine>,
     pub(super) messages: Option<Vec<Spanned<Value>>>,
     #[serde(default)]
     pub env: BTreeMap<String, Text>,
@@ -30,11 +32,15 @@ pub struct TargetConfig {
     #[serde(default)]
     pub postgres: BTreeMap<Spanned<String>, PostgresWire>,
     #[serde(default)]
+    pub redis: BTreeMap<Spanned<String>, RedisWire>,
+    #[serde(default)]
     pub mcp: BTreeMap<Spanned<String>, McpWire>,
     pub prepare: Option<CommandLine>,
     pub setup: Option<CommandLine>,
     pub settle: Option<CommandLine>,
     pub state: Option<CommandLine>,
+    #[serde(default)]
+    ignore: Vec<String>,
     #[serde(default)]
     pub invariants: Vec<CommandLine>,
     pub teardown: Option<CommandLine>,
@@ -54,8 +60,8 @@ pub struct TargetConfig {
     redeliveries: Option<u32>,
     redeliver_after: Option<Length>,
     latency: Option<Length>,
-    #[serde(rename = "clock")]
-    _clock: Option<Clock>,
+    outage: Option<Length>,
+    clock: Option<Clock>,
     order: Option<MessageOrder>,
     strict: Option<bool>,
     #[serde(default)]
@@ -76,13 +82,23 @@ pub struct HttpWire {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PostgresWire {
-    pub upstream: Text,
+    /// With none, each scenario gets a throwaway server.
+    pub upstream: Option<Text>,
     pub schema: Option<Schema>,
     pub template: Option<Text>,
     #[serde(default)]
     pub allow_remote: bool,
     #[serde(default)]
     pub sites: Vec<Spanned<Rule>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RedisWire {
+    /// With none, each scenario gets a throwaway server.
+    pub upstream: Option<Text>,
+    #[serde(default)]
+    pub allow_remote: bool,
 }
 
 /// What fills a wire's database.
@@ -178,9 +194,10 @@ impl Message {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 enum Clock {
+    Virtual,
     Real,
 }
 
@@ -214,31 +231,44 @@ impl TargetConfig {
         self.quiet.map_or(DEFAULT_QUIET, |length| length.0)
     }
 
-    pub fn redeliver_after(&self) -> Duration {
-        self.redeliver_after.map_or(DEFAULT_WAIT, |length| length.0)
+    pub fn wants_real_clock(&self) -> bool {
+        self.clock == Some(Clock::Real)
+    }
+
+    /// The command of a worker that stays up between its messages.
+    pub fn lasting(&self) -> Option<&CommandLine> {
+        self.serve.as_ref().or(self.work.as_ref())
     }
 
     pub fn can_shut_down(&self) -> bool {
         self.shutdown.unwrap_or(true)
     }
 
-    /// The options that an `#[agent_target]` has too.
-    pub fn options(&'static self) -> TargetOptions {
+    /// The options that an `#[agent_target]` has too, on the clock that the target gets.
+    pub fn options(&'static self, real_clock: bool) -> TargetOptions {
         let usual = TargetOptions::DEFAULT;
+        let is_bearable =
+            |length: &Duration| !real_clock || self.wants_real_clock() || *length <= LONGEST_FALLBACK_WAIT;
+        let wait = |set: Option<Length>| set.map(|it| it.0).filter(is_bearable).or(real_clock.then_some(REAL_WAIT));
+        // It is the queue that repeats a message, and not whoever has put it there.
+        let unasked = FaultSet::NONE.with_if(self.work.is_some(), FaultKind::DuplicateDelivery);
         // Scenarios cannot share an upstream's books, nor whatever `setup` resets.
         let is_shared = self.setup.is_some()
             || self.http.values().any(|wire| wire.upstream.is_some())
+            || self.redis.values().any(|wire| wire.upstream.is_some())
             || self.mcp.values().any(|wire| wire.upstream.is_some());
         TargetOptions {
-            faults: self.faults.as_deref().map_or(usual.faults, FaultSet::of),
+            faults: self.faults.as_deref().map_or(usual.faults.without(unasked), FaultSet::of),
             skip_faults: FaultSet::of(&self.skip_faults).with_if(true, FaultKind::ClockSkew),
             max_faults: self.max_faults.unwrap_or(usual.max_faults),
             max_scenarios: self.max_scenarios.map_or(DEFAULT_BUDGET, NonZeroU64::get),
             jobs: self.jobs.map(NonZeroUsize::get).or(is_shared.then_some(1)),
-            redeliveries: self.redeliveries.unwrap_or(usual.redeliveries),
-            redeliver_after: self.redeliver_after(),
-            latency: self.latency.map_or(DEFAULT_WAIT, |length| length.0),
-            real_clock: true,
+            redeliveries: self.redeliveries,
+            redeliver_after: wait(self.redeliver_after),
+            latency: wait(self.latency),
+            outage: self.outage.map_or(usual.outage, |length| length.0),
+            real_clock,
+            ignore: Vec::from_iter(self.ignore.iter().map(String::as_str)).leak(),
             order: match self.order {
                 Some(MessageOrder::Any) => Order::Any,
                 Some(MessageOrder::Fifo) => Order::Fifo,

@@ -31,7 +31,7 @@ fn a_mistake_names_its_line_and_a_remedy() {
         ("latency = 5", "3: this is no length of time / write it with its unit"),
         ("setup = []", "3: this is no command / write a list"),
         ("postgres.DB = { upstream = '', schema = { command = 'x' } }", "3: this is no schema / write the path"),
-        ("serve = ['x']", "1: `a` needs exactly one of `run` and `serve`"),
+        ("serve = ['x']", "1: `a` needs exactly one of `run`, `serve` and `work`"),
         ("", "1: `a` has no wire, `state` or invariant"),
         ("state = ['cat', '${RETRIAL_TEST_UNSET}']", "3: the variable `RETRIAL_TEST_UNSET` is not set"),
         ("http.API = {}\nenv.HOST = '${API.hots}'", "4: the variable `API.hots` is not set / the parts"),

@@ -1,127 +1,81 @@
-//! The loop that moves a scenario on: whenever the processes are at rest, it makes the simulation's next move.
+//! The loop that moves a scenario on: it carries out the simulation's commands, and keeps the time limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::process::Pid;
 use tokio::sync::mpsc;
 
-use super::shared_state::{Presence, SharedState};
-use super::threads::Members;
-use super::worker::Worker;
-use super::world::{Servers, World};
+use super::real_time::RealTime;
+use super::shared_state::SharedState;
+use super::virtual_time::VirtualTime;
+use super::worker::{Order, Worker};
+use super::world::World;
 use crate::interrupts::is_interrupted;
 use crate::model::{Gap, HangCause, Stop};
-use crate::simulation::{Command, Incarnation, Move, Rest};
-use crate::wire::protocols::listener::{Task, hear_out};
+use crate::simulation::{Command, Incarnation, Phase};
+use crate::wire::protocols::listener::Task;
 
-/// The time between two looks at the processes, and at the time limit while nothing else needs a look.
-const POLL: Duration = Duration::from_millis(4);
-const SLOW_POLL: Duration = Duration::from_millis(50);
-/// A worker in a delivery whose threads have all slept for this long is waiting for something that is no wire.
-const IDLE: Duration = Duration::from_millis(60);
-/// The same, where the system does not show threads.
-const BLIND_IDLE: Duration = Duration::from_millis(500);
-/// The same, for a worker between deliveries.
-const BRIEF: Duration = Duration::from_millis(4);
-/// An upstream that takes this long may be waiting for the other worker.
-const SLOW_UPSTREAM: Duration = Duration::from_secs(1);
+/// A wait on the virtual clock takes real time too, as every tick runs. So it may add this many time limits to one.
+const LIMITS_FOR_WAITS: u32 = 2;
 
-/// With two workers the clock stands still while they work, so that which is due first does not depend on their
-/// speed. After this many turns it runs on, since one may be polling for the other.
-const TIMELESS_TURNS: u32 = 32;
+/// What makes the simulation's moves.
+pub(super) enum Time<'a> {
+    Virtual(VirtualTime<'a>),
+    Real(RealTime<'a>),
+}
 
 pub(super) struct Conductor<'a> {
-    world: Arc<World>,
-    shared: Arc<SharedState>,
-    servers: &'a Servers,
-    workers: BTreeMap<Incarnation, (mpsc::UnboundedSender<Option<u32>>, Task)>,
+    world: &'a Arc<World>,
+    shared: &'a Arc<SharedState>,
+    pub time: Time<'a>,
+    workers: BTreeMap<Incarnation, (mpsc::UnboundedSender<Order>, Task)>,
     /// The real time that each delivery gets.
     time_limit: Duration,
-    /// When the latest delivery began, and how much waiting the scenario had imposed by then.
-    delivered: (Instant, Duration),
-    /// How many turns have been given since then.
-    turns: u32,
-    /// When a worker was last at work.
-    worked_at: Instant,
-    /// The simulation's count of news, and when that last changed.
-    news: (u32, Instant),
-    /// Whether to wait out the whole of `quiet` at the end.
-    pub is_patient: bool,
-    /// Whether a process was left at the end, which might have done more.
-    pub has_left_process: bool,
+    /// When the latest delivery began by the scenario's clock, and how much real time has counted against it since.
+    delivered_at: Duration,
+    used: Duration,
+    checked_at: Instant,
 }
 
 impl<'a> Conductor<'a> {
-    pub fn new(
-        world: Arc<World>,
-        shared: Arc<SharedState>,
-        servers: &'a Servers,
-        time_limit: Duration,
-        is_patient: bool,
-    ) -> Self {
-        let (now, workers) = (Instant::now(), BTreeMap::new());
-        let (delivered, news) = ((now, Duration::ZERO), (0, now));
-        Self {
-            world,
-            shared,
-            servers,
-            workers,
-            time_limit,
-            delivered,
-            turns: 0,
-            worked_at: now,
-            news,
-            is_patient,
-            has_left_process: false,
-        }
+    pub fn new(world: &'a Arc<World>, shared: &'a Arc<SharedState>, time: Time<'a>, time_limit: Duration) -> Self {
+        let (workers, delivered_at, used) = Default::default();
+        Self { world, shared, time, workers, time_limit, delivered_at, used, checked_at: Instant::now() }
     }
 
-    /// Drives the deliveries to their end.
-    pub async fn deliver(&mut self) -> Result<(), Stop> {
+    /// Drives the deliveries to their end, and then `settle`.
+    pub async fn play(&mut self) -> Result<(), Stop> {
         self.shared.lock().simulation.begin_deliveries(self.world.program().messages.len() as u32);
+        self.drive().await?;
+        if self.world.program().config.settle.is_some() {
+            self.shared.lock().simulation.begin_settling();
+            self.drive().await?;
+        }
+        Ok(())
+    }
+
+    async fn drive(&mut self) -> Result<(), Stop> {
+        (self.used, self.checked_at) = (Duration::ZERO, Instant::now());
         loop {
             self.carry_out_commands().await;
-            self.check()?;
-            match self.step().await {
+            let pause = match (self.check(), &mut self.time) {
+                (Ok(true), Time::Virtual(time)) => time.step().await,
+                (Ok(true), Time::Real(time)) => Ok(time.step().await),
+                (ended, _) => ended.map(|_| None),
+            };
+            match pause.map_err(|stop| self.blame(stop))? {
                 None => return Ok(()),
-                Some(Duration::ZERO) => tokio::task::yield_now().await,
+                Some(pause) if pause < Duration::from_millis(1) => {
+                    // That is less than a timer can wait, and enough for a thread of ours that has been woken.
+                    std::thread::sleep(pause);
+                    if let Time::Real(_) = self.time {
+                        tokio::task::yield_now().await;
+                    }
+                }
                 Some(pause) => drop(tokio::time::timeout(pause, self.shared.changed.notified()).await),
             }
         }
-    }
-
-    /// Waits until `settle` is to run, and gives as which incarnation. None once it need not run again.
-    pub async fn await_settling(shared: &SharedState) -> Option<Incarnation> {
-        loop {
-            if let Some(Command::Settle(incarnation)) = shared.lock().commands.pop_front() {
-                return Some(incarnation);
-            }
-            match Self::make_turn(shared) {
-                Move::Finish => return None,
-                Move::Turn(_) => tokio::task::yield_now().await,
-                _ => tokio::time::sleep(POLL).await,
-            }
-        }
-    }
-
-    /// Gives their turns to the calls that are made while `settle` runs, until that is to be killed.
-    pub async fn attend(shared: &SharedState) {
-        while !matches!(shared.lock().commands.pop_front(), Some(Command::Kill(_))) {
-            Self::make_turn(shared);
-            drop(tokio::time::timeout(POLL, shared.changed.notified()).await);
-        }
-    }
-
-    /// Lets a call go on or `settle` start, if that is the next move, which it gives.
-    fn make_turn(shared: &SharedState) -> Move {
-        let (rest, simulation) = (Rest::default(), &mut shared.lock().simulation);
-        let next = if simulation.end_stall() { Move::Deadlock } else { simulation.plan(&rest) };
-        if let Move::Turn(_) = next {
-            simulation.make(next, &rest);
-        }
-        next
     }
 
     /// Kills every worker.
@@ -137,206 +91,89 @@ impl<'a> Conductor<'a> {
             task.0.abort();
             let _ = (&mut task.0).await;
         }
-        self.shared.lock().touch(incarnation).port = None;
+        let mut state = self.shared.lock();
+        let worker = state.touch(incarnation);
+        (worker.port, worker.promised_port) = (None, None);
     }
 
     async fn carry_out_commands(&mut self) {
         loop {
             let Some(command) = self.shared.lock().commands.pop_front() else { return };
             match command {
-                Command::Deliver(incarnation, message) => {
-                    let (orders, _) = self.workers.entry(incarnation).or_insert_with(|| {
-                        let (orders, received) = mpsc::unbounded_channel();
-                        let worker = Worker::new(self.world.clone(), self.shared.clone(), incarnation);
-                        (orders, Task::spawn(worker.run(received)))
-                    });
-                    let _ = orders.send(message);
-                    let mut state = self.shared.lock();
-                    state.touch(incarnation).is_working = true;
-                    // A service that keeps ending and starting must not renew its time for ever.
-                    if message.is_some() || state.workers.len() <= 8 {
-                        (self.delivered, self.turns) = ((Instant::now(), state.simulation.imposed()), 0);
-                    }
-                }
+                Command::Deliver(incarnation, message) => self.give(incarnation, Order::Deliver(message)),
+                Command::Settle(incarnation) => self.give(incarnation, Order::Settle),
                 Command::Shutdown(incarnation) => {
                     let mut state = self.shared.lock();
                     let worker = state.touch(incarnation);
                     (worker.is_stopping, worker.is_signalled) = (true, true);
-                    worker.program.upgrade().inspect(|process| process.group.terminate());
+                    // A queue's worker stops its own pool, whose processes would drop their jobs at that signal.
+                    let is_for_all = self.world.program().config.work.is_none();
+                    worker.program.upgrade().inspect(|process| process.group.terminate(is_for_all));
                 }
                 Command::Kill(incarnation) | Command::Stop(incarnation) => self.kill(incarnation).await,
-                // No call on a wire is offered these, and `settle` comes after the deliveries.
-                Command::Resume(_) | Command::Cancel(_) | Command::Skew(_) | Command::Settle(_) => {}
+                // No call on a wire is offered these.
+                Command::Resume(_) | Command::Cancel(_) | Command::Skew(_) => {}
             }
         }
     }
 
-    /// Fails if the scenario must not go on.
-    fn check(&mut self) -> Result<(), Stop> {
-        let state = self.shared.lock();
-        let simulation = &state.simulation;
-        if simulation.news() != self.news.0 {
-            self.news = (simulation.news(), Instant::now());
+    fn give(&mut self, incarnation: Incarnation, order: Order) {
+        let (orders, _) = self.workers.entry(incarnation).or_insert_with(|| {
+            let (orders, received) = mpsc::unbounded_channel();
+            (orders, Task::spawn(Worker::new(self.world.clone(), self.shared.clone(), incarnation).run(received)))
+        });
+        let _ = orders.send(order);
+        let mut state = self.shared.lock();
+        state.touch(incarnation).is_working = true;
+        // On the real clock a service that keeps ending and starting must not renew its time for ever.
+        if order != Order::Deliver(None) || state.workers.len() <= 8 || matches!(self.time, Time::Virtual(_)) {
+            (self.delivered_at, self.used) = (state.simulation.now(), Duration::ZERO);
+            if let Time::Real(time) = &mut self.time {
+                time.turns = 0;
+            }
         }
+    }
+
+    /// Whether the scenario is to go on. It fails if that must not count as its end.
+    fn check(&mut self) -> Result<bool, Stop> {
+        let simulation = &mut self.shared.lock().simulation;
         if let Some(stop) = simulation.stop() {
             return Err(stop.clone());
         } else if is_interrupted() {
             return Err(Stop::Interrupted);
-        } else if simulation.busy_workers() == 0 {
-            return Ok(());
         }
-        self.worked_at = Instant::now();
-        if self.delivered.0.elapsed() <= self.time_limit + (simulation.imposed() - self.delivered.1) {
-            return Ok(());
+        let (is_virtual, passed) = (matches!(self.time, Time::Virtual(_)), self.checked_at.elapsed());
+        self.checked_at += passed;
+        if !simulation.is_stalled() && (is_virtual || simulation.busy_workers() > 0) {
+            self.used += passed;
         }
-        let program = self.world.program();
+        let waited = if is_virtual { simulation.now() - self.delivered_at } else { Duration::ZERO };
+        if self.used <= self.time_limit + waited.min(self.time_limit * LIMITS_FOR_WAITS) {
+            return Ok(true);
+        } else if simulation.is_drained() {
+            simulation.qualify(Gap::StillAtWork("background work".to_owned()));
+            return Ok(false);
+        }
+        Err(Stop::hang(HangCause::TimeLimit))
+    }
+
+    /// A hang that no fault has had a part in, of a service that never came up or of `settle`, is no finding.
+    fn blame(&self, stop: Stop) -> Stop {
+        let (state, program) = (self.shared.lock(), self.world.program());
         let is_down = state.workers.len() == 1 && state.workers.values().all(|worker| worker.port.is_none());
-        let is_unfaulted = state.workers.values().all(|worker| !worker.has_failed_call && !worker.is_stopping);
-        let Some(command) = program.config.serve.as_ref().filter(|_| is_down && is_unfaulted) else {
-            return Err(Stop::hang(HangCause::TimeLimit));
-        };
-        let what = if program.speaks_stdio() { "answer `initialize`" } else { "listen on `$PORT`" };
+        if !matches!(stop, Stop::Hang(_)) || state.simulation.has_had_fault() {
+            return stop;
+        }
         let limit = humantime::format_duration(self.time_limit);
-        Err(Stop::Failed(format!("`{command}` did not {what} within {limit}, which `--timeout` raises")))
-    }
-
-    /// Makes the next move if it is time. Gives how long to wait before another look, or none at the end.
-    async fn step(&mut self) -> Option<Duration> {
-        let (rest, needs_rest) = (Rest::default(), {
-            let mut state = self.shared.lock();
-            if state.simulation.end_stall() {
-                return Some(Duration::ZERO);
+        let what = if program.speaks_stdio() { "answer `initialize`" } else { "listen on `$PORT`" };
+        match &program.config.serve {
+            _ if state.simulation.phase() == Phase::Settle => {
+                Stop::Failed("`settle` outran the time limit, which `--timeout` raises".to_owned())
             }
-            let is_timeless = state.simulation.is_contended() && self.turns < TIMELESS_TURNS;
-            state.horizon = if is_timeless { state.simulation.now() } else { Duration::MAX };
-            state.simulation.is_contended() || state.workers.values().any(|worker| worker.is_signalled)
-        });
-        if needs_rest && !self.is_at_rest().await {
-            return Some(POLL);
-        }
-        let next = self.shared.lock().simulation.plan(&rest);
-        self.shared.lock().horizon = match next {
-            Move::Advance(to) => to,
-            Move::Turn(_) if needs_rest => Duration::ZERO,
-            _ => Duration::MAX,
-        };
-        match next {
-            Move::Deadlock => return Some(if needs_rest { POLL } else { SLOW_POLL }),
-            Move::Advance(to) => {
-                let mut state = self.shared.lock();
-                state.simulation.make(Move::Advance(Duration::ZERO), &rest);
-                let left = to.saturating_sub(state.simulation.now());
-                // Nobody can wait for a key to expire, so beyond the usual wait only the ledger's clock moves.
-                let longest = self.world.program().config.redeliver_after();
-                if !state.simulation.is_stalled() && state.simulation.busy_workers() == 0 {
-                    let now = state.simulation.now() + left.saturating_sub(longest);
-                    state.simulation.set_now(now);
-                }
-                return Some(left.min(SLOW_POLL));
+            Some(command) if is_down => {
+                Stop::Failed(format!("`{command}` did not {what} within {limit}, which `--timeout` raises"))
             }
-            Move::NextMessage | Move::Finish => {
-                if !self.has_fallen_quiet(next == Move::Finish).await {
-                    return Some(POLL);
-                }
-                // The look at the processes may have let a call arrive.
-                if self.shared.lock().simulation.plan(&rest) != next {
-                    return Some(Duration::ZERO);
-                }
-            }
-            Move::Turn(_) => self.turns += 1,
+            _ => stop,
         }
-        self.shared.lock().simulation.make(next, &rest);
-        (next != Move::Finish).then_some(Duration::ZERO)
     }
-
-    /// Whether the work that deliveries have left behind is done, or has had its time.
-    async fn has_fallen_quiet(&mut self, is_last: bool) -> bool {
-        let quiet = self.world.program().config.quiet();
-        let (is_patient, has_open_call) = {
-            let state = self.shared.lock();
-            let living = || state.workers.iter().filter(|(incarnation, _)| !state.simulation.is_dead(**incarnation));
-            self.has_left_process = living().any(|(_, worker)| !groups(worker).is_empty());
-            let is_patient = self.is_patient || state.may_retry_later || !state.background.is_empty();
-            (is_last && is_patient && self.has_left_process, living().any(|(_, worker)| worker.open_calls > 0))
-        };
-        if self.worked_at.elapsed() > (3 * quiet).max(self.time_limit / 2) {
-            self.shared.lock().simulation.qualify(Gap::StillAtWork("background work that never fell quiet".to_owned()));
-            return true;
-        }
-        self.is_patient |= is_patient;
-        !has_open_call && (!is_patient || self.news.1.elapsed() >= quiet) && self.is_at_rest().await
-    }
-
-    /// Whether no worker can get on before the simulation makes a move.
-    async fn is_at_rest(&self) -> bool {
-        let last_heard = || self.shared.lock().workers.values().filter_map(|worker| worker.heard_at).max();
-        let before = last_heard();
-        if !self.looks_at_rest().await {
-            return false;
-        }
-        // A process also sleeps on a request that this thread has had no time to read yet.
-        hear_out().await;
-        last_heard() == before
-    }
-
-    async fn looks_at_rest(&self) -> bool {
-        let backends: Vec<i32> = self
-            .shared
-            .lock()
-            .workers
-            .values()
-            .flat_map(|worker| worker.exchanges.values().flatten().copied())
-            .collect();
-        let mut blocked = Vec::new();
-        for server in self.servers.values().filter(|_| !backends.is_empty()) {
-            blocked.extend(server.blocked(&backends).await);
-        }
-        let mut state = self.shared.lock();
-        let state = &mut *state;
-        let mut is_at_rest = state.commands.is_empty();
-        for (incarnation, worker) in &mut state.workers {
-            let is_held = state.held.values().any(|(caller, _)| *caller == Some(*incarnation));
-            let rests = state.simulation.is_dead(*incarnation) || rests(worker, is_held, &blocked, self.time_limit / 2);
-            worker.is_signalled &= !rests;
-            is_at_rest &= rests;
-        }
-        is_at_rest
-    }
-}
-
-/// The process groups of `worker` that have not ended.
-fn groups(worker: &Presence) -> Vec<Pid> {
-    let processes = [&worker.program, &worker.sender].into_iter().filter_map(std::sync::Weak::upgrade);
-    processes.filter(|process| !process.is_gone()).map(|process| process.group.id()).collect()
-}
-
-/// Whether `worker` waits: at a site, for one of the `blocked` backends, or for something that cannot be seen.
-fn rests(worker: &mut Presence, is_held: bool, blocked: &[i32], patience: Duration) -> bool {
-    let since = |time: Option<Instant>| time.map_or(Duration::MAX, |time| time.elapsed());
-    if !worker.exchanges.is_empty() {
-        let is_blocked = |backend: &Option<i32>| backend.is_some_and(|backend| blocked.contains(&backend));
-        return worker.exchanges.values().all(is_blocked) || since(worker.heard_at) > SLOW_UPSTREAM.max(patience / 2);
-    }
-    let (groups, is_awaited) = (groups(worker), worker.is_working || worker.is_signalled);
-    if (is_held && !worker.is_signalled) || (groups.is_empty() && !worker.is_working) {
-        return true;
-    }
-    // A thread that computes for ever must not hold up the other worker.
-    if since(worker.heard_at) > if is_awaited { patience } else { SLOW_UPSTREAM } {
-        return true;
-    }
-    let needed = match (is_awaited, Members::are_visible()) {
-        (true, false) => BLIND_IDLE,
-        (false, true) => BRIEF,
-        _ => IDLE,
-    };
-    let mut is_running = worker.members.is_running(&groups);
-    if !is_running && since(worker.active_at) >= needed {
-        worker.members.refresh(&groups, worker.active_at);
-        is_running = worker.members.is_running(&groups);
-    }
-    if is_running {
-        worker.active_at = Some(Instant::now());
-    }
-    since(worker.active_at) >= needed
 }

@@ -2,10 +2,13 @@
 
 mod conductor;
 mod databases;
+mod hooks;
 mod messages;
+mod real_time;
 mod scenario;
 mod shared_state;
 mod threads;
+mod virtual_time;
 mod worker;
 mod world;
 
@@ -22,12 +25,15 @@ use crate::back_end::{BackEnd, Runners};
 use crate::console;
 use crate::error::{Error, Result};
 use crate::isolation::Dispatcher;
-use crate::model::{DEFAULT_TIMEOUT, Site, Stop, Target, TargetOptions};
+use crate::model::{DEFAULT_TIMEOUT, Run, Site, Stop, Target, TargetOptions};
+use crate::scratch::Scratch;
 use crate::search::{self, Outcome, Request, RightRuns, Runner, Trial};
+use crate::supervisor::Supervisor;
 use crate::wire::config::Program;
 use crate::wire::protocols::gate;
 use crate::wire::protocols::http;
-use crate::wire::protocols::listener::runtime;
+use crate::wire::protocols::listener::{hear_out, runtime};
+use crate::wire::protocols::process;
 use crate::wire::protocols::rule::split_route;
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
@@ -40,18 +46,23 @@ pub(crate) struct Programs {
     sites: Mutex<&'static Arc<[Arc<Site>]>>,
     /// The arguments that lead to these programs: those before a target's name, or else all around a search's flags.
     arguments: [Vec<String>; 2],
+    /// Why there can be no supervisor here, if a target wants one and there cannot.
+    lack_of_supervisor: Option<String>,
 }
 
 impl Programs {
     pub fn new(programs: Vec<Program>, arguments: [Vec<String>; 2]) -> &'static Self {
         let programs: &'static [Program] = programs.leak();
+        let lack_of_supervisor =
+            programs.iter().any(|it| !it.config.wants_real_clock()).then(Supervisor::lack).flatten();
+        let is_clock_real = |program: &Program| program.config.wants_real_clock() || lack_of_supervisor.is_some();
         let target = |program: &'static Program| Target {
             path: program.name.clone(),
             location: program.location.clone(),
-            options: Box::leak::<'static>(Box::<TargetOptions>::new(program.config.options())),
+            options: Box::leak::<'static>(Box::<TargetOptions>::new(program.config.options(is_clock_real(program)))),
         };
         let (targets, sites) = (programs.iter().map(target).collect(), Mutex::new(&*Box::leak(Box::default())));
-        let all = Box::leak(Box::new(Self { programs, targets, sites, arguments }));
+        let all = Box::leak(Box::new(Self { programs, targets, sites, arguments, lack_of_supervisor }));
         // A route's rule says enough of its site, and so one that no request fits is reported as not reached.
         for (program, (variable, _, rules)) in programs.iter().flat_map(|it| it.wires().map(move |wire| (it, wire))) {
             let wire = world::wire(program, variable.get_ref(), gate::unrecorded());
@@ -109,9 +120,12 @@ impl Runners for &'static Programs {
     fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> Box<dyn Runner + '_> {
         let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target))));
         let habits = Arc::default();
+        let lack_of_supervisor =
+            programs.lack_of_supervisor.as_deref().filter(|_| !fixtures.program.config.wants_real_clock());
         let lane = |job| {
             let (fixtures, habits, servers) = (fixtures.clone(), Arc::clone(&habits), Default::default());
-            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, servers });
+            let (runtime, mut player) =
+                (runtime(), Player { target, fixtures, habits, job, servers, lack_of_supervisor });
             move |request, settings| match &runtime {
                 Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
                 Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))).into(),
@@ -137,7 +151,7 @@ fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &R
         if crate::interrupts::is_interrupted() {
             return Outcome::stopped(Stop::Interrupted);
         }
-        let (mut run, output) = match runtime.block_on(player.play(request, limit)) {
+        let (mut run, output) = match play(runtime, player, request, limit) {
             Ok(played) => played,
             Err(cause) => return Outcome::stopped(Stop::Failed(cause)),
         };
@@ -150,6 +164,30 @@ fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &R
         (outcome.coverage.reached, outcome.output) = (reached, output);
         outcome
     })
+}
+
+/// Plays one run: under a supervisor of its own, under that of what `prepare` has left, or on the real clock.
+fn play(
+    runtime: &Runtime,
+    player: &mut Player,
+    request: &Request,
+    limit: Duration,
+) -> std::result::Result<(Run, String), String> {
+    let fixtures = player.fixtures.clone();
+    let turn =
+        Some(fixtures.supervisor.lock().unwrap_or_else(PoisonError::into_inner)).filter(|shared| shared.is_some());
+    let supervisor = match turn.as_deref().cloned().flatten() {
+        None if !player.target.options.real_clock => {
+            Some(Supervisor::start().map_err(|cause| format!("no supervisor can be started: {cause}"))?.into())
+        }
+        supervisor => supervisor,
+    };
+    process::supervise(supervisor.clone());
+    let played = runtime.block_on(player.play(request, supervisor.as_ref(), limit));
+    // Tasks that have been aborted end now, and with them the processes that they hold.
+    runtime.block_on(hear_out());
+    process::supervise(None);
+    played
 }
 
 /// Runs the scenarios of one target.
@@ -204,5 +242,6 @@ impl Drop for Lanes {
         if let Err(cause) = cleared {
             console::complain(&Error::new(cause, "drop the databases whose names start with `retrial_` yourself"));
         }
+        Scratch::current().remove();
     }
 }

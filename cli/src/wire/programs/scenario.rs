@@ -1,32 +1,27 @@
 //! A scenario from end to end: set-up, deliveries, settling, the end state, invariants and tear-down.
 
 use std::collections::BTreeSet;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde_json::Value as Json;
-
-use super::conductor::Conductor;
+use super::conductor::{Conductor, Time};
+use super::hooks::Hooks;
+use super::real_time::RealTime;
 use super::shared_state::SharedState;
-use super::world::{Fixtures, Servers, Wiring, World};
-use crate::interrupts::is_interrupted;
+use super::virtual_time::VirtualTime;
+use super::world::{Fixtures, Servers, World};
 use crate::model::{
-    Checked, Ending, FaultKind, FaultSet, Gap, Obstacle, Premise, Recording, Run, Scenario, Sign, SiteKind, Stop,
-    Target, WallClock, Work,
+    FaultKind, FaultSet, Gap, Obstacle, Premise, Recording, Run, Scenario, Sign, SiteKind, Stop, Target, Variant,
+    WallClock, Work,
 };
 use crate::search::Request;
-use crate::secrets::{self, Place};
 use crate::simulation::{Rules, Script, Simulation};
-use crate::wire::protocols::command_line::CommandLine;
-use crate::wire::protocols::gate::{self, Gate};
-use crate::wire::protocols::process::{Process, Status};
-use crate::{console, files};
+use crate::supervisor::{Start, Supervisor};
 
-/// A read that is called this often between deliveries is a poll.
+/// On the real clock, a read that is called this often between deliveries is a poll.
 const POLLS: u32 = 2;
-/// The exit codes with which a shell says that it could not run a command.
-const NOT_RUN: [Status; 2] = [Status::Code(126), Status::Code(127)];
+/// A wall clock that is set starts this much earlier for `setup`, and comes to its time with the first delivery.
+const SETUP_TIME: Duration = Duration::from_secs(120);
 
 /// What the runs of one target have shown of its work between deliveries.
 #[derive(Default)]
@@ -42,65 +37,81 @@ pub(super) struct Player {
     pub habits: Arc<Mutex<Habits>>,
     pub job: usize,
     pub servers: Servers,
-}
-
-/// Runs the target's own commands.
-struct Hooks<'a> {
-    world: &'a World,
-    shared: &'a Arc<SharedState>,
-    time_limit: Duration,
-    /// What they have started lives on until the scenario ends.
-    left: Vec<(Process, Wiring)>,
+    /// Why the target has the real clock, if it has not asked for that.
+    pub lack_of_supervisor: Option<&'static str>,
 }
 
 impl Player {
-    /// Carries out `request`, and gives the run and what it printed.
-    pub async fn play(&mut self, request: &Request, time_limit: Duration) -> Result<(Run, String), String> {
+    /// Carries out `request`, and gives the run and what it printed. With no `supervisor`, the clock is real.
+    pub async fn play(
+        &mut self,
+        request: &Request,
+        supervisor: Option<&Arc<Supervisor>>,
+        time_limit: Duration,
+    ) -> Result<(Run, String), String> {
         let config = &self.fixtures.program.config;
         let scenario = if let Work::Play(scenario) = &request.work { scenario } else { &Scenario::default() };
-        if !scenario.variant.is_usual() && !matches!(scenario.variant.wall_clock, WallClock::Behind(_)) {
-            return Err(format!("`{scenario}` has a variant, and a program runs in only one: leave it out"));
+        let Variant { wall_clock, first_redelivery, .. } = scenario.variant;
+        let is_set = matches!(wall_clock, WallClock::Set { .. });
+        if scenario.variant != (Variant { wall_clock, first_redelivery, ..Variant::default() }) {
+            return Err(format!("`{scenario}` has a variant that only annotated targets have: leave it out"));
+        } else if is_set && supervisor.is_none() {
+            return Err(format!("`{scenario}` sets the wall clock, and this target has the real one: leave that out"));
         }
-        let shared = SharedState::new(self.simulation(request, scenario, time_limit), config.can_shut_down());
+        let simulation = self.simulation(request, scenario, time_limit);
+        let shared = SharedState::new(simulation, config.can_shut_down(), supervisor.is_none());
         let mut world = World::new(self.fixtures.clone(), self.job)?;
-        let created =
-            if request.work == Work::Prepare { Ok(()) } else { world.create_databases(&mut self.servers).await };
+        if request.work == Work::Prepare {
+            return self.prepare(world, &shared, supervisor, time_limit).await;
+        }
+        let start = wall_clock.start(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        supervisor.inspect(|supervisor| {
+            let early = start.saturating_sub(if is_set { SETUP_TIME } else { Duration::ZERO });
+            supervisor.set_wall_clock(if wall_clock == WallClock::Ahead {
+                Start::Today(start)
+            } else {
+                Start::At(early)
+            });
+        });
+        let created = world.start_servers(&mut self.servers, supervisor.is_none()).await;
         let world = Arc::new(world);
         let mut hooks = Hooks { world: &world, shared: &shared, time_limit, left: Vec::new() };
-        if request.work == Work::Prepare {
-            let stop = hooks.run("prepare", config.prepare.as_ref()).await.err();
-            self.fixtures.keep(hooks.left.into_iter().map(|(process, _)| process));
-            let stop = stop.or(world.remove_databases(&self.servers).await.err().map(Stop::Failed));
-            let mut state = shared.lock();
-            let recording = state.simulation.end_recording();
-            return Ok((state.simulation.conclude(recording, stop), world.log.text()));
-        }
 
         // A run whose trace will be shown gives background work all of `quiet` in any case.
         let is_patient =
             request.known.is_none() || self.habits.lock().unwrap_or_else(PoisonError::into_inner).has_background;
-        let mut conductor = Conductor::new(world.clone(), shared.clone(), &self.servers, time_limit, is_patient);
+        let time = match supervisor {
+            Some(supervisor) => Time::Virtual(VirtualTime::new(&world, &shared, supervisor, wall_clock, time_limit)),
+            None => Time::Real(RealTime::new(&world, &shared, time_limit, self.target.options.gap(), is_patient)),
+        };
+        let mut conductor = Conductor::new(&world, &shared, time, time_limit);
         let deliver = async {
             created.clone().map_err(Stop::Failed)?;
             hooks.run("setup", config.setup.as_ref()).await?;
-            conductor.deliver().await?;
-            hooks.settle().await
+            // Such a run is to show which values are new in every run, as the ids after a rollback are.
+            if matches!(wall_clock, WallClock::Behind(_) | WallClock::Later(_)) && config.state.is_none() {
+                world.shift_sequences().await.map_err(Stop::Failed)?;
+            }
+            supervisor.inspect(|supervisor| _ = supervisor.hold(Duration::ZERO));
+            supervisor.filter(|_| is_set).inspect(|supervisor| _ = supervisor.set_wall_clock(Start::At(start)));
+            conductor.play().await
         };
         let mut stop = deliver.await.err();
+        supervisor.inspect(|supervisor| supervisor.let_flow());
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = shared.lock().simulation.stuck();
         }
+        let polls = if supervisor.is_none() { self.learn_habits(&shared, scenario) } else { BTreeSet::new() };
         let mut recording = shared.lock().simulation.end_recording();
         let mut invariants = Vec::new();
-        let polls = self.learn_habits(&shared, scenario);
         if stop.is_none() {
-            forget_polls(&mut recording, &polls);
+            forget_polls(&mut recording, &polls, shared.lock().simulation.idle_calls());
             stop = hooks.inspect(&mut recording, &mut invariants).await.err();
         }
         conductor.stop_workers().await;
         let torn_down = hooks.run("teardown", config.teardown.as_ref().filter(|_| created.is_ok())).await;
         drop(hooks);
-        let removed = world.remove_databases(&self.servers).await.map_err(Stop::Failed);
+        let removed = world.stop_servers().await.map_err(Stop::Failed);
 
         let mut state = shared.lock();
         for failure in [torn_down, removed] {
@@ -108,16 +119,41 @@ impl Player {
                 state.simulation.obstruct(Obstacle::HookFailed(failure));
             }
         }
+        self.lack_of_supervisor.inspect(|reason| state.simulation.lack_supervisor(reason));
         let mut run = Run { invariants, ..state.simulation.conclude(recording, stop) };
         // Which poll comes when is a matter of timing, so only the first is a place that another run finds again.
         run.offers.retain(|offer| offer.1 == 1 || !polls.contains(&offer.0));
         run.caveats.extend(polls.iter().map(|site| Premise::Poll.of(site)));
         run.caveats.extend(state.connected.iter().map(|wire| Sign::Connected.of(wire)));
-        run.reliance.on_haste = conductor.has_left_process && !conductor.is_patient;
+        let has_left_process = matches!(&conductor.time, Time::Real(time) if time.has_left_process);
+        if let Time::Real(time) = &conductor.time {
+            (run.reliance.on_haste, run.reliance.on_cutoff) = (has_left_process && !time.is_patient, has_left_process);
+        } else {
+            // Nothing says whether a program reads the clock.
+            run.reliance.on_time = true;
+            run.caveats.extend([Sign::Timed.of(""), Premise::Midnight.of("")]);
+        }
         if scenario.steps.is_empty() {
-            self.review_baseline(&mut run, &state.connected, conductor.has_left_process);
+            self.review_baseline(&mut run, &state.connected, has_left_process);
         }
         Ok((run, world.log.text()))
+    }
+
+    async fn prepare(
+        &self,
+        mut world: World,
+        shared: &SharedState,
+        supervisor: Option<&Arc<Supervisor>>,
+        time_limit: Duration,
+    ) -> Result<(Run, String), String> {
+        world.start_servers_for_prepare().await?;
+        let mut hooks = Hooks { world: &world, shared, time_limit, left: Vec::new() };
+        let stop = hooks.run("prepare", self.fixtures.program.config.prepare.as_ref()).await.err();
+        self.fixtures.keep(hooks.left.into_iter().map(|(process, _)| process), supervisor.cloned());
+        let stop = stop.or(world.stop_servers().await.err().map(Stop::Failed));
+        let simulation = &mut shared.lock().simulation;
+        let recording = simulation.end_recording();
+        Ok((simulation.conclude(recording, stop), world.log.text()))
     }
 
     fn simulation(&self, request: &Request, scenario: &Scenario, time_limit: Duration) -> Simulation {
@@ -125,10 +161,10 @@ impl Player {
         let repeated = FaultSet::NONE.with_if(request.wanted.contains(FaultKind::Refusal), FaultKind::Timeout);
         let script = Script::new(scenario, request.given, request.wanted.without(repeated));
         let recording = Recording::blank(&self.target.path, scenario.to_string(), SystemTime::now(), Arc::default());
-        let has_boot = self.fixtures.program.config.serve.is_some();
-        let rules = Rules::of(self.target.options, request.order, has_boot, request.reduces_schedules);
-        // An outage must outlast a client's retries, and must not look like a hang.
-        let rules = Rules { longest_outage: time_limit / 3, ..rules };
+        let (options, has_boot) = (self.target.options, self.fixtures.program.config.lasting().is_some());
+        let rules = Rules::of(options, &scenario.variant, request.order, has_boot, request.reduces_schedules);
+        // A real outage must outlast a client's retries, and must not look like a hang.
+        let rules = if options.real_clock { Rules { longest_outage: time_limit / 3, ..rules } } else { rules };
         Simulation::new(rules, script, Recording { seed: request.seed, ..recording }, None)
     }
 
@@ -176,107 +212,15 @@ impl Player {
     }
 }
 
-/// Leaves out the repeats of `polls` to which nothing happened, as no two runs have the same number of them.
-fn forget_polls(recording: &mut Recording, polls: &BTreeSet<String>) {
+/// Leaves out the `idle` calls, and the repeats of `polls` to which nothing happened, as their number is in no two runs
+/// the same.
+fn forget_polls(recording: &mut Recording, polls: &BTreeSet<String>, idle: &[usize]) {
+    let (idle, mut indices): (BTreeSet<usize>, _) = (idle.iter().copied().collect(), 0..);
+    recording.operations.retain(|_| indices.next().is_some_and(|index| !idle.contains(&index)));
     recording.operations.retain(|call| {
         call.site.kind != SiteKind::Read
             || call.occurrence == 1
             || !call.faults.is_empty()
             || !polls.contains(&call.site.name)
     });
-}
-
-impl Hooks<'_> {
-    /// Runs `command` to its end, and gives how it failed if it did.
-    async fn execute(
-        &mut self,
-        name: &str,
-        command: &CommandLine,
-        gate: Arc<dyn Gate>,
-        stdout: Option<std::fs::File>,
-    ) -> Result<Result<(), (Status, String)>, Stop> {
-        let failed = |cause| Stop::Failed(format!("`{name}` failed: {cause}"));
-        let port = self.shared.lock().workers.values().find_map(|worker| worker.port);
-        let wiring = self.world.wire_up(&gate, port).map_err(failed)?;
-        let mut command = command.build(&self.world.program().source.folder, &wiring.variables).map_err(failed)?;
-        let logs_stdout = stdout.map(|file| command.stdout(file)).is_none();
-        command.stdin(Stdio::null());
-        let (process, started) =
-            (Process::start(command, logs_stdout, &self.world.log).map_err(failed)?, Instant::now());
-        let status = loop {
-            match tokio::time::timeout(Duration::from_millis(50), process.group.ended()).await {
-                Ok(status) => break status,
-                Err(_) if is_interrupted() && name != "teardown" => return Err(Stop::Interrupted),
-                Err(_) if started.elapsed() > self.time_limit => {
-                    return Err(Stop::Failed(format!("`{name}` outran the time limit, which `--timeout` raises")));
-                }
-                Err(_) => {}
-            }
-        };
-        let finished = process.finish().await.map_err(|how| (status, how));
-        self.left.push((process, wiring));
-        Ok(finished)
-    }
-
-    /// Runs a command that must succeed, if there is one.
-    async fn run(&mut self, name: &str, command: Option<&CommandLine>) -> Result<(), Stop> {
-        let Some(command) = command else { return Ok(()) };
-        required(name, self.execute(name, command, gate::unrecorded(), None).await?)
-    }
-
-    async fn settle(&mut self) -> Result<(), Stop> {
-        let Some(command) = &self.world.program().config.settle else { return Ok(()) };
-        let shared = self.shared;
-        shared.lock().simulation.begin_settling();
-        shared.lock().horizon = Duration::MAX;
-        while let Some(incarnation) = Conductor::await_settling(shared).await {
-            // A crash drops the command, which kills it.
-            tokio::select! {
-                settled = self.execute("settle", command, shared.gate(Some(incarnation)), None) => {
-                    let ending = settled?.map_or_else(|(_, how)| Ending::Failed(how), |()| Ending::Acknowledged);
-                    shared.lock().simulation.ended(incarnation, ending);
-                }
-                () = Conductor::attend(shared) => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads the end state, and checks the invariants.
-    async fn inspect(&mut self, recording: &mut Recording, invariants: &mut Vec<Checked>) -> Result<(), Stop> {
-        let (config, folder) = (&self.world.program().config, self.world.folder.path());
-        let unwritable = |error| Stop::Failed(format!("a temporary file cannot be used: {error}"));
-        let state = match &config.state {
-            Some(command) => {
-                let file = std::fs::File::create(folder.join("state")).map_err(unwritable)?;
-                required("state", self.execute("state", command, gate::unrecorded(), Some(file)).await?)?;
-                let bytes = std::fs::read(folder.join("state")).map_err(unwritable)?;
-                Some(
-                    serde_json::from_slice(&bytes)
-                        .unwrap_or_else(|_| Json::from(String::from_utf8_lossy(&bytes).trim())),
-                )
-            }
-            None => self.world.rows().await.map_err(Stop::Failed)?,
-        };
-        recording.state = state.map(|state| secrets::recorded(&state, Place::Body));
-        if !config.invariants.is_empty() {
-            std::fs::write(folder.join("trace.json"), files::to_json(recording)).map_err(unwritable)?;
-        }
-        for command in &config.invariants {
-            let mut checked = Checked { name: console::printable(&command.to_string()), ..Checked::default() };
-            match self.execute("invariants", command, gate::unrecorded(), None).await? {
-                Err((status, how)) if NOT_RUN.contains(&status) => checked.invalid = Some(how),
-                judged => {
-                    checked.clauses.push((String::new(), true));
-                    checked.violations.extend(judged.err().map(|(_, how)| (String::new(), how, Vec::new())));
-                }
-            }
-            invariants.push(checked);
-        }
-        Ok(())
-    }
-}
-
-fn required(name: &str, finished: Result<(), (Status, String)>) -> Result<(), Stop> {
-    finished.map_err(|(_, how)| Stop::Failed(format!("`{name}` failed with {how}")))
 }

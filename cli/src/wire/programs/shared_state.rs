@@ -7,12 +7,14 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use retrial::__engine::backend::{Entry, Returned};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 use super::threads::Members;
-use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop};
+use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop, goes_by_server_time};
 use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
-use crate::wire::protocols::gate::{Gate, Ticket};
+use crate::supervisor::Endpoint;
+use crate::wire::protocols::address::Address;
+use crate::wire::protocols::gate::{Awaited, Gate, Ticket};
 use crate::wire::protocols::process::Process;
 
 pub(super) struct SharedState {
@@ -27,28 +29,36 @@ pub(super) struct State {
     /// The commands that are about processes, and so are left to the conductor.
     pub commands: VecDeque<Command>,
     /// The calls that wait for their turn or for the clock, and whose they are.
-    pub held: BTreeMap<CallId, (Option<Incarnation>, Waker)>,
+    pub held: BTreeMap<CallId, (Incarnation, Waker)>,
     /// The variables of the wires that have been used.
     pub connected: BTreeSet<String>,
-    /// The scenario's clock follows the real one, which was last read at this time, but stops at the `horizon`.
-    read_at: Instant,
+    /// On the real clock the scenario's follows that, which was last read at this time, but stops at the `horizon`.
+    read_at: Option<Instant>,
     pub horizon: Duration,
     /// The sites that a worker called between its deliveries, with how often if they are reads.
     pub background: BTreeMap<String, u32>,
     /// Whether a worker went on after a call of its had failed, and so may try that again later.
     pub may_retry_later: bool,
     pub can_shut_down: bool,
-    exchanges: usize,
+    /// The messages whose commands have run, or are running.
+    pub sent: BTreeSet<u32>,
+    /// Where the supervised processes listen.
+    pub listeners: Vec<Endpoint>,
+    /// Counts all that the workers do. It also numbers their exchanges.
+    pub activity: usize,
 }
 
 /// What is known of one incarnation's processes.
 #[derive(Default)]
 pub(super) struct Presence {
-    /// The program, and the command that is handing it a message.
+    /// The program's latest process, and all that have been started for it, the commands of its messages included.
     pub program: Weak<Process>,
-    pub sender: Weak<Process>,
-    /// The port that a service listens on.
+    pub started: Vec<Weak<Process>>,
+    /// The port that a service has been given, and that same port once it listens there.
+    pub promised_port: Option<u16>,
     pub port: Option<u16>,
+    /// Hears when it has done all that it does on starting.
+    pub awaits_calm: Option<oneshot::Sender<()>>,
     /// Whether it is starting or handling a message.
     pub is_working: bool,
     /// Whether it has been sent SIGTERM, and whether it has yet to come to rest since.
@@ -59,16 +69,28 @@ pub(super) struct Presence {
     pub active_at: Option<Instant>,
     /// When its wires last carried something.
     pub heard_at: Option<Instant>,
-    /// Its requests that an upstream has yet to answer, each with its PostgreSQL backend if it has one.
-    pub exchanges: BTreeMap<usize, Option<i32>>,
+    /// Its requests that an upstream has yet to answer, each with when it was made.
+    pub exchanges: BTreeMap<usize, (Awaited, Instant)>,
     pub open_calls: usize,
     pub members: Members,
 }
 
+impl Presence {
+    pub fn processes(&self) -> impl Iterator<Item = Arc<Process>> {
+        self.started.iter().filter_map(Weak::upgrade)
+    }
+
+    /// The replies that are sure to come.
+    pub fn replies(&self) -> impl Iterator<Item = &Awaited> {
+        self.exchanges.values().map(|(awaited, _)| awaited).filter(|awaited| !awaited.is_open_ended)
+    }
+}
+
 impl SharedState {
-    pub fn new(simulation: Simulation, can_shut_down: bool) -> Arc<Self> {
-        let (workers, commands, held, connected, background, may_retry_later, exchanges) = Default::default();
-        let (read_at, horizon) = (Instant::now(), Duration::MAX);
+    pub fn new(simulation: Simulation, can_shut_down: bool, is_clock_real: bool) -> Arc<Self> {
+        let (workers, commands, held, connected, background, may_retry_later, sent, listeners, activity) =
+            Default::default();
+        let (read_at, horizon) = (is_clock_real.then(Instant::now), Duration::MAX);
         let state = State {
             simulation,
             workers,
@@ -80,22 +102,26 @@ impl SharedState {
             background,
             may_retry_later,
             can_shut_down,
-            exchanges,
+            sent,
+            listeners,
+            activity,
         };
         Arc::new(Self { state: Mutex::new(state), changed: Notify::new() })
     }
 
     pub fn lock(&self) -> Guard<'_> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let (before, passed) =
-            (state.simulation.now(), std::mem::replace(&mut state.read_at, Instant::now()).elapsed());
-        let now = (before + passed).min(state.horizon).max(before);
-        state.simulation.set_now(now);
+        if let Some(passed) = state.read_at.as_mut().map(|read_at| std::mem::replace(read_at, Instant::now()).elapsed())
+        {
+            let before = state.simulation.now();
+            let now = (before + passed).min(state.horizon).max(before);
+            state.simulation.set_now(now);
+        }
         Guard { state, shared: self }
     }
 
-    /// The gate for an incarnation's proxies, or with none for those of `settle`.
-    pub fn gate(self: &Arc<Self>, incarnation: Option<Incarnation>) -> Arc<dyn Gate> {
+    /// The gate for an incarnation's proxies.
+    pub fn gate(self: &Arc<Self>, incarnation: Incarnation) -> Arc<dyn Gate> {
         Arc::new(Caller { shared: self.clone(), incarnation })
     }
 }
@@ -103,9 +129,25 @@ impl SharedState {
 impl State {
     /// Notes that an incarnation does something, and gives what is known of it.
     pub fn touch(&mut self, incarnation: Incarnation) -> &mut Presence {
+        self.activity += 1;
         let worker = self.workers.entry(incarnation).or_default();
         (worker.active_at, worker.heard_at) = (Some(Instant::now()), Some(Instant::now()));
         worker
+    }
+
+    pub fn is_clock_real(&self) -> bool {
+        self.read_at.is_some()
+    }
+
+    /// The backends of an unsupervised PostgreSQL that are waited for.
+    pub fn backends(&self) -> Vec<i32> {
+        let is_unseen = |it: &&Awaited| it.upstream.as_ref().is_some_and(|upstream| !self.listeners.contains(upstream));
+        self.workers.values().flat_map(Presence::replies).filter(is_unseen).filter_map(|it| it.backend).collect()
+    }
+
+    /// Tells the workers that are starting that all is calm. False if none is.
+    pub fn release_calm_waiters(&mut self) -> bool {
+        self.workers.values_mut().filter_map(|worker| worker.awaits_calm.take()?.send(()).ok()).count() > 0
     }
 }
 
@@ -120,7 +162,7 @@ impl Drop for Guard<'_> {
         while let Some(command) = self.simulation.next_command() {
             if let Command::Resume(call) = command {
                 let Some((incarnation, waker)) = self.held.remove(&call) else { continue };
-                incarnation.map(|incarnation| self.touch(incarnation));
+                self.touch(incarnation);
                 waker.wake();
             } else {
                 self.commands.push_back(command);
@@ -147,7 +189,7 @@ impl DerefMut for Guard<'_> {
 #[derive(Clone)]
 struct Caller {
     shared: Arc<SharedState>,
-    incarnation: Option<Incarnation>,
+    incarnation: Incarnation,
 }
 
 impl Gate for Caller {
@@ -157,30 +199,34 @@ impl Gate for Caller {
         if state.simulation.phase() == Phase::Over {
             return None;
         }
-        if let Some(incarnation) = self.incarnation {
-            let worker = state.touch(incarnation);
-            worker.open_calls += 1;
-            if !worker.is_working && state.simulation.phase() == Phase::Deliveries {
-                let reads = u32::from(arrival.site.kind == SiteKind::Read);
-                *state.background.entry(arrival.site.name.clone()).or_default() += reads;
-            }
+        let worker = state.touch(self.incarnation);
+        worker.open_calls += 1;
+        if !worker.is_working && state.simulation.phase() == Phase::Deliveries {
+            let reads = u32::from(arrival.site.kind == SiteKind::Read);
+            *state.background.entry(arrival.site.name.clone()).or_default() += reads;
         }
         arrival.possible = arrival.possible.with_if(state.can_shut_down, FaultKind::Shutdown);
-        let id = state.simulation.arrive(Arrival { incarnation: self.incarnation, ..arrival })?;
+        let id = state.simulation.arrive(Arrival { incarnation: Some(self.incarnation), ..arrival })?;
         Some(Box::new(WorkerTicket { caller: self.clone(), id, is_closed: false }))
     }
 
-    fn exchange(&self, backend: Option<i32>) -> Option<Box<dyn Send + Sync>> {
-        let (incarnation, mut state) = (self.incarnation?, self.shared.lock());
-        state.exchanges += 1;
-        let number = state.exchanges;
-        state.touch(incarnation).exchanges.insert(number, backend);
+    fn exchange(&self, awaited: Awaited) -> Option<Box<dyn Send + Sync>> {
+        let (incarnation, mut state) = (self.incarnation, self.shared.lock());
+        let number = state.activity;
+        state.touch(incarnation).exchanges.insert(number, (awaited, Instant::now()));
         Some(Box::new(Exchange { shared: self.shared.clone(), incarnation, number }))
+    }
+
+    fn ask_store(&self, variable: &str, store: &Address, request: &[u8]) {
+        let mut state = self.shared.lock();
+        if !state.listeners.contains(&store.endpoint()) {
+            state.simulation.speak_to_other_clock(variable, goes_by_server_time(request));
+        }
     }
 
     fn connected(&self, variable: &str) {
         let mut state = self.shared.lock();
-        self.incarnation.map(|incarnation| state.touch(incarnation));
+        state.touch(self.incarnation);
         state.connected.insert(variable.to_owned());
     }
 
@@ -234,8 +280,9 @@ impl WorkerTicket {
 
 impl Ticket for WorkerTicket {
     fn poll_enter(&mut self, cx: &mut Context<'_>) -> Poll<Entry> {
-        // With one worker there is nobody to wait for.
-        self.poll(cx, |simulation| simulation.enter(self.id, !simulation.is_contended()))
+        // A rest on the real clock is a slow guess, so there only two workers wait for one.
+        let is_clock_real = self.caller.shared.lock().is_clock_real();
+        self.poll(cx, |simulation| simulation.enter(self.id, is_clock_real && !simulation.is_contended()))
     }
 
     fn returned(&mut self, returned: Returned) -> Option<Fault> {
@@ -245,10 +292,9 @@ impl Ticket for WorkerTicket {
     fn replaced(&mut self, returned: Returned) {
         let mut state = self.caller.shared.lock();
         state.simulation.replaced(self.id, returned);
-        if let Some(worker) = self.caller.incarnation.map(|incarnation| state.touch(incarnation)) {
-            worker.has_failed_call = true;
-            state.may_retry_later |= !worker.is_working;
-        }
+        let worker = state.touch(self.caller.incarnation);
+        worker.has_failed_call = true;
+        state.may_retry_later |= !worker.is_working;
     }
 
     fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -261,9 +307,7 @@ impl Ticket for WorkerTicket {
 impl Drop for WorkerTicket {
     fn drop(&mut self) {
         let mut state = self.caller.shared.lock();
-        if let Some(incarnation) = self.caller.incarnation {
-            state.touch(incarnation).open_calls -= 1;
-        }
+        state.touch(self.caller.incarnation).open_calls -= 1;
         if !self.is_closed {
             state.held.remove(&self.id);
             state.simulation.abandon(self.id, false);

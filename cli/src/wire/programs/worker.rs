@@ -1,18 +1,18 @@
-//! One incarnation of a worker: a process for each delivery of a job, or one for all those of a service.
+//! One incarnation of a worker: a process for each delivery of a job, or one for all those of a service or a queue's worker.
 
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::messages::{self, Recipient};
 use super::shared_state::SharedState;
 use super::world::{Wiring, World};
 use crate::model::{Ending, Stop};
 use crate::simulation::{Incarnation, Phase};
-use crate::wire::config::Message;
+use crate::wire::config::{Message, Program};
 use crate::wire::protocols::command_line::{CommandLine, Variables};
 use crate::wire::protocols::gate::Gate;
 use crate::wire::protocols::listener::hear_out;
@@ -20,7 +20,7 @@ use crate::wire::protocols::mcp;
 use crate::wire::protocols::ports;
 use crate::wire::protocols::process::{Process, Status};
 
-/// A service that listens gets its message once it has been calm this often in a row, or after this long.
+/// On the real clock, a service that listens gets its message once it has been calm this often in a row, or after this long.
 const CALM_LOOKS: usize = 2;
 const LONGEST_START: Duration = Duration::from_millis(500);
 
@@ -28,11 +28,19 @@ const LONGEST_START: Duration = Duration::from_millis(500);
 pub(super) struct Worker {
     processes: Vec<Arc<Process>>,
     wiring: Option<Wiring>,
-    /// How to reach the service, once it is up.
-    service: Option<Recipient>,
+    /// The process that stays up between messages once it is up, and how to reach it if it listens.
+    service: Option<(Arc<Process>, Option<Recipient>)>,
     world: Arc<World>,
     shared: Arc<SharedState>,
     incarnation: Incarnation,
+}
+
+/// What a worker is to do next.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// Handle this message, counted from 1. For none, a service is only started.
+    Deliver(Option<u32>),
+    Settle,
 }
 
 /// Why a delivery did not succeed.
@@ -48,16 +56,15 @@ impl Worker {
         Self { processes: Vec::new(), wiring: None, service: None, world, shared, incarnation }
     }
 
-    /// Delivers each message of `orders`, counted from 1. For none, a service is only started.
-    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Option<u32>>) {
+    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         loop {
-            let service = self.processes.last().filter(|_| self.service.is_some()).cloned();
+            let service = self.service.as_ref().map(|(process, _)| process.clone());
             let ended = async { Some(service?.finish().await) };
             tokio::select! {
                 biased;
                 Some(how) = ended => self.bury(how),
                 order = orders.recv() => match order {
-                    Some(number) => self.deliver(number).await,
+                    Some(order) => self.obey(order).await,
                     None => return,
                 },
             }
@@ -69,7 +76,7 @@ impl Worker {
         (self.service, self.wiring) = (None, None);
         let mut state = self.shared.lock();
         let worker = state.touch(self.incarnation);
-        worker.port = None;
+        (worker.port, worker.promised_port) = (None, None);
         if !worker.is_stopping
             && state.simulation.phase() == Phase::Deliveries
             && !state.simulation.is_dead(self.incarnation)
@@ -79,12 +86,14 @@ impl Worker {
         }
     }
 
-    async fn deliver(&mut self, number: Option<u32>) {
-        let program = self.world.program();
-        let message = number.map(|number| &program.messages[number as usize - 1]);
-        let delivered = match (&program.config.run, &program.config.serve, message) {
-            (Some(command), _, Some(message)) => self.run_job(command, message).await,
-            (_, Some(command), _) => self.serve(command, message).await,
+    async fn obey(&mut self, order: Order) {
+        let Program { config, messages, .. } = self.world.program();
+        let delivered = match (order, &config.settle, &config.run, config.lasting()) {
+            (Order::Settle, Some(command), ..) => self.settle(command).await,
+            (Order::Deliver(Some(number)), _, Some(command), _) => {
+                self.run_job(command, &messages[number as usize - 1]).await
+            }
+            (Order::Deliver(number), .., Some(command)) => self.serve(command, number).await,
             _ => Ok(()),
         };
         let mut state = self.shared.lock();
@@ -100,7 +109,7 @@ impl Worker {
     }
 
     fn gate(&self) -> Arc<dyn Gate> {
-        self.shared.gate(Some(self.incarnation))
+        self.shared.gate(self.incarnation)
     }
 
     /// The variables for a new process. Its proxies are started if need be.
@@ -110,11 +119,26 @@ impl Worker {
     }
 
     fn start(&mut self, command: Command, logs_stdout: bool) -> Result<Arc<Process>, Failure> {
-        let process = Arc::new(Process::start(command, logs_stdout, &self.world.log).map_err(Failure::Fatal)?);
+        let process = self.start_beside(command, logs_stdout)?;
         self.shared.lock().touch(self.incarnation).program = Arc::downgrade(&process);
         self.processes.retain(|process| !process.is_gone());
         self.processes.push(process.clone());
         Ok(process)
+    }
+
+    /// Starts a process that the worker waits for, and that ends when it is dropped.
+    fn start_beside(&self, command: Command, logs_stdout: bool) -> Result<Arc<Process>, Failure> {
+        let process = Arc::new(Process::start(command, logs_stdout, &self.world.log).map_err(Failure::Fatal)?);
+        self.shared.lock().touch(self.incarnation).started.push(Arc::downgrade(&process));
+        Ok(process)
+    }
+
+    async fn settle(&mut self, command: &CommandLine) -> Result<(), Failure> {
+        let failed = |cause| Failure::Fatal(format!("`settle` failed: {cause}"));
+        let port = self.shared.lock().workers.values().find_map(|worker| worker.port);
+        let mut command = command.build(&self.world.program().source.folder, &self.variables(port)?).map_err(failed)?;
+        command.stdin(Stdio::null());
+        self.start(command, true)?.finish().await.map_err(Failure::Program)
     }
 
     async fn run_job(&mut self, command: &CommandLine, message: &Message) -> Result<(), Failure> {
@@ -136,65 +160,99 @@ impl Worker {
         finished.map_err(Failure::Program)
     }
 
-    async fn serve(&mut self, command: &CommandLine, message: Option<&Message>) -> Result<(), Failure> {
+    async fn serve(&mut self, command: &CommandLine, number: Option<u32>) -> Result<(), Failure> {
         if self.service.is_none() {
             self.service = Some(self.boot(command).await?);
             self.shared.lock().simulation.booted(self.incarnation);
         }
-        let (Some(message), Some(service), Some(wiring)) = (message, &self.service, &self.wiring) else {
+        let (Some(number), Some((_, recipient)), Some(wiring)) = (number, &self.service, &self.wiring) else {
             return Ok(());
         };
-        let Some(command) = &message.run else {
-            let sent = service.send(message, &wiring.variables, &self.world.fixtures.own_tools, self.gate()).await;
-            return sent.map_err(Failure::Fatal)?.map_err(Failure::Program);
-        };
-        // The sender's own requests to the upstreams are not the service's.
+        let message = &self.world.program().messages[number as usize - 1];
+        match (&message.run, recipient) {
+            (Some(command), Some(_)) => self.send_by(command).await,
+            (Some(command), None) => self.enqueue(command, number).await,
+            (None, Some(recipient)) => {
+                let sent =
+                    recipient.send(message, &wiring.variables, &self.world.fixtures.own_tools, self.gate()).await;
+                sent.map_err(Failure::Fatal)?.map_err(Failure::Program)
+            }
+            (None, None) => unreachable!("each message for `work` has a command"),
+        }
+    }
+
+    /// Runs a message's command. Its own requests to the upstreams are not the worker's.
+    async fn send_by(&self, command: &CommandLine) -> Result<(), Failure> {
         let port = self.shared.lock().touch(self.incarnation).port;
         let own = self.world.wire_up(&super::gate::unrecorded(), port).map_err(Failure::Fatal)?;
         let mut command = command.build(&self.world.program().source.folder, &own.variables).map_err(Failure::Fatal)?;
         command.stdin(Stdio::null());
-        let sender = Arc::new(Process::start(command, true, &self.world.log).map_err(Failure::Fatal)?);
-        self.shared.lock().touch(self.incarnation).sender = Arc::downgrade(&sender);
-        sender.finish().await.map_err(Failure::Program)
+        let sent = self.start_beside(command, true)?.finish().await;
+        hear_out().await;
+        sent.map_err(Failure::Program)
     }
 
-    async fn boot(&mut self, command: &CommandLine) -> Result<Recipient, Failure> {
+    /// Puts a message in its queue, unless it is there. From then on it is the queue that hands it to each worker.
+    async fn enqueue(&self, command: &CommandLine, number: u32) -> Result<(), Failure> {
+        let is_due = {
+            let mut state = self.shared.lock();
+            state.sent.insert(number) || state.simulation.has_duplicate(self.incarnation)
+        };
+        let sent = if is_due { self.send_by(command).await } else { Ok(()) };
+        sent.inspect_err(|_| _ = self.shared.lock().sent.remove(&number))
+    }
+
+    async fn boot(&mut self, command: &CommandLine) -> Result<(Arc<Process>, Option<Recipient>), Failure> {
         let program = self.world.program();
-        let port = ports::free().map_err(|error| Failure::Fatal(format!("no port is free: {error}")))?;
+        let port = program.config.serve.as_ref().map(|_| ports::free()).transpose();
+        let port = port.map_err(|error| Failure::Fatal(format!("no port is free: {error}")))?;
         self.processes.clear();
         self.wiring = None;
-        let mut command =
-            command.build(&program.source.folder, &self.variables(Some(port))?).map_err(Failure::Fatal)?;
+        let mut command = command.build(&program.source.folder, &self.variables(port)?).map_err(Failure::Fatal)?;
         command.stdin(Stdio::null());
         let pipes = program.speaks_stdio().then(|| mcp::Pipes::attach(&mut command, None)).transpose();
         let pipes = pipes.map_err(|error| Failure::Fatal(format!("no pipe can be made: {error}")))?;
         let process = self.start(command, pipes.is_none())?;
+        self.shared.lock().touch(self.incarnation).promised_port = port.filter(|_| pipes.is_none());
         let come_up = async {
-            if let Some(pipes) = pipes {
-                let client = mcp::Client::connect(mcp::Server::Stdio(Arc::new(pipes))).await;
-                // Its exit code says more than that its output has ended.
-                tokio::time::sleep(Duration::from_secs(client.is_err().into())).await;
-                return client.map(|client| Recipient::Stdio(client.into()));
-            }
-            Ok(Recipient::Port(ports::await_listener(port).await))
+            let recipient = match (pipes, port) {
+                (Some(pipes), _) => {
+                    let client = mcp::Client::connect(mcp::Server::Stdio(Arc::new(pipes))).await;
+                    // Its exit code says more than that its output has ended.
+                    if client.is_err() {
+                        tokio::time::sleep(Duration::from_millis(500)).await;
+                    }
+                    Some(Recipient::Stdio(client?.into()))
+                }
+                (None, Some(port)) => Some(Recipient::Port(ports::await_listener(port).await)),
+                (None, None) => None,
+            };
+            self.shared.lock().touch(self.incarnation).port = port;
+            self.await_calm(&process).await;
+            Ok(recipient)
         };
-        let service = tokio::select! {
-            service = come_up => service.map_err(Failure::Program)?,
-            how = process.finish() => return Err(Failure::Program(format!("before it was up, {}", has_ended(how)))),
+        let recipient = tokio::select! {
+            recipient = come_up => recipient,
+            how = process.finish() => Err(format!("before it was up, {}", has_ended(how))),
         };
-        self.shared.lock().touch(self.incarnation).port = Some(port);
-        self.await_calm(&process).await;
-        Ok(service)
+        self.shared.lock().touch(self.incarnation).promised_port = None;
+        Ok((process, recipient.map_err(Failure::Program)?))
     }
 
     /// Lets a service finish what it does on starting, so that this does not race the first message.
     async fn await_calm(&self, process: &Process) {
+        if !self.shared.lock().is_clock_real() {
+            let (sender, calm) = oneshot::channel();
+            self.shared.lock().touch(self.incarnation).awaits_calm = Some(sender);
+            self.shared.changed.notify_one();
+            return drop(calm.await);
+        }
         let (started, mut calm_looks) = (Instant::now(), 0);
         while calm_looks < CALM_LOOKS && started.elapsed() < LONGEST_START {
             tokio::time::sleep(Duration::from_millis(1)).await;
             let state = self.shared.lock();
             let worker = &state.workers[&self.incarnation];
-            let is_calm = worker.exchanges.is_empty() && !worker.members.is_running(&[process.group.id()]);
+            let is_calm = worker.replies().next().is_none() && !worker.members.is_running(&[process.group.id()]);
             calm_looks = if is_calm { calm_looks + 1 } else { 0 };
         }
     }

@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use super::databases;
+use super::databases::{self, Template};
+use crate::supervisor::{Endpoint, Supervisor};
 use crate::wire::config::{PostgresWire, Program};
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::command_line::{CommandLine, Text, Variables, add_env};
@@ -17,7 +18,9 @@ use crate::wire::protocols::listener::Listener;
 use crate::wire::protocols::mcp;
 use crate::wire::protocols::postgres::{self, Database, Scratch, Server};
 use crate::wire::protocols::process::{Output, Process};
+use crate::wire::protocols::redis;
 use crate::wire::protocols::rule::Rule;
+use crate::wire::servers::{Cluster, Throwaway, start_redis};
 
 /// One lane's connections to PostgreSQL, by their wires' variables.
 pub(super) type Servers = BTreeMap<String, Server>;
@@ -26,13 +29,15 @@ pub(super) type Servers = BTreeMap<String, Server>;
 pub(super) struct Fixtures {
     pub program: &'static Program,
     /// For each PostgreSQL wire, the database that each scenario gets a copy of.
-    templates: BTreeMap<String, OnceCell<Database>>,
+    templates: BTreeMap<String, OnceCell<Template>>,
     /// What is known of the tools of each MCP wire's server.
     tools: BTreeMap<String, mcp::Tools>,
     /// The same, if the program is such a server itself.
     pub own_tools: mcp::Tools,
     /// What `prepare` has started. It outlasts the templates, as it may be their server.
     prepared: Mutex<Vec<Process>>,
+    /// The supervisor of that, whose clock one scenario at a time can move.
+    pub supervisor: Mutex<Option<Arc<Supervisor>>>,
 }
 
 pub(super) fn address(upstream: &Text, protocol: &str) -> Result<Address, String> {
@@ -50,19 +55,31 @@ impl Fixtures {
     pub fn new(program: &'static Program) -> Self {
         let templates = program.config.postgres.keys().map(|name| (name.to_string(), OnceCell::new())).collect();
         let tools = program.config.mcp.keys().map(|name| (name.to_string(), mcp::Tools::default())).collect();
-        Self { program, templates, tools, own_tools: mcp::Tools::default(), prepared: Mutex::default() }
+        Self {
+            program,
+            templates,
+            tools,
+            own_tools: mcp::Tools::default(),
+            prepared: Mutex::default(),
+            supervisor: Mutex::default(),
+        }
     }
 
-    /// Lets `processes` run until the search ends.
-    pub fn keep(&self, processes: impl Iterator<Item = Process>) {
-        self.prepared.lock().unwrap_or_else(PoisonError::into_inner).extend(processes);
+    /// Lets what is left of `processes` run until the search ends, under their `supervisor`.
+    pub fn keep(&self, processes: impl Iterator<Item = Process>, supervisor: Option<Arc<Supervisor>>) {
+        let mut prepared = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+        prepared.extend(processes);
+        let is_any_left = prepared.iter().any(|process| !process.is_gone());
+        *self.supervisor.lock().unwrap_or_else(PoisonError::into_inner) = supervisor.filter(|_| is_any_left);
     }
 
     /// Drops the templates.
     pub async fn clear(&self) -> Result<(), String> {
         for (name, wire) in &self.program.config.postgres {
-            if let Some(template) = self.templates[name.get_ref()].get() {
-                Server::connect(address(&wire.upstream, "postgres")?).await?.remove_with_roles(template).await?;
+            if let (Some(Template::Database(template)), Some(upstream)) =
+                (self.templates[name.get_ref()].get(), &wire.upstream)
+            {
+                Server::connect(address(upstream, "postgres")?).await?.remove_with_roles(template).await?;
             }
         }
         Ok(())
@@ -77,6 +94,13 @@ pub(super) struct World {
     pub log: Output,
     job: usize,
     databases: BTreeMap<String, Database>,
+    /// Where each Redis wire leads.
+    redis: BTreeMap<String, Address>,
+    throwaways: Mutex<Vec<Throwaway>>,
+    /// The connections over which to ask which backends wait for a lock.
+    servers: Servers,
+    /// The ports of all its proxies so far.
+    ports: Mutex<Vec<u16>>,
     /// These stand in while there are no `databases`, which is during `prepare`.
     scratches: BTreeMap<String, Arc<Scratch>>,
     /// In the world of a schema's command, where every PostgreSQL wire leads.
@@ -91,47 +115,129 @@ pub(super) struct Wiring {
 
 impl World {
     pub fn new(fixtures: Arc<Fixtures>, job: usize) -> Result<Self, String> {
-        let folder = tempfile::Builder::new().prefix("retrial-").tempdir();
+        let folder = crate::scratch::Scratch::current()
+            .folder()
+            .and_then(|it| tempfile::Builder::new().prefix("scenario-").tempdir_in(it));
         let folder = folder.and_then(|folder| std::fs::create_dir(folder.path().join("dir")).map(|()| folder));
         let folder = folder.map_err(|error| format!("no temporary folder can be made: {error}"))?;
         let scratches = fixtures.templates.keys().map(|name| (name.clone(), Arc::default())).collect();
-        let (log, databases) = Default::default();
-        Ok(Self { fixtures, folder, log, job, databases, scratches, schema_address: None })
+        let (log, databases, redis, throwaways, servers, ports) = Default::default();
+        Ok(Self {
+            fixtures,
+            folder,
+            log,
+            job,
+            databases,
+            redis,
+            throwaways,
+            servers,
+            ports,
+            scratches,
+            schema_address: None,
+        })
     }
 
     pub fn program(&self) -> &'static Program {
         self.fixtures.program
     }
 
-    pub async fn create_databases(&mut self, servers: &mut Servers) -> Result<(), String> {
-        for (name, wire) in &self.program().config.postgres {
-            let database = self.create_database(name.get_ref(), wire, servers).await;
-            self.databases.insert(name.to_string(), database.map_err(|cause| format!("for `{name}`, {cause}"))?);
+    /// Gives each Redis wire its server.
+    pub fn start_redis(&mut self) -> Result<(), String> {
+        for (name, wire) in &self.program().config.redis {
+            let upstream = match &wire.upstream {
+                Some(upstream) => address(upstream, "redis")?,
+                None => self.keep(start_redis()).map_err(|cause| format!("for `{name}`, {cause}"))?,
+            };
+            self.redis.insert(name.to_string(), upstream);
         }
         Ok(())
     }
 
+    /// Holds on to a throwaway server, and gives its address.
+    fn keep(&mut self, server: std::io::Result<Throwaway>) -> Result<Address, String> {
+        let (server, kept) = (server.map_err(|error| error.to_string())?, self.throwaways.get_mut());
+        let address = server.address.clone();
+        kept.unwrap_or_else(PoisonError::into_inner).push(server);
+        Ok(address)
+    }
+
+    /// Gives `prepare` the throwaway servers. It may have yet to write a schema, so one that fails is left out.
+    pub async fn start_servers_for_prepare(&mut self) -> Result<(), String> {
+        for (name, wire) in self.program().config.postgres.iter().filter(|(_, wire)| wire.upstream.is_none()) {
+            let cluster = match databases::build(&self.fixtures, wire, None, &self.log).await {
+                Ok(Template::Cluster(cluster, _)) => Ok(cluster),
+                _ => Cluster::blank(),
+            };
+            let address =
+                self.keep(cluster.and_then(|it| it.start())).map_err(|cause| format!("for `{name}`, {cause}"))?;
+            self.databases.insert(name.to_string(), Database { address, functions: Arc::default() });
+        }
+        self.start_redis()
+    }
+
+    /// Gives each store's wire its server and its database. `servers` are the lane's.
+    pub async fn start_servers(&mut self, servers: &mut Servers, is_clock_real: bool) -> Result<(), String> {
+        for (name, wire) in &self.program().config.postgres {
+            let database = self.create_database(name.get_ref(), wire, servers, is_clock_real).await;
+            self.databases.insert(name.to_string(), database.map_err(|cause| format!("for `{name}`, {cause}"))?);
+        }
+        self.start_redis()
+    }
+
     async fn create_database(
-        &self,
+        &mut self,
         name: &str,
         wire: &PostgresWire,
         servers: &mut Servers,
+        is_clock_real: bool,
     ) -> Result<Database, String> {
-        if !servers.contains_key(name) {
-            servers.insert(name.to_owned(), Server::connect(address(&wire.upstream, "postgres")?).await?);
+        if let Some(upstream) = wire.upstream.as_ref().filter(|_| !servers.contains_key(name)) {
+            servers.insert(name.to_owned(), Server::connect(address(upstream, "postgres")?).await?);
         }
-        let build = || databases::build(&self.fixtures, wire, &servers[name], &self.log);
-        let template = self.fixtures.templates[name].get_or_try_init(build).await?;
-        Ok(Database { functions: template.functions.clone(), ..servers[name].create(Some(template.name())).await? })
+        let (fixtures, server) = (self.fixtures.clone(), servers.get(name));
+        match fixtures.templates[name].get_or_try_init(|| databases::build(&fixtures, wire, server, &self.log)).await? {
+            Template::Database(template) => {
+                let copy = servers[name].create(Some(template.name())).await?;
+                self.servers.insert(name.to_owned(), servers[name].clone());
+                Ok(Database { functions: template.functions.clone(), ..copy })
+            }
+            Template::Cluster(cluster, template) => {
+                let address = self.keep(cluster.start())?;
+                if is_clock_real {
+                    self.servers.insert(name.to_owned(), Server::connect(address.clone()).await?);
+                }
+                Ok(Database { address, ..template.clone() })
+            }
+        }
     }
 
-    pub async fn remove_databases(&self, servers: &Servers) -> Result<(), String> {
+    /// Has the ids that come of sequences differ from those of a usual run.
+    pub async fn shift_sequences(&self) -> Result<(), String> {
+        for database in self.databases.values() {
+            database.shift_sequences().await?;
+        }
+        Ok(())
+    }
+
+    /// Those of these backends that wait for another's lock.
+    pub async fn blocked(&self, backends: &[i32]) -> Vec<i32> {
+        let mut blocked = Vec::new();
+        for server in self.servers.values().filter(|_| !backends.is_empty()) {
+            blocked.extend(server.blocked(backends).await);
+        }
+        blocked
+    }
+
+    /// Ends its throwaway servers, and drops its databases at the others.
+    pub async fn stop_servers(&self) -> Result<(), String> {
+        self.throwaways.lock().unwrap_or_else(PoisonError::into_inner).clear();
         let mut removed = Ok(());
         for (name, wire) in &self.program().config.postgres {
-            removed = removed.and(self.scratches[name.get_ref()].remove(address(&wire.upstream, "postgres")?).await);
-        }
-        for (name, database) in &self.databases {
-            removed = removed.and(servers[name].remove(database).await);
+            let (name, Some(upstream)) = (name.get_ref(), &wire.upstream) else { continue };
+            removed = removed.and(self.scratches[name].remove(address(upstream, "postgres")?).await);
+            if let Some(database) = self.databases.get(name) {
+                removed = removed.and(self.servers[name].remove(database).await);
+            }
         }
         removed
     }
@@ -171,7 +277,13 @@ impl World {
             wiring.variables.insert(name.clone(), link);
         }
         add_env(&program.config.env, &mut wiring.variables);
+        self.ports.lock().unwrap_or_else(PoisonError::into_inner).extend(wiring.listeners.iter().map(|it| it.port));
         Ok(wiring)
+    }
+
+    /// Where its proxies listen, or have.
+    pub fn proxies(&self) -> Vec<Endpoint> {
+        self.ports.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().map(Endpoint::Port).collect()
     }
 
     fn path(&self, name: &str) -> String {
@@ -201,22 +313,27 @@ impl World {
             address.map_or(Address::local(port), |address| address.through(port)).assign(name, &mut wiring.variables);
         }
         for (name, options) in config.postgres.iter().map(|(name, wire)| (name.get_ref(), wire)) {
-            let (wire, is_counting_rows) = (wire(program, name, gate.clone()), config.state.is_none());
+            let wire = wire(program, name, gate.clone());
             let address = match (&self.schema_address, self.databases.get(name)) {
                 (Some(address), _) => address.clone(),
                 (_, Some(database)) => {
-                    let proxy = postgres::Proxy { wire, database: database.clone(), is_counting_rows };
+                    let proxy = postgres::Proxy { wire, database: database.clone() };
                     database.address.through(wiring.keep(proxy.listen())?)
                 }
                 (None, None) => {
                     let (fixtures, log) = (self.fixtures.clone(), self.log.clone());
-                    let build = move || databases::build_for_prepare(fixtures.clone(), options, log.clone());
-                    let port = wiring.keep(self.scratches[name].clone().listen(build))?;
-                    let path = format!("/{}", Scratch::NAME);
-                    Address { path, ..address(&options.upstream, "postgres")?.through(port) }
+                    let upstream = address(options.upstream.as_ref().ok_or("its server has not started")?, "postgres")?;
+                    let own = Address { path: format!("/{}", Scratch::NAME), ..upstream.clone() };
+                    let build =
+                        move || databases::build_for_prepare(fixtures.clone(), options, upstream.clone(), log.clone());
+                    own.through(wiring.keep(self.scratches[name].clone().listen(build))?)
                 }
             };
             address.assign(name, &mut wiring.variables);
+        }
+        for (name, upstream) in &self.redis {
+            let port = wiring.keep(redis::listen(wire(program, name, gate.clone()), upstream.clone()))?;
+            upstream.through(port).assign(name, &mut wiring.variables);
         }
         Ok(wiring)
     }

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 use hyper::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::supervisor::Endpoint;
+
 /// What `${VARIABLE.part}` can name.
 pub(crate) const PARTS: [&str; 5] = ["host", "port", "database", "user", "password"];
 pub(crate) const LOOPBACK: &str = "127.0.0.1";
@@ -38,24 +40,30 @@ pub(crate) enum Form {
 }
 
 impl Address {
-    /// Reads the address of a `postgres` or an `http` server. An error never repeats the text, which may be secret.
+    /// Reads the address of a `postgres`, a `redis` or an `http` server. An error never repeats the text, which may be secret.
     pub fn of_upstream(text: &str, protocol: &str) -> Result<Self, &'static str> {
-        if protocol == "postgres" { super::postgres::read_address(text.trim()) } else { Self::of_http(text.trim()) }
+        match protocol {
+            "postgres" => super::postgres::read_address(text.trim()),
+            "redis" => Self::of_url(text.trim(), &[("redis", 6379)])
+                .ok_or("is no address of a Redis without TLS; write it like \"redis://127.0.0.1:6379\""),
+            _ => Self::of_url(text.trim(), &[("http", 80), ("https", 443)])
+                .ok_or("is no HTTP address; write it like \"http://127.0.0.1:8420\""),
+        }
     }
 
-    fn of_http(text: &str) -> Result<Self, &'static str> {
-        const INVALID: &str = "is no HTTP address; write it like \"http://127.0.0.1:8420\"";
-        let uri: Uri = text.parse().map_err(|_| INVALID)?;
-        let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).ok_or(INVALID)?;
-        let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or(INVALID)?;
+    /// Each of `schemes` comes with its usual port.
+    fn of_url(text: &str, schemes: &[(&str, u16)]) -> Option<Self> {
+        let uri: Uri = text.parse().ok()?;
+        let &(scheme, usual_port) = schemes.iter().find(|(scheme, _)| uri.scheme_str() == Some(scheme))?;
+        let authority = uri.authority().filter(|authority| !authority.host().is_empty())?;
         let (login, place) = authority.as_str().rsplit_once('@').unwrap_or(("", authority.as_str()));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let usual_port = (place == authority.host()).then_some(if scheme == "https" { 443 } else { 80 });
-        Ok(Self {
+        let usual_port = (place == authority.host()).then_some(usual_port);
+        Some(Self {
             scheme: scheme.to_owned(),
             host: authority.host().trim_matches(['[', ']']).to_owned(),
-            port: authority.port_u16().or(usual_port).ok_or(INVALID)?,
+            port: authority.port_u16().or(usual_port)?,
             user: decode(user),
             password: decode(password),
             path: uri.path().trim_end_matches('/').to_owned(),
@@ -69,6 +77,17 @@ impl Address {
         let is_loopback =
             self.host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified());
         is_loopback || self.host.starts_with('/') || self.host.eq_ignore_ascii_case("localhost")
+    }
+
+    /// Where a connection to it leads. A name of another machine is not looked up.
+    pub fn endpoint(&self) -> Endpoint {
+        match &self.host {
+            folder if folder.starts_with('/') => {
+                Endpoint::of_unix(format!("{folder}/.s.PGSQL.{}", self.port).as_bytes(), "/".as_ref())
+            }
+            _ if self.is_local() => Endpoint::Port(self.port),
+            _ => Endpoint::Name(self.authority().into()),
+        }
     }
 
     /// A plain HTTP server on this machine.

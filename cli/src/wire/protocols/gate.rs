@@ -7,21 +7,26 @@ use std::task::{Context, Poll};
 use retrial::__engine::backend::{Entry, Returned};
 use serde_json::Value as Json;
 
+use super::address::Address;
 use super::content::Content;
 use super::rule::{Applied, Facts, Rule, Selector};
 use crate::model::{Caveat, Fault, FaultKind, FaultSet, Gap, Location, Premise, Site, SiteKind, Value};
 use crate::secrets::{self, Place};
 use crate::simulation::{Arrival, Strand};
+use crate::supervisor::Endpoint;
 
 /// What a proxy reports to.
 pub(crate) trait Gate: Send + Sync {
     /// Announces a call. None if it is not recorded, and simply passes.
     fn arrive(&self, arrival: Arrival) -> Option<Box<dyn Ticket>>;
 
-    /// Says that the caller waits for an upstream until the guard is dropped: for PostgreSQL, for this backend.
-    fn exchange(&self, _backend: Option<i32>) -> Option<Box<dyn Send + Sync>> {
+    /// Says that the caller waits for this until the guard is dropped.
+    fn exchange(&self, _: Awaited) -> Option<Box<dyn Send + Sync>> {
         None
     }
+
+    /// Says that `request` goes to the store behind the wire with this variable, which may have a clock of its own.
+    fn ask_store(&self, _variable: &str, _store: &Address, _request: &[u8]) {}
 
     /// Says that the wire with this variable has been connected to.
     fn connected(&self, _variable: &str) {}
@@ -34,6 +39,27 @@ pub(crate) trait Gate: Send + Sync {
 
     /// The same, and ends the scenario unjudged, as whatever it showed would rest on a guess.
     fn halt(&self, reason: String);
+}
+
+/// What a caller waits for, behind a proxy.
+#[derive(Clone, Default)]
+pub(crate) struct Awaited {
+    /// Where the upstream listens. None for the fake, and for a process that the proxy has started.
+    pub upstream: Option<Endpoint>,
+    /// Whether its name has to be looked up first, which another thread does.
+    pub is_by_name: bool,
+    /// For PostgreSQL, the server's process.
+    pub backend: Option<i32>,
+    /// Whether nothing need ever come, as with a subscription or a blocking pop.
+    pub is_open_ended: bool,
+}
+
+impl Awaited {
+    /// A reply from the server at this address.
+    pub fn at(upstream: &Address) -> Self {
+        let is_by_name = upstream.host.parse::<std::net::IpAddr>().is_err() && !upstream.host.starts_with('/');
+        Self { upstream: Some(upstream.endpoint()), is_by_name, ..Self::default() }
+    }
 }
 
 /// A call in progress. Dropping it closes its record. After a crash it stays pending.
@@ -103,7 +129,7 @@ impl Wire {
         self.gate.qualify(Gap::Unread { wire: self.variable.clone(), what: what.to_owned() }.into());
     }
 
-    /// Has the fields that its rules take for idempotency keys stay readable. ProxiedCall it before any request comes.
+    /// Has the fields that its rules take for idempotency keys stay readable. Call it before any request comes.
     pub fn declare_keys(&self) {
         self.rules
             .iter()

@@ -3,10 +3,17 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
+
+thread_local! {
+    /// Hears when this thread's runtime has no task left that could run.
+    static IDLE: Rc<Notify> = Rc::default();
+}
 
 /// A task that ends when this is dropped.
 pub(crate) struct Task<T = ()>(pub JoinHandle<T>);
@@ -72,7 +79,21 @@ pub(crate) async fn hear_out() {
     }
 }
 
+/// Lets the tasks on this thread do all that they can without further input. False if they are not done in a moment.
+pub(crate) async fn run_dry() -> bool {
+    let idle = IDLE.with(Rc::clone);
+    let rounds = async {
+        for _ in 0..3 {
+            // A yield has the runtime look for input.
+            tokio::task::yield_now().await;
+            idle.notified().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_millis(5), rounds).await.is_ok()
+}
+
 /// The runtime that one thread's proxies run on.
 pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    let tell_idle = || IDLE.with(|idle| idle.notify_waiters());
+    tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(tell_idle).build()
 }

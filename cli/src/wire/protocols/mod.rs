@@ -13,4 +13,5 @@ pub(crate) mod mcp;
 pub(crate) mod ports;
 pub(crate) mod postgres;
 pub(crate) mod process;
+pub(crate) mod redis;
 pub(crate) mod rule;

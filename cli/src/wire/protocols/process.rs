@@ -3,10 +3,12 @@
 //! A group's id is that of its first process, and the system does not give it out again until that process has been
 //! reaped. So the process is reaped only after the last signal, and a signal can never reach a stranger.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io::{self, PipeReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -14,10 +16,29 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_pro
 use tokio::sync::watch;
 
 use crate::secrets;
+use crate::supervisor::{Family, Supervisor};
 
 /// How much of the end of the output is shown. Twice as much is kept, so that no secret is cut in two unseen.
 const SHOWN_BYTES: usize = 16 << 10;
 const KEPT_BYTES: usize = 2 * SHOWN_BYTES;
+
+thread_local! {
+    /// Each lane has its own scenario, and so its own clock.
+    static SUPERVISOR: RefCell<Option<Arc<Supervisor>>> = const { RefCell::new(None) };
+}
+
+/// Has the processes that this thread starts from now on keep the clock of `supervisor`. Gives the one before.
+pub(crate) fn supervise(supervisor: Option<Arc<Supervisor>>) -> Option<Arc<Supervisor>> {
+    SUPERVISOR.replace(supervisor)
+}
+
+/// Starts `command`, under this thread's supervisor if it has one.
+pub(crate) fn spawn(command: &mut Command) -> io::Result<Child> {
+    match SUPERVISOR.with_borrow(Clone::clone) {
+        Some(supervisor) => supervisor.adopt(|| command.spawn()).map_err(|(_, cause)| io::Error::other(cause))?,
+        None => command.spawn(),
+    }
+}
 
 /// The end of what one or more processes have printed.
 #[derive(Clone, Default)]
@@ -50,15 +71,17 @@ pub(crate) struct Group {
     id: Pid,
     waiter: Option<JoinHandle<()>>,
     status: watch::Receiver<Option<Status>>,
+    /// It also knows the descendants that have left the group.
+    supervisor: Option<Arc<Supervisor>>,
 }
 
 impl Group {
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let child = command.process_group(0).spawn()?;
+        let child = spawn(command.process_group(0))?;
         let id = Pid::from_child(&child);
         assert!(id.as_raw_nonzero().get() > 1, "a child is never the first process");
         let (sender, status) = watch::channel(None);
-        let mut group = Self { child, id, waiter: None, status };
+        let mut group = Self { child, id, waiter: None, status, supervisor: SUPERVISOR.with_borrow(Clone::clone) };
         group.waiter = Some(thread::Builder::new().spawn(move || {
             let wait = || waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
             let ended = rustix::io::retry_on_intr(wait).ok().flatten();
@@ -73,14 +96,20 @@ impl Group {
         self.id
     }
 
-    /// Sends SIGTERM.
-    pub fn terminate(&self) {
-        let _ = kill_process_group(self.id, Signal::TERM);
+    pub fn family(&self) -> Family {
+        self.id.as_raw_nonzero().get()
+    }
+
+    /// Sends SIGTERM: to the whole group, or to its first process alone.
+    pub fn terminate(&self, is_for_all: bool) {
+        let _ =
+            if is_for_all { kill_process_group(self.id, Signal::TERM) } else { kill_process(self.id, Signal::TERM) };
     }
 
     /// Sends SIGKILL.
     pub fn kill(&self) {
         let _ = kill_process_group(self.id, Signal::KILL);
+        self.supervisor.iter().for_each(|supervisor| supervisor.kill(self.family()));
     }
 
     /// How the first process has ended, if it has.
@@ -120,6 +149,18 @@ pub(crate) struct Process {
     pub output: Output,
     /// It is closed once no process of the group can print any more.
     printing: watch::Receiver<()>,
+    pipe: Arc<PipeReader>,
+    /// How many tasks know of its end, and wait for its last words.
+    listeners: AtomicUsize,
+}
+
+/// Counts as one of a process's listeners until it is dropped.
+struct Listening<'a>(&'a AtomicUsize);
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Process {
@@ -127,33 +168,48 @@ impl Process {
     pub fn start(mut command: Command, logs_stdout: bool, log: &Output) -> Result<Self, String> {
         secrets::learn_command(&command);
         let mut start = || -> io::Result<Self> {
-            let (mut reader, writer) = io::pipe()?;
+            let (reader, writer) = io::pipe()?;
             if logs_stdout {
                 command.stdout(writer.try_clone()?);
             }
             let group = Group::start(command.stderr(writer))?;
             let (output, (is_printing, printing)) = (Output::default(), watch::channel(()));
-            let sinks = [output.clone(), log.clone()];
+            let (sinks, pipe) = ([output.clone(), log.clone()], Arc::new(reader));
+            let reader = pipe.clone();
             thread::Builder::new().spawn(move || {
                 let mut buffer = vec![0; KEPT_BYTES];
-                while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                while let Ok(length @ 1..) = (&*reader).read(&mut buffer) {
                     sinks.iter().for_each(|sink| sink.add(&buffer[..length]));
                 }
                 drop(is_printing);
             })?;
-            Ok(Self { group, output, printing })
+            Ok(Self { group, output, printing, pipe, listeners: AtomicUsize::new(0) })
         };
         start().map_err(|error| format!("`{}` cannot be started: {error}", command.get_program().display()))
     }
 
-    /// Whether it has ended, and has left no child that holds its output open.
+    /// Whether it has ended, and has left no child. With no supervisor, only one that holds its output open is seen.
     pub fn is_gone(&self) -> bool {
-        self.group.status().is_some() && self.printing.has_changed().is_err()
+        let has_left_none = || match &self.group.supervisor {
+            Some(supervisor) => !supervisor.is_alive(self.group.family()),
+            None => self.printing.has_changed().is_err(),
+        };
+        self.group.status().is_some() && has_left_none()
+    }
+
+    /// Whether it has done something that another thread of ours has yet to pass on: it has ended, or has printed.
+    pub fn is_unheard(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
+        (self.group.status().is_none() && !matches!(waitid(WaitId::Pid(self.group.id), options), Ok(None)))
+            || self.listeners.load(Relaxed) > 0
+            || rustix::io::ioctl_fionread(&*self.pipe).is_ok_and(|bytes| bytes > 0)
     }
 
     /// Waits for it to end. An error says how it failed, with its last line of output.
     pub async fn finish(&self) -> Result<(), String> {
         let status = self.group.ended().await;
+        self.listeners.fetch_add(1, Relaxed);
+        let _listening = Listening(&self.listeners);
         let _ = tokio::time::timeout(std::time::Duration::from_millis(50), self.printing.clone().changed()).await;
         let how = match status {
             Status::Code(0) => return Ok(()),

@@ -21,7 +21,7 @@ fn record_saves_what_happened_and_what_the_caller_saw() {
 #[test]
 fn a_failing_target_is_still_saved() {
     for (arguments, cause, calls) in [
-        ("always_fails", "the ledger is closed", 6),
+        ("always_fails", "the ledger is closed", 15),
         ("setup_fails", "the database is down", 0),
         ("skips_itself", "there is no printer", 0),
         ("safe::run --scenario timeout@refund#2", "never fired", 1),

@@ -118,7 +118,7 @@ mod lock_file_age {
     }
 
     /// The file is written an hour into the scenario, and is younger than that when the message comes again.
-    #[agent_target(setup = Disk::new)]
+    #[agent_target(setup = Disk::new, redeliver_after = "2m", latency = "2m")]
     fn safe_after_a_wait(disk: &Disk) -> Result<()> {
         if !disk.path("lock").exists() {
             std::thread::sleep(Duration::from_secs(3600));

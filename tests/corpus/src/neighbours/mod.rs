@@ -10,6 +10,7 @@ mod guards_beside_stores;
 mod harmless_statics;
 mod http_calls;
 mod identities;
+mod long_waits;
 mod other_times;
 mod payloads;
 mod pools;

@@ -31,7 +31,7 @@ mod dated_key {
         shop.charge("o1", 100, &format!("o1-{}", Utc::now().with_timezone(&kathmandu).date_naive()))
     }
 
-    /// The other process keeps the real date, as a database does.
+    /// A child process gets the date that is set too.
     #[agent_target(setup = Shop::default)]
     fn buggy_beside_another_process(shop: &Shop) -> Result<()> {
         std::process::Command::new("true").status()?;
@@ -189,9 +189,9 @@ mod late_task {
         charged
     }
 
-    /// A watchdog ends the process after an hour, so nobody can see what would come after.
+    /// A watchdog ends the process after an hour, which is a death like any other.
     #[agent_target(setup = shop)]
-    async fn safe_with_a_watchdog(shop: &Arc<Shop>) -> Result<()> {
+    async fn buggy_with_a_watchdog(shop: &Arc<Shop>) -> Result<()> {
         tokio::spawn(async {
             tokio::time::sleep(60 * MINUTE).await;
             std::process::abort()
@@ -204,7 +204,7 @@ mod late_task {
         let own = shop.clone();
         tokio::spawn(async move {
             tokio::time::sleep(60 * MINUTE).await;
-            own.put("cache", "cleared")
+            own.notify("the operator")
         });
         shop.charge_async("o1", 100, &key_for("o1")).await
     }

@@ -95,7 +95,7 @@ mod lock_order {
 mod conflict_acknowledges {
     use super::*;
 
-    #[agent_target(setup = World::default)]
+    #[agent_target(setup = World::default, redeliver_after = "2m")]
     fn buggy(world: &World) -> Result {
         if won(world.store.lease("job").map(drop))? { bill(world, "order-1", Some("order-1")) } else { Ok(()) }
     }

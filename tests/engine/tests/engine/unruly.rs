@@ -2,6 +2,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use crate::clean::assert_clean;
 use crate::{Report, strain};
 
 const ISOLATIONS: [&str; 2] = ["fork", "exec"];
@@ -80,18 +81,19 @@ fn a_child_that_has_left_nothing_behind_does_not_hide_a_deadlock() {
 }
 
 #[test]
-fn the_wait_for_a_daemon_is_said_and_is_not_the_targets_time() {
+fn a_daemon_and_a_child_that_nobody_awaits_sleep_on_the_scenarios_clock() {
     for isolation in ISOLATIONS {
-        let mut command = strain(&["sleeps_long_beside_a_daemon", "--timeout", "1900ms"]);
-        let report = Report::of(command.env("RETRIAL_ISOLATION", isolation));
-        assert_eq!(report.codes(), ["not_searched"], "{isolation}: {report}");
-        assert!(report.to_string().contains("a process that outlived its parent"), "{isolation}: {report}");
+        for target in
+            ["sleeps_long_beside_a_daemon", "children::leaves_its_child_running", "crash_leaves_its_child_running"]
+        {
+            assert_clean(strain(&[target]).env("RETRIAL_ISOLATION", isolation));
+        }
     }
 }
 
 #[test]
-fn the_wait_for_a_child_that_nobody_awaits_is_said_and_is_not_the_targets_time() {
-    let report = Report::of(&mut strain(&["children::leaves_its_child_running", "--timeout", "1900ms"]));
+fn a_child_that_never_rests_is_a_condition() {
+    let report = Report::of(&mut strain(&["leaves_its_child_computing"]));
     assert_eq!(report.codes(), ["not_searched"], "{report}");
     assert!(report.to_string().contains("a child process"), "{report}");
 }

@@ -80,6 +80,7 @@ expect! {
     }
     children {
         is_not_timed_out;
+        child_has_the_same_date;
         late_output_is_no_deadlock;
         late_output_is_not_timed_out;
         late_word_on_a_socket_is_no_deadlock;
@@ -124,21 +125,14 @@ fn what_harms_no_counted_effect_is_a_warning_or_a_condition() {
 
 #[test]
 fn what_could_not_be_searched_is_a_condition() {
-    for (target, words) in [
-        ("background_waits_long_outside_a_site", "work that waits for a reply from another process"),
-        ("crash_leaves_its_child_running", "a process that outlived its parent"),
-        ("read_that_is_never_stale", "its arguments never repeat"),
-    ] {
-        let report = Report::of(&mut strain(&[target]));
-        assert_eq!((report.verdict(), report.codes()), ("unsafe", vec!["not_searched"]), "{target}: {report}");
-        assert!(report.to_string().contains(words), "{target}: {report}");
-    }
+    let report = Report::of(&mut strain(&["read_that_is_never_stale"]));
+    assert_eq!((report.verdict(), report.codes()), ("unsafe", vec!["not_searched"]), "{report}");
+    assert!(report.to_string().contains("its arguments never repeat"), "{report}");
 }
 
 #[test]
 fn what_a_verdict_rests_on_or_lacks_is_said() {
     for (target, verdict, key, words) in [
-        ("leaves_a_request_unanswered", "safe", "assumes", "without a reply from another process"),
         (
             "wrapper_only_after_a_fault",
             "safe",

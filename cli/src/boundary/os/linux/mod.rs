@@ -1,7 +1,6 @@
 //! The system calls that the boundary makes for itself, and what `/proc` says about threads that it cannot see wait.
 #![allow(unsafe_code)]
 
-mod children;
 mod memory;
 
 use std::fs;
@@ -15,7 +14,6 @@ use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
 use rustix::io::{DupFlags, Errno, dup3};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::children::{Mark, is_written_elsewhere, writable_pipes};
 pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
 pub(crate) use crate::processes::is_running;
@@ -91,12 +89,9 @@ pub fn has_unsent(socket: i32) -> bool {
     unsafe { libc::ioctl(socket, SIOCOUTQNSD, &mut bytes) == 0 && bytes > 0 }
 }
 
-/// Another process's soft `RLIMIT_LOCKS`. None if it has gone, or is another user's. rustix can only read it by setting it.
-fn lock_limit(process: i32) -> Option<u64> {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: with no new limit, the call only fills in `limit`.
-    let status = unsafe { libc::prlimit64(process, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
-    (status == 0).then_some(limit.rlim_cur)
+/// Has a TCP socket send at once, and not keep data in the kernel while every thread sleeps.
+pub fn set_no_delay(socket: i32) {
+    borrow(socket).map(|socket| rustix::net::sockopt::set_tcp_nodelay(socket, true));
 }
 
 /// Tries `flock` without waiting. False if another holds the lock.

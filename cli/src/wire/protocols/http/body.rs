@@ -22,6 +22,8 @@ pub struct Body {
     whole: Bytes,
     trailers: Option<HeaderMap>,
     rest: Option<Incoming>,
+    /// Says, for as long as the body lasts, that its reader waits for the upstream.
+    pub exchange: Option<Box<dyn Send + Sync>>,
 }
 
 impl Body {

@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value as Json};
 
 use super::body::header;
-use crate::model::route_of;
+use crate::model::{Premise, route_of};
 use crate::secrets;
 use crate::wire::protocols::content::Content;
 use crate::wire::protocols::gate::{Draft, Wire};
@@ -33,6 +33,21 @@ const MODEL_PATHS: [&str; 8] = [
 /// These have the model in the path.
 const MODEL_METHODS: [&str; 6] =
     [":generateContent", ":streamGenerateContent", ":countTokens", ":embedContent", "/converse", "/converse-stream"];
+/// The ends of the routes of OpenTelemetry, Zipkin, Datadog, Sentry, LangSmith, Langfuse and OpenAI's traces.
+const TELEMETRY_ROUTES: [&str; 12] = [
+    "/v1/traces",
+    "/v1/metrics",
+    "/v1/logs",
+    "/api/v2/spans",
+    "/v0.4/traces",
+    "/v0.5/traces",
+    "/api/{id}/envelope/",
+    "/api/{id}/store/",
+    "/runs/batch",
+    "/runs/multipart",
+    "/api/public/ingestion",
+    "/v1/traces/ingest",
+];
 /// AWS posts everything to `/`, and names the operation in a header. These change nothing.
 const AWS_READS: [&str; 6] = ["Get", "BatchGet", "List", "Describe", "Query", "Scan"];
 
@@ -78,7 +93,13 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft,
     let path = route.contains('{').then(|| ("path", path.into()));
     let args = path.into_iter().chain(["query", "body"].map(|name| (name, facts[name].outline.clone())));
     let draft = draft_of(method, format!("{route} {operation}").trim().to_owned());
+    let is_telemetry = position.is_none() && TELEMETRY_ROUTES.iter().any(|end| route_of(whole).ends_with(end));
+    if is_telemetry && draft.is_write {
+        wire.gate.qualify(Premise::Chore.of(&draft.name));
+    }
     let draft = Draft {
+        may_repeat: draft.may_repeat || is_telemetry,
+        may_skip: is_telemetry,
         is_write: draft.is_write && !is_model && !AWS_READS.iter().any(|verb| operation.starts_with(verb)),
         is_model,
         args: args.filter(|(_, value)| !value.is_null()).collect(),

@@ -9,7 +9,7 @@ use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use retrial::__engine::backend::{Answer, Entry};
 use serde_json::Value as Json;
@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 
 use crate::model::{Fault, Premise};
 use crate::wire::protocols::content::Content;
-use crate::wire::protocols::gate::{ProxiedCall, Reply, Wire};
+use crate::wire::protocols::gate::{Awaited, ProxiedCall, Reply, Wire};
 use crate::wire::protocols::http::{Body, Upstream, describe, header, is_event_stream, learn_secrets};
 use crate::wire::protocols::listener::{Listener, reset};
 use crate::wire::protocols::mcp;
@@ -57,7 +57,7 @@ impl Proxy {
         }
         if !start[0].is_ascii_alphabetic() || &start == b"PRI " {
             self.wire.pass_unread("what is not HTTP/1, such as TLS or HTTP/2,");
-            let address = &self.upstream.as_ref().ok_or_else(reset)?.address;
+            let (address, _exchange) = (&self.upstream.as_ref().ok_or_else(reset)?.address, self.exchange(true));
             let mut server = TcpStream::connect((&*address.host, address.port)).await?;
             return tokio::io::copy_bidirectional(&mut stream, &mut server).await.map(drop);
         }
@@ -76,10 +76,14 @@ impl Proxy {
         let described = body.content(&head.headers);
         let (draft, rule) = match (&self.tools, &self.upstream) {
             (Some(tools), Some(upstream)) if mcp::is_tool_call(&self.wire, &described) => {
+                let _exchange = self.exchange(false);
                 let server = mcp::Server::Http(upstream.clone().into(), head.uri.clone(), head.headers.clone());
                 tools.describe(&self.wire, &server, &described).await
             }
-            (Some(_), _) => return self.forward(head, body, &Rule::default()).await.map_err(io::Error::other),
+            (Some(_), _) => {
+                let _exchange = self.exchange(false);
+                return self.forward(head, body, &Rule::default()).await.map_err(io::Error::other);
+            }
             (None, upstream) => {
                 describe(&self.wire, upstream.as_ref().map_or("", |it| &it.address.path), &head, described)
             }
@@ -99,9 +103,15 @@ impl Proxy {
         }
     }
 
+    fn exchange(&self, is_open_ended: bool) -> Option<Box<dyn Send + Sync>> {
+        let awaited = self.upstream.as_ref().map(|upstream| Awaited::at(&upstream.address)).unwrap_or_default();
+        self.wire.gate.exchange(Awaited { is_open_ended, ..awaited })
+    }
+
     /// Carries out a call that is to reach the upstream.
     async fn run(self: Arc<Self>, mut call: ProxiedCall, head: Parts, body: Body) -> io::Result<Response<Body>> {
-        let (proxy, rule, exchange) = (self.clone(), call.rule.clone(), self.wire.gate.exchange(None));
+        let is_get = head.method == Method::GET;
+        let (proxy, rule, exchange) = (self.clone(), call.rule.clone(), self.exchange(false));
         // A request that is out lands even if its caller hangs up.
         let fetch = tokio::spawn(async move {
             let _exchange = exchange;
@@ -113,12 +123,17 @@ impl Proxy {
             Ok((response, reply)) => (Some(response), reply),
             Err(error) => (None, Reply { error: Some(error), ..Reply::default() }),
         };
-        let (head, body) = response.map(Response::into_parts).unzip();
+        let (head, mut body) = response.map(Response::into_parts).unzip();
+        // The call may be held up now, and then the rest of its body is not what its caller waits for.
+        let is_streaming = body.as_mut().is_some_and(|body| body.exchange.take().is_some() && !body.is_whole());
         let copied = head.as_ref().zip(body.as_ref()).filter(|it| call.rule.eventually_consistent && it.1.is_whole());
         let answer =
             copied.map(|(head, body)| Arc::new(Mutex::<Stored>::new((head.clone(), body.bytes().to_vec()))) as Answer);
         let fault = call.returned(reply, answer);
         call.leave(fault.as_ref()).await;
+        if let Some((head, body)) = head.as_ref().zip(body.as_mut()).filter(|_| is_streaming) {
+            body.exchange = self.exchange(is_get && is_event_stream(&head.headers));
+        }
         match fault {
             Some(fault) => failure(&fault),
             None => head.zip(body).map(|(head, body)| Response::from_parts(head, body)).ok_or_else(reset),
@@ -168,7 +183,7 @@ impl Proxy {
             return Ok(answer(rule.status.unwrap_or(200), reply));
         };
         let (variable, own_origin) = (&self.wire.variable, format!("http://{}", header(&head.headers, HOST)));
-        let mut request = Request::from_parts(head, body);
+        let (is_get, mut request) = (head.method == Method::GET, Request::from_parts(head, body));
         let upgrade = request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
         let mut response = upstream.send(request).await.map_err(|failure| {
             if failure.is_unreachable {
@@ -187,13 +202,15 @@ impl Proxy {
         }
         if let Some(client) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             self.wire.pass_unread("a message of another protocol, such as WebSocket,");
-            let server = hyper::upgrade::on(&mut response);
+            let (server, exchange) = (hyper::upgrade::on(&mut response), self.exchange(true));
             tokio::spawn(async {
+                let _exchange = exchange;
                 if let Ok((client, server)) = tokio::try_join!(client, server) {
                     let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
                 }
             });
         }
+        response.body_mut().exchange = self.exchange(is_get && is_event_stream(response.headers()));
         Ok(response)
     }
 }

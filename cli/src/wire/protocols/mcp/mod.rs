@@ -14,7 +14,7 @@ pub(crate) use self::server::{Client, Server, read_answer};
 pub(crate) use self::stdio::{Pipes, RELAY_PREFIX, StdioProxy, relay};
 use crate::secrets;
 use crate::wire::protocols::content::Content;
-use crate::wire::protocols::gate::{Draft, Reply, Wire};
+use crate::wire::protocols::gate::{Awaited, Draft, Reply, Wire};
 use crate::wire::protocols::rule::Facts;
 
 /// A server that has more pages of tools than this is going in circles.
@@ -46,7 +46,7 @@ impl Tools {
 
     /// The call that a `tools/call` is, and the position of its rule.
     pub async fn describe(&self, wire: &Wire, server: &Server, call: &Content) -> (Draft, Option<usize>) {
-        let exchange = wire.gate.exchange(None);
+        let exchange = wire.gate.exchange(Awaited::default());
         let hints = self.annotations(server, call).await.unwrap_or_default();
         drop(exchange);
         let draft = Draft {

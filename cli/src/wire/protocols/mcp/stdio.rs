@@ -24,7 +24,7 @@ use super::{Server, Tools, is_tool_call, reply_of};
 use crate::wire::protocols::address::LOOPBACK;
 use crate::wire::protocols::command_line::{CommandLine, Variables};
 use crate::wire::protocols::content::{Content, MAX_BODY_BYTES};
-use crate::wire::protocols::gate::{Reply, Wire};
+use crate::wire::protocols::gate::{Awaited, Reply, Wire};
 use crate::wire::protocols::listener::{Listener, Task, reset};
 use crate::wire::protocols::process::{Output, Process};
 
@@ -179,7 +179,7 @@ impl StdioProxy {
             pipes.send(line);
             return Ok(());
         }
-        let exchange = self.wire.gate.exchange(None);
+        let exchange = self.wire.gate.exchange(Awaited::default());
         let mut answer = pipes.exchange(&id, line).await;
         drop(exchange);
         if let Some(mut call) = call {

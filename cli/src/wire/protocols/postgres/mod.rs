@@ -196,6 +196,20 @@ impl Server {
 }
 
 impl Database {
+    /// The one that a throwaway server at `address` has from the start, after `schema` has run in it.
+    pub async fn fill_throwaway(address: Address, schema: Option<Schema<'_>>) -> Result<Self, String> {
+        Server::connect(address.clone()).await?.fill(Self { address, functions: Arc::default() }, schema).await
+    }
+
+    /// Has every sequence skip some numbers, as a transaction that is rolled back does.
+    pub async fn shift_sequences(&self) -> Result<(), String> {
+        let shift = format!(
+            "SELECT nextval(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, generate_series(1, 3) \
+             WHERE CASE WHEN relkind = 'S' AND {IS_USERS} THEN has_sequence_privilege(c.oid, 'USAGE') END"
+        );
+        Server::connect(self.address.clone()).await?.rows(&shift).await.map(drop)
+    }
+
     pub fn name(&self) -> &str {
         self.address.path.trim_start_matches('/')
     }

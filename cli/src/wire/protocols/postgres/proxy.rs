@@ -11,8 +11,7 @@ use tokio::net::TcpStream;
 use super::link::{Frame, Heard, Link, MAX_HELD_BYTES, Socket};
 use super::session::{Results, Session, Step};
 use super::{Database, connect};
-use crate::model::Gap;
-use crate::wire::protocols::gate::{Draft, ProxiedCall, Reply, Wire};
+use crate::wire::protocols::gate::{Awaited, Draft, ProxiedCall, Reply, Wire};
 use crate::wire::protocols::listener::{Listener, reset};
 
 /// What a first message has in place of the protocol's version.
@@ -24,8 +23,6 @@ const MAX_STARTUP_BYTES: u32 = 10_000;
 pub struct Proxy {
     pub wire: Wire,
     pub database: Database,
-    /// Whether the end state is the tables' row counts.
-    pub is_counting_rows: bool,
 }
 
 struct Connection {
@@ -43,7 +40,7 @@ impl Proxy {
     async fn serve(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
         let first = read_startup(&mut client, self.database.name()).await?;
         self.wire.gate.connected(&self.wire.variable);
-        let exchange = self.wire.gate.exchange(None);
+        let exchange = self.wire.gate.exchange(Awaited::at(&self.database.address));
         let mut link = Link::new(client, connect(&self.database.address).await?);
         link.to_server.extend_from_slice(&first);
         let mut connection = Connection { link, session: Session::new(self.database.functions.clone()), proxy: self };
@@ -115,17 +112,13 @@ impl Connection {
             Some(step) => Some(Self::enter(&self.proxy.wire, step).await?),
             None => None,
         };
-        let exchange = self.proxy.wire.gate.exchange(self.session.backend);
+        let (wire, upstream) = (&self.proxy.wire, &self.proxy.database.address);
+        wire.gate.ask_store(&wire.variable, upstream, &batch);
+        let exchange = wire.gate.exchange(Awaited { backend: self.session.backend, ..Awaited::at(upstream) });
         self.link.to_server.unsplit(batch);
         let held = self.await_ready(call.is_some(), is_extended).await?.ok_or_else(reset)?;
         drop(exchange);
-        let Results { is_applied, last_tag, error, updated } = std::mem::take(&mut self.session.results);
-        let has_columns = |table: &String| {
-            self.proxy.wire.rules.iter().any(|(rule, _)| rule.table.as_ref() == Some(table) && rule.columns.is_some())
-        };
-        for table in updated.iter().filter(|table| self.proxy.is_counting_rows && !has_columns(table)) {
-            self.proxy.wire.gate.qualify(Gap::UncomparedUpdate(table.clone()).into());
-        }
+        let Results { is_applied, last_tag, error } = std::mem::take(&mut self.session.results);
         if let Some(mut call) = call {
             let fault = call.returned(Reply { status: None, body: last_tag.into(), error, is_applied }, None);
             call.leave(fault.as_ref()).await;

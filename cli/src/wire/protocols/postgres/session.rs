@@ -22,8 +22,6 @@ pub struct Results {
     pub is_applied: bool,
     pub last_tag: String,
     pub error: Option<String>,
-    /// The tables whose rows were changed in place.
-    pub updated: Vec<String>,
 }
 
 #[derive(Default)]
@@ -98,10 +96,8 @@ impl Session {
     }
 
     fn end_transaction(&mut self, is_committed: bool) {
-        for change in self.changes.drain(..).filter(|_| is_committed) {
-            self.results.is_applied = true;
-            self.results.updated.extend(change.updated);
-        }
+        self.results.is_applied |= is_committed && !self.changes.is_empty();
+        self.changes.clear();
     }
 
     /// Whether a `COMMIT` has been asked for.

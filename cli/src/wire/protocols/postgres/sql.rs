@@ -24,8 +24,6 @@ pub struct Statement {
     pub verb: String,
     /// The tables that it changes or the functions that may do so, or else the first table that it reads.
     pub subjects: Vec<String>,
-    /// The tables whose rows it may change in place.
-    pub updated: Vec<String>,
 }
 
 impl Statement {
@@ -110,17 +108,12 @@ fn classify(tokens: &[String], functions: &[String]) -> Statement {
             (name, _) => name.to_owned(),
         }
     };
-    let (mut subjects, mut updated) = (Vec::new(), Vec::new());
+    let mut subjects = Vec::new();
     for position in 0..tokens.len() {
         let before = position.checked_sub(1).map_or("", word);
         match (before, word(position), word(position + 1)) {
             (_, "insert" | "merge", "into") | (_, "delete", "from") => subjects.push(table(position + 2)),
-            ("do" | "then", "update", _) => updated.extend(subjects.last().cloned()),
-            ("" | "(" | ")", "update", _) => {
-                subjects.push(table(position + 1));
-                updated.push(table(position + 1));
-            }
-            ("", "truncate", _) => subjects.push(table(position + 1)),
+            ("" | "(" | ")", "update", _) | ("", "truncate", _) => subjects.push(table(position + 1)),
             ("", "copy", next) if next != "(" && tokens.iter().any(|it| it == "from") => {
                 subjects.push(table(position + 1))
             }
@@ -150,7 +143,7 @@ fn classify(tokens: &[String], functions: &[String]) -> Statement {
         }
         _ => Role::Other,
     };
-    Statement { role, verb: verb.to_uppercase(), subjects, updated }
+    Statement { role, verb: verb.to_uppercase(), subjects }
 }
 
 /// Words in lower case, quoted names behind a `"`, `'` for each string, and single marks. Comments are left out.

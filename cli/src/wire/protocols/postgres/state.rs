@@ -11,8 +11,12 @@ use crate::wire::protocols::rule::Rule;
 const SEE_ALL: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET ROLE NONE; SET row_security = off; \
     SET statement_timeout = 0; SET lock_timeout = '10s'";
 
+/// With these limits the state stays small enough to be kept whole in a trace.
+const MOST_ROWS: u64 = 64;
+const LONGEST_VALUE: usize = 200;
+
 impl Database {
-    /// Each table's number of rows, or the columns of them that a rule names.
+    /// Each table's number of rows and, under `TABLE.*`, those rows. Or else the columns of them that a rule names.
     pub async fn state(&self, rules: &[&Rule]) -> Result<Json, String> {
         let client = log_in(&self.address).await?;
         client.batch_execute(SEE_ALL).await.map_err(explain)?;
@@ -30,7 +34,8 @@ impl Database {
             unused.retain(|named| !is_named(named));
             let rule = rules.iter().find(|rule| rule.table.as_ref().is_some_and(is_named));
             let is_excused = rule.is_some_and(|rule| rule.may_repeat == Some(true) || rule.may_skip == Some(true));
-            let summary = match rule.and_then(|rule| rule.columns.as_deref()) {
+            let columns = rule.and_then(|rule| rule.columns.as_deref());
+            let summary = match columns {
                 Some([]) => continue,
                 None if is_excused => continue,
                 None => "count(*)".to_owned(),
@@ -51,17 +56,42 @@ impl Database {
                     )
                 })?;
             }
-            let rows = client
-                .query_typed(&format!("SELECT ({summary})::text FROM {table}"), &[])
-                .await
-                .map_err(|error| format!("`{name}` cannot be read: {}", explain(error)))?;
-            state.insert(name, rows.first().and_then(|row| serde_json::from_str(row.get(0)).ok()).unwrap_or_default());
+            let read = async |query: String| {
+                let rows = client.query_typed(&query, &[]).await;
+                let rows = rows.map_err(|error| format!("`{name}` cannot be read: {}", explain(error)))?;
+                Ok::<Json, String>(
+                    rows.first().and_then(|row| serde_json::from_str(row.get(0)).ok()).unwrap_or_default(),
+                )
+            };
+            let summary = read(format!("SELECT ({summary})::text FROM {table}")).await?;
+            if let Some(count) = summary.as_u64().filter(|_| columns.is_none()) {
+                state.insert(format!("{name}.*"), read(rows_of(&table, count)).await?);
+            }
+            state.insert(name.clone(), summary);
         }
         client.batch_execute("ROLLBACK").await.map_err(explain)?;
         unused.first().map_or(Ok(Json::Object(state)), |table| {
             Err(format!("a rule names the table `{table}`, and there is none"))
         })
     }
+}
+
+/// The query for the rows of a `table` that has this many. A large one gives one row, with a digest of each column.
+fn rows_of(table: &str, count: u64) -> String {
+    let cells = "jsonb_each(to_jsonb(t.*))";
+    if count > MOST_ROWS {
+        let digests = format!(
+            "SELECT key, md5(string_agg(md5(value::text), '' ORDER BY value::text)) AS digest FROM {table} t, {cells} GROUP BY key"
+        );
+        return format!("SELECT jsonb_build_array(jsonb_object_agg(key, digest))::text FROM ({digests}) digests");
+    }
+    // A number stays text if JSON's readers would round it.
+    let cell = format!(
+        "CASE WHEN length(value::text) > {LONGEST_VALUE} THEN to_jsonb(md5(value::text)) \
+         WHEN jsonb_typeof(value) = 'number' AND length(value::text) > 15 THEN to_jsonb(value::text) ELSE value END"
+    );
+    let rows = format!("SELECT (SELECT jsonb_object_agg(key, {cell}) FROM {cells}) AS cells FROM {table} t");
+    format!("SELECT coalesce(jsonb_agg(cells ORDER BY cells), '[]')::text FROM ({rows}) rows")
 }
 
 /// Exempts the owner of `table` from its policies, until the transaction is rolled back.
