@@ -49,8 +49,11 @@ impl Scratch {
             made => made?,
         }
         std::fs::set_permissions(&self.folder, PermissionsExt::from_mode(0o711))?;
-        let mut warden = Command::new("sh");
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders = ["/usr/bin", "/bin"].map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
+        let mut warden = Command::new("/bin/sh");
         warden.args(["-c", WARDEN, "retrial-warden", &self.owner.to_string()]).arg(&self.folder).process_group(0);
+        warden.env("PATH", std::env::join_paths(folders).map_err(std::io::Error::other)?);
         warden.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(&self.folder)
     }

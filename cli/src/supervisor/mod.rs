@@ -42,7 +42,7 @@ impl Supervisor {
     /// Why there can be none here, if there cannot. It tries one on a shell.
     pub fn lack() -> Option<String> {
         let tried = Self::start().and_then(|supervisor| {
-            let shell = supervisor.adopt(|| std::process::Command::new("sh").args(["-c", ":"]).spawn());
+            let shell = supervisor.adopt(|| std::process::Command::new("/bin/sh").args(["-c", ":"]).spawn());
             let _ = shell.map_err(|(_, cause)| cause)?.map(|mut shell| shell.wait());
             Ok(supervisor.look(Duration::ZERO, Vec::new()).escape)
         });

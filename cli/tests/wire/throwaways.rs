@@ -56,9 +56,6 @@ fn rows_are_compared_by_value_less_what_is_new_in_every_run() {
 #[test]
 fn a_missing_server_is_named_with_what_to_install() {
     let project = Project::new("run = ['/bin/true']\nredis.REDIS = {}");
-    for name in ["sh", "rm", "sleep"] {
-        std::os::unix::fs::symlink(format!("/bin/{name}"), project.path(name)).unwrap();
-    }
     let text = project.expect(2, project.command("test").env("PATH", project.path("")));
     assert_says(&text, &["`redis-server`", "apt install redis-server"]);
 }

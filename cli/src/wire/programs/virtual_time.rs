@@ -74,9 +74,16 @@ impl<'a> VirtualTime<'a> {
                 return Ok(Some(pause));
             }
         };
-        let backends = self.shared.lock().backends();
+        let (backends, activity) = {
+            let state = self.shared.lock();
+            (state.backends(), state.activity)
+        };
         let blocked = self.world.blocked(&backends).await;
         let mut state = self.shared.lock();
+        // A reply that has come meanwhile has ended the rest.
+        if state.activity != activity {
+            return Ok(Some(Duration::ZERO));
+        }
         let workers: Vec<Family> =
             state.workers.values().flat_map(|it| it.processes()).map(|it| it.group.family()).collect();
         let rest = Rest {
@@ -217,8 +224,8 @@ impl<'a> VirtualTime<'a> {
         let is_unanswered = connections.iter().any(|connection| connection.is_unanswered);
         let may_come = !connections.is_empty() && since.elapsed() < patience(is_unanswered);
         // Once a timer's whole length has passed in real time, it would have fired in production too.
-        let has_expired =
-            matches!(next, Move::Advance(to) if self.moved_at.elapsed() >= to.saturating_sub(simulation.now()));
+        let waited = self.moved_at.max(self.stirred_at).elapsed();
+        let has_expired = matches!(next, Move::Advance(to) if waited >= to.saturating_sub(simulation.now()));
         !has_expired
             && (may_come || state.workers.values().flat_map(|worker| worker.exchanges.values()).any(is_pending))
     }

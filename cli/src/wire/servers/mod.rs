@@ -53,7 +53,7 @@ impl Throwaway {
         let mut last_words = String::new();
         for _ in 0..STARTS {
             let (port, output) = inside(|| io::Result::Ok((ports::free()?, File::create(&log)?)))?;
-            let mut command = unprivileged("sh");
+            let mut command = unprivileged("/bin/sh");
             command.args(["-c", LIFELINE, recipe.signal]).arg(recipe.program).args((recipe.arguments)(port));
             command.current_dir(&folder).stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output);
             let child = process::spawn(command.process_group(0))?;
