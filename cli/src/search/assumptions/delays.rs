@@ -31,7 +31,11 @@ pub(super) fn may_come_late(test: &Test<'_, '_>, trial: &Trial) -> Option<Varian
 /// Most senders try again within seconds, so what goes wrong then is as real as what does after two minutes.
 pub(super) fn redeliver_early(test: &mut Test<'_, '_>, trial: &Trial, variant: Variant) -> End {
     let early = test.run(variant.clone());
-    let is_new = |it: &&Shown| it.finding.severity != Severity::Warning && !trial.shows(&it.finding.key());
+    // A condition that is known may stand for an error that is not.
+    let is_new = |Shown { finding, .. }: &&Shown| {
+        let mut told = finding.stands_for.iter().map(|(key, _)| key.clone()).chain([finding.key()]);
+        finding.severity != Severity::Warning && told.any(|key| !trial.shows(&key))
+    };
     let noted = |it: &Shown| {
         let note = "the message came again after one second: if it cannot come that soon, set `redeliver_after`";
         Shown { finding: it.finding.clone().note(note), ..it.clone() }

@@ -152,6 +152,23 @@ fn harm_after_a_second_is_an_error_and_after_an_hour_a_condition_that_the_option
 }
 
 #[test]
+fn a_loss_after_a_second_is_told_by_a_condition_that_the_first_run_has_too() {
+    let parted = |run: &mut Run| {
+        run.reliance.on_time = true;
+        run.caveats.push(Gap::OtherClock("DB".into()).into());
+    };
+    let early = Some(Duration::from_secs(1));
+    let conclusion =
+        after_a_crash(
+            &crashing(),
+            parted,
+            |variant, run| if variant.first_redelivery == early { lost(run) } else { run },
+        );
+    let told: Vec<Code> = conclusion.witnesses.iter().flat_map(|it| &it.finding.stands_for).map(|it| it.0.0).collect();
+    assert_eq!(told, [Code::LostWrite]);
+}
+
+#[test]
 fn a_longer_wait_withdraws_neither_a_duplicate_nor_a_loss_that_it_has_nothing_to_do_with() {
     for (harm, code) in [(doubled as fn(Run) -> Run, "duplicate_write"), (lost, "lost_write")] {
         let has_come = std::cell::Cell::new(false);
