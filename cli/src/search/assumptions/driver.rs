@@ -70,10 +70,13 @@ impl Driver<'_> {
             End::Untested(caveat) => return trial.outcome.coverage.caveats.push(caveat),
             End::Withdrawn { keys, instead, closer } => {
                 assert!(row.tier <= Tier::Corrections, "only a run that is closer to production withdraws a finding");
-                for error in self.errors.iter_mut().filter(|error| keys.contains(&error.key) && !error.is_overruled) {
+                // With a condition go the errors that it stands for.
+                let gone = trial.findings.extract_if(.., |shown| keys.contains(&shown.finding.key()));
+                let mut gone: Vec<_> = gone.flat_map(|shown| shown.finding.stands_for).map(|(key, _)| key).collect();
+                gone.extend(keys);
+                for error in self.errors.iter_mut().filter(|error| gone.contains(&error.key) && !error.is_overruled) {
                     (error.reason, error.is_overruled) = (row.reason, is_first_run && row.tier == Tier::Corrections);
                 }
-                trial.findings.retain(|shown| !keys.contains(&shown.finding.key()));
                 closer.into_iter().for_each(|closer| trial.outcome = *closer);
                 instead
             }
