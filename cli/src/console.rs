@@ -39,7 +39,13 @@ pub(crate) fn complain(error: &Error) {
     let _ = writeln!(anstream::stderr(), "{}", secrets::for_output(&styled_error(error)));
 }
 
-#[cfg(feature = "behave")]
+/// Says something beside the report, which may be for a program to read.
+#[cfg(all(feature = "wire", unix))]
+pub(crate) fn tell(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+}
+
+#[cfg(any(feature = "behave", all(feature = "wire", unix)))]
 pub(crate) fn warn(warning: &str) {
     let _ = writeln!(anstream::stderr(), "{YELLOW}warning{YELLOW:#}{BOLD}: {}{BOLD:#}", printable(warning));
 }

@@ -29,3 +29,13 @@ pub(crate) fn near<'a>(name: &str, paths: impl Iterator<Item = &'a str>) -> Stri
     let names = close.map(|(_, path)| format!("`{path}`")).collect::<Vec<_>>().join(", ");
     if best < 0.75 { format!("the nearest names are {names}") } else { format!("did you mean {names}?") }
 }
+
+/// Whether `name` fits `pattern`, in which `*` stands for any text.
+pub(crate) fn fits(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        None => pattern == name,
+        Some((start, rest)) => name.strip_prefix(start).is_some_and(|name| {
+            name.char_indices().map(|(at, _)| at).chain([name.len()]).any(|at| fits(rest, &name[at..]))
+        }),
+    }
+}

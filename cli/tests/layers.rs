@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["supervisor"],
     &["boundary"],
     &["wire::protocols"],
-    &["wire::config", "wire::servers"],
+    &["wire::config"],
     &["in_process"],
     &["isolation"],
     &["back_end"],

@@ -197,7 +197,10 @@ impl<'a> Ledger<'a> {
             call.site.may_repeat.then(|| Value::fingerprint_all(call.args.iter().map(|(_, value)| value)) ^ message)
         });
         let fresh = account.units.len();
-        let position = match fingerprint.map(|fingerprint| account.by_fingerprint.entry(fingerprint)) {
+        let position = match fingerprint
+            .filter(|_| !call.site.is_tallied)
+            .map(|fingerprint| account.by_fingerprint.entry(fingerprint))
+        {
             Some(Entry::Occupied(known)) => *known.get(),
             Some(Entry::Vacant(slot)) => *slot.insert(fresh),
             None => fresh,

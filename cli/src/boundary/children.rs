@@ -6,8 +6,8 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::thread::{Process, inside, lock};
-use super::{clock, os};
-use crate::supervisor::{Connection, Endpoint, Family, Supervisor};
+use super::{clock, os, remote};
+use crate::supervisor::{Capture, Connection, Endpoint, Family, Supervisor};
 
 /// How long one look waits for the children to sleep. Most only have to get back to their wait after a reply.
 const GLANCE: Duration = Duration::from_micros(300);
@@ -58,6 +58,8 @@ pub(crate) struct Kin {
     pub worker_timer: Option<Duration>,
     pub world_timer: Option<Duration>,
     pub server_timer: Option<Duration>,
+    /// The address on the internet that one has been refused, if there is one.
+    pub refused: Option<String>,
     /// Whether a worker has a supervised child.
     pub has_workers: bool,
     /// A number for each piece of work that they have yet to end, and for each reply that they wait for.
@@ -107,7 +109,9 @@ pub(super) fn start(parent: &Process, spawn: impl FnOnce() -> Option<i32>) {
         }
     }
     let adopted = match &children.supervisor {
-        Some(supervisor) => supervisor.adopt(spawn).map_err(|(spawn, reason)| (spawn, Some(reason))),
+        Some(supervisor) => supervisor
+            .adopt(remote::is_guarded().then_some(Capture::Guard), spawn)
+            .map_err(|(spawn, reason)| (spawn, Some(reason))),
         None => Err((spawn, None)),
     };
     let (id, is_supervised) = match adopted {
@@ -205,6 +209,7 @@ pub(super) fn look(own: Vec<Endpoint>) -> Kin {
     let is_server = |family| child(family).is_none_or(|child| child.is_server && !child.is_a_workers);
     (kin.worker_timer, kin.server_timer) = (sight.next_timer(is_a_workers), sight.next_timer(is_server));
     kin.world_timer = sight.next_timer(|family| !is_a_workers(family) && !is_server(family));
+    kin.refused = sight.refused.map(|address| address.to_string());
     kin.has_workers = sight.families.iter().any(|(family, _)| is_a_workers(*family));
 
     if sight.is_at_rest {

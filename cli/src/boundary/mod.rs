@@ -14,8 +14,10 @@ mod files;
 mod http;
 pub(crate) mod outside;
 mod random;
+pub(crate) mod remote;
 pub(crate) mod scheduler;
 pub(crate) mod statics;
+mod store_talk;
 pub(crate) mod thread;
 pub(crate) mod watch;
 
@@ -59,6 +61,10 @@ pub(crate) struct Settings<'a> {
     pub on_file_change: fn(usize, bool),
     /// Hears of what is sent over a connection.
     pub on_send: fn(Sent),
+    /// Hears that a `COMMIT` over the connection with this number has been answered with a rollback.
+    pub on_rollback: fn(u64),
+    /// Hears of a host on the internet that has been refused. With none, they are all allowed.
+    pub on_refusal: Option<fn(String)>,
     pub variant: &'a Variant,
     /// If the target has a `prepare`: the name under which the supervisor of what that starts is shared.
     pub shared_supervisor: Option<&'a str>,
@@ -69,7 +75,8 @@ pub(crate) fn start(settings: &Settings<'_>) {
     clock::start(settings.clock, settings.seed);
     settings.shared_supervisor.into_iter().for_each(children::join);
     files::start(settings.on_file_change);
-    outside::start(settings.on_send);
+    outside::start(settings.on_send, settings.on_rollback);
+    settings.on_refusal.into_iter().for_each(remote::guard);
     settings.variant.own_statics.iter().for_each(statics::keep_to);
     thread::start(settings.seed, settings.variant.crash_is_panic, is_owned());
 }

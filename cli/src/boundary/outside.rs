@@ -11,12 +11,14 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::children::{self, Kin};
+use super::store_talk::Conversation;
 use super::thread::{Process, inside, lock};
 use super::{clock, http, os};
-use crate::model::{Destination, Sent, goes_by_server_time};
+use crate::model::{Destination, Sent, Statement, goes_by_server_time};
 use crate::supervisor::Endpoint;
 
 static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
+static ON_ROLLBACK: OnceLock<fn(u64)> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     sockets: BTreeMap::new(),
     listeners: Vec::new(),
@@ -58,6 +60,9 @@ struct Socket {
     is_http: bool,
     /// What it has sent of a request line.
     unfinished_line: Vec<u8>,
+    conversation: Conversation,
+    /// Whether it has sent a `COMMIT`, and has yet to read the answer.
+    is_committing: bool,
     is_listener: bool,
     /// Whether it stands in for those of a process that has ended.
     is_severed: bool,
@@ -68,7 +73,20 @@ struct Socket {
 impl Socket {
     fn new(file: i32, owner: &'static Process) -> Self {
         let (to, endpoint, is_http, unfinished_line, is_listener, is_severed, request) = Default::default();
-        Self { file, owner, to, endpoint, is_http, unfinished_line, is_listener, is_severed, request }
+        let (conversation, is_committing) = Default::default();
+        Self {
+            file,
+            owner,
+            to,
+            endpoint,
+            is_http,
+            unfinished_line,
+            conversation,
+            is_committing,
+            is_listener,
+            is_severed,
+            request,
+        }
     }
 
     fn leads_outside(&self) -> bool {
@@ -135,7 +153,8 @@ impl Outside {
     }
 }
 
-pub(super) fn start(on_send: fn(Sent)) {
+pub(super) fn start(on_send: fn(Sent), on_rollback: fn(u64)) {
+    ON_ROLLBACK.get_or_init(|| on_rollback);
     ON_SEND.get_or_init(|| on_send);
 }
 
@@ -168,9 +187,34 @@ pub(super) fn announce_send(inode: u64, start: &[u8]) {
         socket.is_http |= request.is_some();
         let (is_http, keeps_real_time) = (socket.is_http, socket.leads_to_stranger());
         let goes_by_clock = keeps_real_time && !is_http && goes_by_server_time(&start);
-        Some(Sent { to, route: request.and_then(http::changing_route), is_http, keeps_real_time, goes_by_clock })
+        let statements = if is_http { Vec::new() } else { socket.conversation.hear(&start) };
+        socket.is_committing |= statements.contains(&Statement::Commit);
+        Some(Sent {
+            connection: inode,
+            statements,
+            to,
+            route: request.and_then(http::changing_route),
+            is_http,
+            keeps_real_time,
+            goes_by_clock,
+        })
     });
     sent.zip(ON_SEND.get()).into_iter().for_each(|(sent, on_send)| on_send(sent));
+}
+
+/// Whether the next thing to come through the socket with this inode may be the answer to a `COMMIT`.
+pub(super) fn is_committing(inode: u64) -> bool {
+    inside(|| lock(&OUTSIDE).sockets.get(&inode).is_some_and(|socket| socket.is_committing))
+}
+
+/// Takes in what has come through such a socket. PostgreSQL ends a transaction that has failed with no error.
+pub(super) fn hear_commit(inode: u64, answer: &[u8]) {
+    let has = |part: &[u8]| answer.windows(part.len()).any(|window| window == part);
+    let is_open = !has(b"Z\0\0\0\x05I");
+    inside(|| lock(&OUTSIDE).sockets.get_mut(&inode).into_iter().for_each(|socket| socket.is_committing = is_open));
+    if has(b"C\0\0\0\x0dROLLBACK\0") {
+        ON_ROLLBACK.get().into_iter().for_each(|on_rollback| on_rollback(inode));
+    }
 }
 
 /// How the child processes stand, while the scenario's threads rest.

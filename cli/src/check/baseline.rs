@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::contrast::contrast;
 use super::effects::note_keys;
 use super::excuses::{Excuses, spent_quota};
+use super::tally::Tally;
 use super::updates::Updates;
 use super::{Fresh, Judgement, brief, endless, help, state, times};
 use crate::model::{
@@ -89,7 +90,11 @@ impl Baseline {
         let excuses = Excuses::of(ledger, &self.recording, options);
         for account in &ledger.accounts {
             let expected = self.effects.iter().find(|expected| expected.effect == account.effect);
-            if !self.fresh.endless.iter().any(|it| it == account.effect) {
+            if self.fresh.endless.iter().any(|it| it == account.effect) {
+                continue;
+            } else if let Some(usual) = self.tally(recording, account.effect) {
+                findings.extend(usual.excess(&Tally::of(recording, account.effect)));
+            } else {
                 findings.extend(self.too_many(recording, account, expected));
                 findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
             }
@@ -130,6 +135,8 @@ impl Baseline {
             let is_unknown = |unit: &&Unit| unit.stands && unit.identity.is_some_and(|it| !self.known.contains(&it));
             if is_endless {
                 findings.extend(self.skipped_round(ledger, units, expected, due()));
+            } else if let Some(usual) = self.tally(recording, &expected.effect) {
+                findings.extend(usual.shortfall(&Tally::of(recording, &expected.effect), ledger, is_due));
             } else if present < expected.effects.len() {
                 findings.extend(self.lost(ledger, units, &due(), present, expected.effects.len()));
             } else if let Some(unknown) =
@@ -152,6 +159,13 @@ impl Baseline {
         findings
     }
 
+    /// Its own tally of `effect`, if that is tallied in it or in `other`, and has the same identities in every run.
+    fn tally(&self, other: &Recording, effect: &str) -> Option<Tally<'_>> {
+        let first = self.recording.operations.iter().chain(&other.operations).find(|call| call.site.effect == effect);
+        let is_tallied = first.is_some_and(|call| call.site.is_tallied);
+        (is_tallied && !self.fresh.identities.iter().any(|it| it == effect)).then(|| Tally::of(&self.recording, effect))
+    }
+
     /// The loss of one of the first identities of an effect that never stops.
     fn skipped_round(
         &self,
@@ -169,8 +183,8 @@ impl Baseline {
     }
 
     fn diverged(&self, recording: &Recording, options: &TargetOptions) -> Option<Finding> {
-        let steady = |run: &Recording| Some(state::steady(run.state.as_ref()?, &self.fresh.columns, options.ignore));
-        let (usual, own) = (steady(&self.recording)?, steady(recording)?);
+        let states = [&self.recording, recording].map(|run| run.state.as_ref());
+        let [usual, own] = state::comparable(states, &self.fresh.columns, options.ignore)?;
         let finding = |field: &str| {
             Finding::new(Code::StateDiverged, format!("the end state differs from that with no fault in `{field}`"))
                 .detail("field", field)
@@ -179,7 +193,7 @@ impl Baseline {
                 .against_baseline(1)
         };
         let help = help::for_divergence(recording).map(str::to_owned);
-        if !state::has_tables(&usual) {
+        if !state::has_tables(&usual) && !state::has_tables(&own) {
             let (field, difference) = contrast("state", &usual, &own)?;
             return Some(Finding {
                 help,

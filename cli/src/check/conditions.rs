@@ -94,6 +94,15 @@ pub(super) fn of_sighting(recording: &Recording, sighting: &Sighting) -> Option<
                 .accept_if("If it does not matter");
             Finding { subject: Subject::Names(vec![route.clone()]), ..finding }
         }
+        Sighting::UnseenChange(store, verb) => {
+            let message = format!("safe only if what is changed at {store} outside all sites may repeat and be lost");
+            let finding = Finding::condition(Code::UnseenTraffic, message)
+                .detail("store", store)
+                .note(format!("a worker sends it `{verb}`, and no site stands for that"))
+                .help("put `#[write]` on the function that sends it, or in a transaction on the one that commits")
+                .accept_if("If it does not matter");
+            Finding { subject: Subject::Names(vec![store.clone()]), ..finding }
+        }
         Sighting::SecondRequest(call, route) => {
             let site = &recording.operations.get(*call)?.site;
             let message = format!("safe only if nothing can come between the requests of `{}`", site.name);

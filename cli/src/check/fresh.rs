@@ -34,8 +34,8 @@ impl Fresh {
 
     /// Whether two runs end alike, but for what is new in every run or is ignored.
     pub fn is_same_state(&self, first: &Recording, second: &Recording, options: &TargetOptions) -> bool {
-        let steady = |run: &Recording| run.state.as_ref().map(|it| state::steady(it, &self.columns, options.ignore));
-        steady(first) == steady(second)
+        let states = [first, second].map(|run| run.state.as_ref());
+        state::comparable(states, &self.columns, options.ignore).is_none_or(|[first, second]| first == second)
     }
 
     /// The same as this, with what two such runs show.

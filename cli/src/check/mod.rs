@@ -14,6 +14,7 @@ mod help;
 mod payloads;
 mod saved;
 mod state;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod updates;
@@ -90,6 +91,7 @@ fn trust(ledger: &Ledger<'_>) -> Vec<Caveat> {
 /// "once", "twice" or "3 times".
 fn times(count: usize) -> String {
     match count {
+        0 => "never".to_owned(),
         1 => "once".to_owned(),
         2 => "twice".to_owned(),
         _ => format!("{count} times"),

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::brief;
 use super::contrast::contrast;
-use crate::model::Value;
+use crate::model::{EXPIRING, Value};
+use crate::text::fits;
 
 const ROWS: &str = ".*";
 
@@ -15,21 +16,22 @@ pub fn has_tables(state: &Value) -> bool {
     state.fields().any(|(name, value)| name.ends_with(ROWS) || has_tables(value))
 }
 
-/// Whether `name` fits `pattern`, in which `*` stands for any text.
-fn fits(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == name,
-        Some((start, rest)) => name.strip_prefix(start).is_some_and(|name| {
-            name.char_indices().map(|(at, _)| at).chain([name.len()]).any(|at| fits(rest, &name[at..]))
-        }),
+/// Two end states as they are compared. A run that has none has no tables.
+pub(super) fn comparable(
+    states: [Option<&Value>; 2],
+    fresh: &BTreeSet<String>,
+    ignored: &[&str],
+) -> Option<[Value; 2]> {
+    let (usual, empty) = (states[0]?, Value::of(&BTreeMap::<&str, u8>::new()));
+    let own = states[1].or(has_tables(usual).then_some(&empty))?;
+    if !has_tables(usual) && !has_tables(own) && (ignored.is_empty() || usual.fields().next().is_none()) {
+        return Some([usual.clone(), own.clone()]);
     }
+    Some([(usual, own), (own, usual)].map(|(state, other)| steady(state, other, fresh, ignored)))
 }
 
-/// `state` without the `fresh` and the `ignored` parts, and with its rows in order.
-pub(super) fn steady(state: &Value, fresh: &BTreeSet<String>, ignored: &[&str]) -> Value {
-    if !has_tables(state) && (ignored.is_empty() || state.fields().next().is_none()) {
-        return state.clone();
-    }
+/// `state` without the `fresh` and the `ignored` parts and what has expired in the `other`, and with its rows in order.
+fn steady(state: &Value, other: &Value, fresh: &BTreeSet<String>, ignored: &[&str]) -> Value {
     let is_kept = |name: &str| !fresh.contains(name) && !ignored.iter().any(|pattern| fits(pattern, name));
     let part = |(name, value): (&str, &Value)| match (name.strip_suffix(ROWS), value.as_list()) {
         (Some(table), _) if !is_kept(table) || !is_kept(name) => None,
@@ -42,7 +44,17 @@ pub(super) fn steady(state: &Value, fresh: &BTreeSet<String>, ignored: &[&str]) 
             rows.sort_by_cached_key(ToString::to_string);
             Some((name.to_owned(), Value::of(&rows)))
         }
-        _ if has_tables(value) => Some((name.to_owned(), steady(value, fresh, ignored))),
+        _ if has_tables(value) => {
+            let count = |group: &Value, part: &str| group[part.strip_suffix(ROWS).unwrap_or(part)].clone();
+            // Of the keys of one family, some may have expired and others not.
+            let is_in_both = |part: &str| match count(&other[name], part) {
+                others if part.contains("{id}") => others == count(value, part),
+                others => !others.is_null(),
+            };
+            let parts = value.fields().filter(|(part, _)| name != EXPIRING || is_in_both(part));
+            let group = steady(&Value::of(&parts.collect::<BTreeMap<_, _>>()), &other[name], fresh, ignored);
+            (is_kept(name) && group.fields().next().is_some()).then(|| (name.to_owned(), group))
+        }
         _ => is_kept(name).then(|| (name.to_owned(), value.clone())),
     };
     Value::of(&state.fields().filter_map(part).collect::<BTreeMap<_, _>>())
@@ -61,18 +73,19 @@ pub(super) fn differences(usual: &Value, own: &Value) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for name in names.into_iter().filter(|name| usual[*name] != own[*name]) {
         let (before, now) = (&usual[name], &own[name]);
-        let Some((table, (rows, others))) = name.strip_suffix(ROWS).zip(before.as_list().zip(now.as_list())) else {
+        let Some(table) = name.strip_suffix(ROWS).filter(|_| before.as_list().or(now.as_list()).is_some()) else {
             let plain = || contrast("", before, now).map(|(_, text)| (name.to_owned(), text)).into_iter().collect();
-            found.extend(if has_tables(before) { differences(before, now) } else { plain() });
+            found.extend(if has_tables(before) || has_tables(now) { differences(before, now) } else { plain() });
             continue;
         };
         // With another number of rows, every column differs, and that number tells it.
         if usual[table] != own[table] {
             continue;
         }
+        let [rows, others] = [before, now].map(|rows| rows.as_list().unwrap_or_default());
         let list = |values: Vec<&Value>| brief(&values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
         let earlier = found.len();
-        for (name, _) in rows.first().into_iter().flat_map(Value::fields) {
+        for name in rows.iter().chain(others).flat_map(Value::fields).map(|(name, _)| name).collect::<BTreeSet<_>>() {
             let (before, now) = (column(rows, name), column(others, name));
             if before != now {
                 found.push((format!("{table}.{name}"), format!("{}, then {}", list(before), list(now))));
@@ -87,12 +100,13 @@ pub(super) fn differences(usual: &Value, own: &Value) -> Vec<(String, String)> {
 
 /// The columns that differ between two runs with no fault. A table's number of rows is never among them.
 pub(super) fn differing_columns(first: &Value, second: &Value) -> Vec<String> {
-    let is_count = |name: &str| {
-        let has_rows = |state: &Value| !state[&*format!("{name}{ROWS}")].is_null();
-        has_rows(first) || first.fields().any(|(_, database)| has_rows(database))
-    };
-    let found = if has_tables(first) { differences(first, second) } else { Vec::new() };
-    found.into_iter().map(|(name, _)| name).filter(|name| name.contains('.') && !is_count(name)).collect()
+    fn is_table(state: &Value, name: &str) -> bool {
+        !state[&*format!("{name}{ROWS}")].is_null()
+            || state.fields().any(|(_, it)| has_tables(it) && is_table(it, name))
+    }
+    let states = comparable([Some(first), Some(second)], &BTreeSet::new(), &[]).filter(|_| has_tables(first));
+    let names = states.into_iter().flat_map(|[first, second]| differences(&first, &second)).map(|(name, _)| name);
+    names.filter(|name| name.contains('.') && !is_table(first, name) && !is_table(second, name)).collect()
 }
 
 #[cfg(test)]
@@ -107,7 +121,18 @@ mod tests {
 
     fn names(usual: &Value, own: &Value, fresh: &[&str], ignored: &[&str]) -> Vec<String> {
         let fresh = fresh.iter().map(|name| name.to_string()).collect();
-        differences(&steady(usual, &fresh, ignored), &steady(own, &fresh, ignored)).into_iter().map(|it| it.0).collect()
+        let [usual, own] = comparable([Some(usual), Some(own)], &fresh, ignored).unwrap();
+        differences(&usual, &own).into_iter().map(|it| it.0).collect()
+    }
+
+    #[test]
+    fn a_key_that_expires_is_compared_only_while_both_runs_have_it() {
+        let key = |value: u8| json!({ "hits": 1, "hits.*": [{ "value": value }] });
+        let [one, two] = [1, 2].map(|value| Value::of(&json!({ "REDIS": { EXPIRING: key(value) } })));
+        let (gone, for_ever) = (Value::of(&json!({})), Value::of(&json!({ "REDIS": key(1) })));
+        assert_eq!(names(&one, &two, &[], &[]), ["hits.value"]);
+        assert_eq!([names(&one, &gone, &[], &[]), names(&gone, &one, &[], &[])].concat(), [""; 0]);
+        assert_eq!(names(&one, &for_ever, &[], &[]), ["hits"]);
     }
 
     #[test]

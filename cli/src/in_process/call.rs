@@ -132,6 +132,23 @@ pub(super) fn sent(sent: Sent) {
     lock().simulation.sent(sent);
 }
 
+/// Hears from the boundary that a `COMMIT` over this connection has been answered with a rollback.
+pub(super) fn rolled_back(connection: u64) {
+    lock().simulation.rolled_back(connection);
+}
+
+/// Hears from the boundary that a host on the internet has been refused.
+pub(super) fn refused(host: String) {
+    lock().simulation.halt(refusal(&host));
+}
+
+pub(super) fn refusal(host: &str) -> Stop {
+    Stop::Failed(format!(
+        "the target reaches for `{host}`, which is neither this machine nor its private network, and retrial repeats writes \
+         on purpose. Give it a fake's address. If that does no harm there, say `allow_remote`"
+    ))
+}
+
 /// Announces a request that a proxy has got. None if it is not recorded, or an annotated site stands for it.
 #[cfg(all(feature = "wire", unix))]
 pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>> {

@@ -101,6 +101,7 @@ impl Conductor {
                 continue;
             }
             let kin = outside::look_at_children();
+            kin.refused.as_deref().map_or(Ok(()), |host| Err(super::call::refusal(host)))?;
             if kin.is_waking {
                 drop(engine);
                 watch::await_input(Duration::ZERO);

@@ -98,6 +98,8 @@ pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings
         clock,
         on_file_change: call::change_file,
         on_send: call::sent,
+        on_rollback: call::rolled_back,
+        on_refusal: (!target.options.allow_remote).then_some(call::refused),
         variant,
         shared_supervisor: hooks.prepare.as_ref().map(|_| &*Scratch::current().supervisor),
     });

@@ -2,6 +2,7 @@
 
 mod caveat;
 mod finding;
+mod hosts;
 mod route;
 mod run;
 mod scenario;
@@ -12,6 +13,8 @@ pub(crate) use retrial::__engine::registry::{Order, Target, TargetOptions};
 
 pub(crate) use self::caveat::{Caveat, Gap, Premise, Sign};
 pub(crate) use self::finding::{Breach, Finding, Key, Severity, Subject};
+#[cfg(any(has_supervisor, has_boundary))]
+pub(crate) use self::hosts::*;
 pub(crate) use self::route::*;
 pub(crate) use self::run::*;
 pub(crate) use self::scenario::{

@@ -13,6 +13,9 @@ pub const MAX_CALLS: usize = 100_000;
 /// Only this many of a body's file operations get a crash before them.
 pub const MAX_CRASHES_IN_A_BODY: usize = 32;
 
+/// The group of an end state whose tables are compared only where both runs still have them.
+pub const EXPIRING: &str = "(expiring)";
+
 /// What a process is to do for a target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
@@ -66,6 +69,9 @@ pub struct Reliance {
 
 /// Something that was sent over a connection.
 pub struct Sent {
+    /// Tells its connection from the others.
+    pub connection: u64,
+    pub statements: Vec<Statement>,
     pub to: Destination,
     /// The method and the route, if it begins an HTTP request that may change something.
     pub route: Option<String>,
@@ -74,6 +80,16 @@ pub struct Sent {
     /// Whether the receiver keeps the real time, and whether it is asked to go by that.
     pub keeps_real_time: bool,
     pub goes_by_clock: bool,
+}
+
+/// Something that is said to a store, and is no handshake, ping or read.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Begin,
+    /// With its verb.
+    Change(String),
+    Commit,
+    Rollback,
 }
 
 /// Who listens at the other end of a connection.
@@ -92,6 +108,8 @@ pub enum Destination {
 pub enum Sighting {
     /// A request with this route was sent outside all sites, and reached none.
     UnseenRequest(String),
+    /// The store with this name was changed outside all sites, by a statement with this verb.
+    UnseenChange(String, String),
     /// The body of the write with this index sent a second request, with this route.
     SecondRequest(usize, String),
     /// The call with this index was made by a server of the world's, in answer to the worker.

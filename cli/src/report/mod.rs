@@ -87,9 +87,17 @@ impl Report {
 
     /// The sites that no scenario called, among those in scope.
     fn unreached(&self) -> impl Iterator<Item = &'static Site> {
-        let is_unreached = |position| self.entries.iter().all(|entry| !entry.conclusion.reached.contains(&position));
-        let sites = back_end::current().sites().iter().enumerate();
-        sites.filter(move |(position, site)| is_unreached(*position) && self.is_in_scope(site)).map(|(_, site)| &**site)
+        let sites = back_end::current().sites();
+        // What a rule makes of a request depends on that too, so one rule may stand in the table as several sites.
+        let is_of_rule = move |site: &Site, other: usize| {
+            !back_end::current().is_in_process() && site.location.is_some() && sites[other].location == site.location
+        };
+        let is_reached = move |position: usize, site: &Site| {
+            let mut reached = self.entries.iter().flat_map(|entry| &entry.conclusion.reached);
+            reached.any(|other| *other == position || is_of_rule(site, *other))
+        };
+        let unreached = sites.iter().enumerate().filter(move |(position, site)| !is_reached(*position, site));
+        unreached.map(|(_, site)| &**site).filter(|site| self.is_in_scope(site))
     }
 }
 

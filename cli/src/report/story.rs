@@ -13,6 +13,8 @@ use crate::text::clipped;
 
 /// A longer story is told only around its faults and the calls that its finding points at.
 const LONG_STORY: usize = 40;
+/// In a longer one, the calls of stores are folded.
+const CHATTY_STORY: usize = 16;
 /// Rows that come this many times in a row are told once.
 const FOLDED_ROUNDS: usize = 3;
 /// The most rows in one round of a loop that is folded.
@@ -102,7 +104,29 @@ pub(super) fn tell(recording: &Recording, marked: &[usize]) -> Vec<Row> {
         }
     }
     rows.sort_by_key(|(tick, _)| *tick);
-    show_time(abridge(fold_loops(rows.into_iter().map(|(_, row)| row).collect(), recording)))
+    let rows = fold_loops(rows.into_iter().map(|(_, row)| row).collect(), recording);
+    show_time(abridge(fold_stores(rows, recording)))
+}
+
+/// Tells in one row what a library says to its store between two steps that matter.
+fn fold_stores(rows: Vec<Row>, recording: &Recording) -> Vec<Row> {
+    if rows.len() <= CHATTY_STORY {
+        return rows;
+    }
+    // A finding that points at no call is about the end state, so then each change may be the one that matters.
+    let is_pointed = rows.iter().any(|row| row.is_marked);
+    let is_chatter = |row: &Row| {
+        let call = row.call.map(|(number, _)| &recording.operations[number - 1]);
+        let is_aside = |call: &Operation| is_pointed || call.site.kind == SiteKind::Read || call.body == Body::Declined;
+        call.is_some_and(|call| call.site.is_of_store && is_aside(call)) && !row.is_marked && row.fault.is_empty()
+    };
+    let fold = |alike: &[Row]| match alike {
+        [first, _, _, ..] if is_chatter(first) => {
+            vec![Row { at: first.at, ..Row::new(None, format!("… {} of stores", counted(alike.len(), "call"))) }]
+        }
+        _ => alike.to_vec(),
+    };
+    rows.chunk_by(|a, b| is_chatter(a) && is_chatter(b)).flat_map(fold).collect()
 }
 
 /// Says between two rows how much time has passed, if that is a second or more.

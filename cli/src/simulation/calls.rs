@@ -27,6 +27,10 @@ pub(crate) struct Arrival {
     pub nesting: Option<Nesting>,
     /// The faults that the back end can bring about here.
     pub possible: FaultSet,
+    /// Those of them that the target does not want searched here.
+    pub spared: FaultSet,
+    /// Whether its body has run already, so that nothing can come before that.
+    pub has_run: bool,
     pub args: Vec<(Cow<'static, str>, Value)>,
     pub identity: Option<Value>,
     pub key: Option<Value>,
@@ -49,6 +53,8 @@ impl Arrival {
             strand,
             nesting,
             possible,
+            spared: FaultSet::NONE,
+            has_run: false,
             args,
             identity,
             key,
@@ -106,6 +112,8 @@ pub(super) struct OpenCall {
     pub faults: Vec<Injected>,
     /// How many file operations its body has made. None once they are known to be a database's.
     pub file_operations: Option<usize>,
+    /// Whether a `COMMIT` of its body has been answered with a rollback.
+    pub is_rolled_back: bool,
     /// Whether its body has sent an HTTP request that may change something.
     pub has_sent_request: bool,
 }
@@ -146,6 +154,7 @@ impl Simulation {
             pick: None,
             faults: Vec::new(),
             file_operations: Some(0),
+            is_rolled_back: false,
             has_sent_request: false,
         };
         self.calls.insert(call.id, Box::new(call));
@@ -184,7 +193,8 @@ impl Simulation {
                 simulation.land(index, Body::Interrupted);
                 return None;
             }
-            simulation.land(index, if returned.applied { Body::Applied } else { Body::Declined });
+            simulation
+                .land(index, if returned.applied && !call.is_rolled_back { Body::Applied } else { Body::Declined });
             simulation.release_unfinished(index);
             if let (Some(question), Some(answer)) = (call.arrival.question, returned.answer) {
                 let earlier = simulation.answers.entry((call.arrival.site.clone(), question)).or_default();
@@ -234,11 +244,10 @@ impl Simulation {
                 }
             }
         }))?;
-        if let Some((strand, index)) = self.calls.remove(&id).and_then(|call| Some((call.arrival.strand, call.index?)))
-        {
+        if let Some((index, call)) = self.calls.remove(&id).and_then(|call| Some((call.index?, call))) {
             self.recording.operations[index].answered = Some(self.moment());
             self.note(Change::Operation(index));
-            self.note_answer(index, strand);
+            self.note_answer(index, call.arrival.strand);
         }
         Poll::Ready(Ok(()))
     }

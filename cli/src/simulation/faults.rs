@@ -67,11 +67,22 @@ impl Simulation {
             .with_if(!life.is_some_and(|life| life.has_booted && !life.is_stopping), FaultKind::Shutdown);
         let at_this_side = match side {
             _ if !is_faulted => FaultSet::NONE,
+            Side::Before if call.arrival.has_run => {
+                FaultSet::of(&[FaultKind::LostAcknowledgement, FaultKind::Shutdown])
+            }
             Side::Before => FaultSet::ALL,
             Side::During(_) => FaultSet::of(&[FaultKind::Crash]),
             Side::After => FaultSet::of(&[FaultKind::Crash, FaultKind::Cancellation, FaultKind::Latency]),
         };
         call.arrival.possible.intersection(at_this_side).without(ruled_out)
+    }
+
+    /// Whether `call` goes to a store before there is any message. Only a crash between two such changes is searched.
+    fn is_start_up(&self, call: &OpenCall) -> bool {
+        call.arrival.site.is_of_store
+            && self.rules.has_boot
+            && call.incarnation == Some(0)
+            && !self.queue.lives[0].has_booted
     }
 
     /// The distinct answers so far to the question of an eventually consistent read.
@@ -108,7 +119,8 @@ impl Simulation {
         }
         let faults = self.faults(call, Side::Before).without(FaultSet::NONE.with_if(has_stalled, FaultKind::Latency));
         call.pick = self.pick_in_outage(call, faults).or_else(|| {
-            let pick = self.script.pick(&Point { answers: &call.arrival.labels, ..point_of(call, faults) })?;
+            let spared = if self.is_start_up(call) { FaultSet::ALL } else { call.arrival.spared };
+            let pick = self.script.pick(&Point { answers: &call.arrival.labels, spared, ..point_of(call, faults) })?;
             if pick.kind == FaultKind::Outage {
                 let (site, actor, began) = (call.arrival.site.name.clone(), call.actor, self.now());
                 let (delivery, calls_left) = (self.queue.worker(actor).delivery, CALLS_OF_AN_OUTAGE - 1);
@@ -141,7 +153,13 @@ impl Simulation {
 
     pub(super) fn pick_fault_after(&mut self, call: &mut OpenCall) {
         call.progress = Progress::Answer;
-        let point = Point { side: Side::After, ..point_of(call, self.faults(call, Side::After)) };
+        let mut point =
+            Point { side: Side::After, spared: call.arrival.spared, ..point_of(call, self.faults(call, Side::After)) };
+        if self.is_start_up(call) {
+            let has_changed = call.index.is_some_and(|index| self.recording.operations[index].body == Body::Applied);
+            let kept = FaultSet::NONE.with_if(has_changed, FaultKind::Crash).without(point.spared);
+            point.spared = FaultSet::ALL.without(kept);
+        }
         let Some(pick) = self.script.pick(&point) else { return };
         self.inject(call, Injected { after: true, ..Injected::new(pick.kind) });
         match pick.kind {

@@ -108,6 +108,12 @@ impl Polling {
         Duration::from_millis(((now - self.quiet_since) / STRIDE_DIVISOR).as_millis().max(1) as u64)
     }
 
+    /// Whether all that is polled comes equally often, so that every round is the same.
+    fn has_one_rhythm(&self) -> bool {
+        let mut periods = self.latest.values().filter_map(|latest| latest.rhythm).map(|(period, _)| period);
+        periods.next().is_none_or(|first| periods.all(|period| period == first))
+    }
+
     /// When to fire a timer that is set for `at`, if being late does no harm.
     pub fn thin(&self, at: Duration, owner: Owner, now: Duration) -> Duration {
         let lateness = match owner {
@@ -116,7 +122,7 @@ impl Polling {
             Owner::Worker if self.beats > 0 => LATEST_BEAT,
             // A poll that has come round has done all that it was going to.
             Owner::Worker if self.rounds_left > 0 && self.repeated.is_none() => Duration::ZERO,
-            _ if self.is_in_overtime && self.repeated.is_some() => now - self.quiet_since,
+            _ if self.is_in_overtime && self.repeated.is_some() && self.has_one_rhythm() => now - self.quiet_since,
             _ => self.stride(now),
         };
         let deadline = self.key_deadlines.range(now + Duration::from_nanos(1)..).next().copied();
@@ -200,7 +206,12 @@ impl Simulation {
         }
         // A write that has been declared may be a batch that is sent bit by bit, so it keeps its faults for a while.
         let is_idle = latest.repeats > FAULTED_REPEATS;
-        if is_idle || (is_routine && (call.site.location.is_none() || now > self.linger_until)) {
+        let has_found_nothing =
+            call.site.is_of_store && is_repeat && (call.site.kind == SiteKind::Read || call.body == Body::Declined);
+        if is_idle
+            || (has_found_nothing && is_in_background)
+            || (is_routine && (call.site.location.is_none() || now > self.linger_until))
+        {
             self.polling.idle_calls.extend(is_idle.then_some(index));
             self.script.retract(&call.site.name, call.occurrence);
             self.qualify(Premise::Poll.of(&call.site.name));

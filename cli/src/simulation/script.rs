@@ -14,6 +14,8 @@ pub(super) struct Point<'a> {
     pub side: Side,
     /// What can happen here.
     pub faults: FaultSet,
+    /// Those of them that happen only if a scenario names them.
+    pub spared: FaultSet,
     /// The options of a `choose`, or an empty text for each earlier answer of a stale read.
     pub answers: &'a [String],
     /// Whether another schedule is known to be equivalent, so that the search need not hear of it.
@@ -22,7 +24,7 @@ pub(super) struct Point<'a> {
 
 impl<'a> Point<'a> {
     pub fn new(place: &'a str, occurrence: u32, faults: FaultSet) -> Self {
-        Self { place, occurrence, side: Side::Before, faults, answers: &[], redundant: false }
+        Self { place, occurrence, side: Side::Before, faults, spared: FaultSet::NONE, answers: &[], redundant: false }
     }
 }
 
@@ -76,7 +78,7 @@ impl Script {
                 return Some(pick);
             }
         }
-        let faults = point.faults.intersection(self.wanted);
+        let faults = point.faults.intersection(self.wanted).without(point.spared);
         if !faults.is_empty() && !point.redundant && self.steps.iter().skip(self.given).all(|(_, fired)| *fired) {
             self.offers.push(Offer(point.place.into(), point.occurrence, point.side, faults, point.answers.into()));
         }

@@ -1,9 +1,10 @@
 //! What the code under test sends over sockets, and whether a site stands for it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Phase, Simulation};
-use crate::model::{Destination, Gap, Premise, Recording, Sent, Sighting, Sign, SiteKind};
+use super::{CallId, Phase, Simulation};
+use crate::model::{Destination, Gap, Premise, Recording, Sent, Sighting, Sign, SiteKind, Statement};
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -21,6 +22,10 @@ pub(super) struct Traffic {
     /// The peers that have been asked to go by their own, real clocks, each with when that first was.
     other_clocks: Vec<(String, Duration)>,
     no_supervisor: Option<String>,
+    /// For each connection that is in a transaction: the verb of its first change outside all sites.
+    transactions: BTreeMap<u64, Option<String>>,
+    /// For each connection: the write in whose body its latest `COMMIT` was sent.
+    commits: BTreeMap<u64, Option<CallId>>,
 }
 
 impl Traffic {
@@ -42,7 +47,7 @@ impl Traffic {
 
 impl Simulation {
     /// The event that something is sent over a connection.
-    pub fn sent(&mut self, Sent { to, route, is_http, keeps_real_time, goes_by_clock }: Sent) {
+    pub fn sent(&mut self, Sent { connection, statements, to, route, is_http, keeps_real_time, goes_by_clock }: Sent) {
         if !matches!(self.phase, Phase::Deliveries | Phase::Settle) || to == Destination::Worker {
             return;
         }
@@ -50,6 +55,9 @@ impl Simulation {
         let to = name.map_or(to.clone(), |(_, name)| Destination::Elsewhere((*name).to_owned()));
         if let (Destination::Elsewhere(peer), false, true) = (&to, is_http, keeps_real_time) {
             self.speak_to_other_clock(peer, goes_by_clock);
+        }
+        if let Destination::Elsewhere(peer) = &to {
+            statements.into_iter().for_each(|statement| self.follow(connection, peer, statement));
         }
         let to = if self.traffic.services.contains(&to) { Destination::World } else { to };
         let bodies = || self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
@@ -74,6 +82,38 @@ impl Simulation {
             (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
             (route, ..) => self.traffic.to_world.push((route, false)),
         }
+    }
+
+    /// Takes in a statement for the store `peer`.
+    fn follow(&mut self, connection: u64, peer: &str, statement: Statement) {
+        let bodies = || self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
+        let write = bodies().rfind(|call| call.arrival.site.kind == SiteKind::Write).map(|call| call.id);
+        // What a worker does as it starts, such as a migration, is no work on a message.
+        let is_starting = self.queue.living(self.client()).is_some_and(|life| !self.queue.lives[life].has_booted);
+        let (is_excused, traffic) = (is_starting || bodies().next().is_some(), &mut self.traffic);
+        let unseen = match (statement, traffic.transactions.get_mut(&connection)) {
+            (Statement::Begin, _) => traffic.transactions.insert(connection, None).and(None),
+            (Statement::Rollback, _) => traffic.transactions.remove(&connection).and(None),
+            (Statement::Change(verb), Some(first)) => {
+                *first = first.take().or((!is_excused).then_some(verb));
+                None
+            }
+            (Statement::Change(verb), None) => Some(verb),
+            (Statement::Commit, _) => {
+                traffic.commits.insert(connection, write);
+                traffic.transactions.remove(&connection).flatten()
+            }
+        };
+        unseen
+            .filter(|_| !is_excused)
+            .into_iter()
+            .for_each(|verb| traffic.sight(Sighting::UnseenChange(peer.to_owned(), verb)));
+    }
+
+    /// The event that a `COMMIT` over this connection has been answered with a rollback.
+    pub fn rolled_back(&mut self, connection: u64) {
+        let write = self.traffic.commits.remove(&connection).flatten();
+        write.and_then(|id| self.calls.get_mut(&id)).into_iter().for_each(|call| call.is_rolled_back = true);
     }
 
     /// The event that something is sent to a store that keeps the real time.

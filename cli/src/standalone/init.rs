@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use self::lock_file::{LockFile, Locked, cargo};
+use super::run::Run;
 use crate::console;
 use crate::error::{Error, Exit, Result};
 use crate::wire::config::FILE_NAME;
@@ -27,10 +28,18 @@ pub(crate) struct Init {
     /// Take the crates from this repository
     #[arg(long, value_name = "URL")]
     git: Option<String>,
+    /// A program to run with no fault, so that the retrial.toml has what it connects to
+    #[arg(value_name = "COMMAND", last = true, conflicts_with_all = ["path", "git"])]
+    command: Vec<String>,
 }
 
 impl Init {
     pub fn run(&self) -> Result<Exit> {
+        if !self.command.is_empty() {
+            return Run::to_save(&self.command)
+                .run()
+                .map(|exit| if exit == Exit::NoVerdict { exit } else { Exit::Safe });
+        }
         let summary = if Path::new(MANIFEST).exists() {
             let moved: Vec<_> = self.set_up_crate()?.iter().map(|it| format!("{} {}", it.name, it.version)).collect();
             if !moved.is_empty() {
@@ -39,9 +48,7 @@ impl Init {
             format!("Added retrial to {MANIFEST}, and wrote {HARNESS}. Next: cargo test --test harness\n")
         } else {
             create(FILE_NAME, include_str!("init/retrial.toml.in"))?;
-            format!(
-                "Wrote {FILE_NAME}. Name your program and the variable for its API's address there. Next: retrial test\n"
-            )
+            format!("Wrote {FILE_NAME}, with a sample. Name your program there. Next: retrial test\n")
         };
         console::print(&summary).map(|_| Exit::Safe)
     }
@@ -127,7 +134,7 @@ fn add_dependencies(manifest: &toml::Table, [runtime, cli]: [[String; 2]; 2]) ->
 }
 
 /// Writes a file that must not exist yet.
-fn create(path: &str, content: &str) -> Result<()> {
+pub(super) fn create(path: &str, content: &str) -> Result<()> {
     let folder = Path::new(path).parent().unwrap_or(Path::new(""));
     let written = fs::create_dir_all(folder).and_then(|()| fs::File::create_new(path)?.write_all(content.as_bytes()));
     written.map_err(|error| match error.kind() {

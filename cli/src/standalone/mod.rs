@@ -1,6 +1,8 @@
 //! The `retrial` command: the harness's commands for the targets of a file, and `run` and `init` beside them.
 
 mod init;
+mod run;
+mod saved;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -10,7 +12,8 @@ use std::process::ExitCode;
 use clap::{Arg, Args, CommandFactory, FromArgMatches};
 
 use self::init::Init;
-use crate::arguments::{Arguments, Command, Outputs, Search, Test};
+use self::run::Run;
+use crate::arguments::{Arguments, Command};
 use crate::back_end;
 use crate::commands;
 use crate::console;
@@ -18,45 +21,8 @@ use crate::error::{Error, Exit, Result};
 use crate::secrets;
 use crate::wire::config::{FILE_NAME, Source, TargetConfig};
 use crate::wire::programs::Programs;
-use crate::wire::protocols::address::Address;
-use crate::wire::protocols::command_line::{Text, Variables};
+use crate::wire::protocols::command_line::Variables;
 use crate::wire::protocols::mcp;
-
-/// Search one program, with no file
-#[derive(Debug, Args)]
-struct Run {
-    /// Give the program an HTTP proxy's address in VARIABLE. With no URL, a recording fake answers
-    #[arg(long, value_name = "VARIABLE[=URL]")]
-    http: Vec<String>,
-    /// Give it a PostgreSQL proxy's address. Each scenario gets a throwaway server, or a database of its own at URL
-    #[arg(long, value_name = "VARIABLE[=URL]")]
-    postgres: Vec<String>,
-    /// Give it a Redis proxy's address. With no URL, each scenario gets a throwaway server
-    #[arg(long, value_name = "VARIABLE[=URL]")]
-    redis: Vec<String>,
-    /// The SQL that each of those databases starts with: a file, or a folder of them
-    #[arg(long, value_name = "PATH", requires = "postgres")]
-    schema: Option<String>,
-    /// Give it the address of a proxy for an MCP server
-    #[arg(long, value_name = "VARIABLE=URL")]
-    mcp: Vec<String>,
-    /// A message for its standard input. Repeat this for several [default: one that is empty]
-    #[arg(long, value_name = "TEXT")]
-    message: Vec<String>,
-    /// Wait in real time, rather than moving the program's clock
-    #[arg(long)]
-    real_clock: bool,
-    /// Allow upstreams that are not on this machine
-    #[arg(long)]
-    allow_remote: bool,
-    #[command(flatten)]
-    outputs: Outputs,
-    #[command(flatten)]
-    search: Search,
-    /// The program and its arguments. Exit code 0 acknowledges a message
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
-    command: Vec<String>,
-}
 
 /// Runs the `retrial` command, and gives its exit code.
 #[doc(hidden)]
@@ -119,82 +85,24 @@ fn refuse(error: &clap::Error) -> ! {
 }
 
 /// Has the commands serve the targets of `source`, to which `arguments` lead.
-fn serve(source: Source, arguments: [Vec<String>; 2]) -> Result<()> {
+fn serve(source: Source, arguments: [Vec<String>; 2]) -> Result<&'static Programs> {
     secrets::learn_text(&source.text);
     let programs = Box::leak(Box::new(source)).programs()?;
     programs.iter().for_each(|program| learn_upstreams(&program.config));
     let own_name = std::env::args_os().next().unwrap_or_default();
     programs.iter().map(|program| &*program.name).chain(own_name.to_str()).for_each(secrets::spare);
-    back_end::choose(Programs::new(programs, arguments));
-    Ok(())
+    let programs = Programs::new(programs, arguments);
+    back_end::choose(programs);
+    Ok(programs)
 }
 
 /// Has the credentials in a target's addresses hidden from the start.
 fn learn_upstreams(config: &TargetConfig) {
-    let filled = |text: &Text| text.fill(&Variables::new());
-    let http = config.http.values().map(|wire| &wire.upstream).chain(config.mcp.values().map(|wire| &wire.upstream));
-    http.flatten().flat_map(filled).for_each(|address| secrets::learn_upstream(&address));
-    let postgres = config.postgres.values().map(|wire| (&wire.upstream, "postgres"));
-    let stores = postgres.chain(config.redis.values().map(|wire| (&wire.upstream, "redis")));
-    for address in
-        stores.filter_map(|(text, protocol)| Address::of_upstream(&filled(text.as_ref()?).ok()?, protocol).ok())
-    {
-        secrets::learn(&serde_json::json!({ "password": address.password }), secrets::Place::Body);
-    }
-}
-
-impl Run {
-    fn run(self) -> Result<Exit> {
-        let source =
-            Source { name: "the command line".to_owned(), folder: PathBuf::from("."), text: self.configuration()? };
-        let lists = [
-            ("--http", &self.http),
-            ("--postgres", &self.postgres),
-            ("--redis", &self.redis),
-            ("--mcp", &self.mcp),
-            ("--message", &self.message),
-        ];
-        let flags = lists.into_iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)));
-        let flags = flags.chain(self.schema.iter().map(|schema| ("--schema", schema)));
-        let flags = flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]);
-        let switches = [self.allow_remote.then_some("--allow-remote"), self.real_clock.then_some("--real-clock")];
-        let before =
-            ["run".to_owned()].into_iter().chain(flags).chain(switches.into_iter().flatten().map(str::to_owned));
-        serve(source, [before.collect(), ["--".to_owned()].into_iter().chain(self.command).collect()])?;
-        let test = Test { targets: Vec::new(), outputs: self.outputs, search: self.search };
-        commands::run(Arguments { command: None, test })
-    }
-
-    /// The file that says what the flags do.
-    fn configuration(&self) -> Result<String> {
-        // What JSON writes for a string is a string in TOML too.
-        let string = |text: &str| serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f");
-        let list =
-            |texts: &[String]| texts.iter().map(|it| string(&Text::literal(it).0)).collect::<Vec<_>>().join(", ");
-        let is_script = |word: &&String| !word.contains(char::is_whitespace) && Path::new(word).extension().is_some();
-        let script = Path::new(self.command.iter().skip(1).find(is_script).unwrap_or(&self.command[0]));
-        let name = string(&script.file_stem().unwrap_or_default().to_string_lossy());
-        let mut fields =
-            vec![format!("run = [{}]", list(&self.command)), format!("allow_remote = {}", self.allow_remote)];
-        fields.extend((!self.message.is_empty()).then(|| format!("messages = [{}]", list(&self.message))));
-        fields.extend(self.real_clock.then(|| "clock = \"real\"".to_owned()));
-        for (kind, flags) in
-            [("http", &self.http), ("postgres", &self.postgres), ("redis", &self.redis), ("mcp", &self.mcp)]
-        {
-            for flag in flags {
-                let (variable, upstream) =
-                    flag.split_once('=').map_or((&**flag, None), |(name, url)| (name, Some(url)));
-                if variable.contains(':') || (upstream.is_none() && kind == "mcp") {
-                    let remedy =
-                        format!("write `--{kind} VARIABLE=URL`, with the variable from which the program reads it");
-                    return Err(Error::new(format!("`--{kind}` needs a variable and an address"), remedy));
-                }
-                let schema = self.schema.as_deref().filter(|_| kind == "postgres").map(|path| ("schema", path));
-                let keys = upstream.map(|url| ("upstream", url)).into_iter().chain(schema);
-                let keys: Vec<_> = keys.map(|(key, value)| format!("{key} = {}", string(value))).collect();
-                fields.push(format!("{kind}.{} = {{ {} }}", string(variable), keys.join(", ")));
-            }
+    for wire in config.wires() {
+        let Some(Ok(text)) = wire.config.upstream.as_ref().map(|text| text.fill(&Variables::new())) else { continue };
+        match wire.upstream().ok().flatten().filter(|address| !address.scheme.starts_with("http")) {
+            Some(address) => secrets::learn(&serde_json::json!({ "password": address.password }), secrets::Place::Body),
+            None => secrets::learn_upstream(&text),
         }
-        Ok(format!("target.{name} = {{ {} }}", fields.join(", ")))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,8 +13,10 @@ pub(crate) type Family = i32;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Check,
-    /// Take the next child of the thread with this id.
-    Follow(i32),
+    /// Take the next child of the thread with this id, and treat its family's connections so.
+    Follow(i32, Option<Capture>),
+    /// Where the connection was meant to go that this caller has made to the capture with this port.
+    Origin(u16, Caller),
     Unfollow,
     SetWallClock(Start),
     Hold(Duration),
@@ -115,6 +118,53 @@ impl fmt::Display for Endpoint {
     }
 }
 
+/// What becomes of the connections of a family.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Capture {
+    /// Those to a public address are refused, and the others are left alone.
+    Guard,
+    Divert(Diversion),
+}
+
+/// Where a family's connections are led. Everything that is meant for another machine is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Diversion {
+    /// The loopback port for TCP, and the abstract name for Unix sockets.
+    pub port: u16,
+    pub name: String,
+    /// The loopback port for name lookups, and for all other UDP that would leave the machine.
+    pub resolver: u16,
+    /// Whether those to this machine's servers are led there too, but for the `spared` ports.
+    pub takes_local: bool,
+    pub spared: Vec<u16>,
+    /// The local ports that are taken even if nothing listens there.
+    pub claimed: Vec<u16>,
+    /// The names of files that list trusted certificates, each with the file to open in its place.
+    pub trusted: Vec<(String, PathBuf)>,
+}
+
+/// Who has connected, as the one who accepts can tell: by the port that it came from, or by its process.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Caller {
+    Port(u16),
+    Process(i32),
+}
+
+/// Where a connection was meant to go.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub place: Place,
+    /// The name of the process that listens there, if that is supervised.
+    pub server: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Place {
+    Local(SocketAddr),
+    Remote(SocketAddr),
+    File(PathBuf),
+}
+
 /// The supervised processes, at one look.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sight {
@@ -132,6 +182,8 @@ pub(crate) struct Sight {
     pub visited: Vec<Endpoint>,
     /// Why some process does not keep this clock, if one does not.
     pub escape: Option<String>,
+    /// The first address that a [guarded](Capture::Guard) family has been refused.
+    pub refused: Option<SocketAddr>,
 }
 
 impl Sight {

@@ -1,4 +1,5 @@
-//! One clock for all the processes that retrial starts, and for their descendants. It knows no site.
+//! One clock for all the processes that retrial starts and their descendants, and a say in where they connect. It knows
+//! no site.
 //!
 //! The supervisor is a process that traces them. It can *hold* the clock: their timers then fire only when it is told
 //! to, and it can say when all of them wait. Otherwise the clock *flows*, as the real one does. When its [`Supervisor`]
@@ -15,8 +16,11 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::messages::Caller;
 use self::messages::Request;
-pub(crate) use self::messages::{Connection, Dial, Endpoint, Family, Sight, Start};
+pub(crate) use self::messages::{Capture, Connection, Dial, Endpoint, Family, Origin, Sight, Start};
+#[cfg(any(has_supervisor, all(feature = "wire", unix)))]
+pub(crate) use self::messages::{Diversion, Place};
 #[cfg(all(has_supervisor, feature = "wire"))]
 pub(crate) use self::tracer::os::unlink_shared_memory;
 #[cfg(has_supervisor)]
@@ -42,7 +46,7 @@ impl Supervisor {
     /// Why there can be none here, if there cannot. It tries one on a shell.
     pub fn lack() -> Option<String> {
         let tried = Self::start().and_then(|supervisor| {
-            let shell = supervisor.adopt(|| std::process::Command::new("/bin/sh").args(["-c", ":"]).spawn());
+            let shell = supervisor.adopt(None, || std::process::Command::new("/bin/sh").args(["-c", ":"]).spawn());
             let _ = shell.map_err(|(_, cause)| cause)?.map(|mut shell| shell.wait());
             Ok(supervisor.look(Duration::ZERO, Vec::new()).escape)
         });
@@ -61,8 +65,8 @@ impl Supervisor {
     }
 
     /// Supervises the process that `spawn` starts, which founds a family. If that cannot be, it gives `spawn` back.
-    pub fn adopt<T, F: FnOnce() -> T>(&self, spawn: F) -> Result<T, (F, String)> {
-        let follow = |thread| self.try_ask(&Request::Follow(thread)).unwrap_or(Err("it has ended".to_owned()));
+    pub fn adopt<T, F: FnOnce() -> T>(&self, capture: Option<Capture>, spawn: F) -> Result<T, (F, String)> {
+        let follow = |thread| self.try_ask(&Request::Follow(thread, capture)).unwrap_or(Err("it has ended".to_owned()));
         if let Err(cause) = self.process.invite(follow) {
             return Err((spawn, cause));
         }
@@ -73,6 +77,11 @@ impl Supervisor {
             self.ask::<()>(&Request::Unfollow);
         }
         Ok(spawned)
+    }
+
+    /// Where `caller` meant to connect, whom a [`Diversion`] with this port has led there. None for a stranger.
+    pub fn origin(&self, port: u16, caller: Caller) -> Option<Origin> {
+        self.ask(&Request::Origin(port, caller))
     }
 
     /// Sets the wall clock for a scenario. While a process lives, it can only go on.

@@ -6,7 +6,6 @@ pub(crate) mod config;
 mod parts;
 pub(crate) mod programs;
 pub(crate) mod protocols;
-mod servers;
 mod stores;
 
 pub use self::parts::{Fake, Proxy, Request, Service};

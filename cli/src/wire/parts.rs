@@ -11,21 +11,22 @@ use std::time::Duration;
 use retrial::__engine::backend::{self, Entry, Returned};
 use tokio::sync::oneshot;
 
-use super::servers::pause;
 use super::stores::{Database, address};
-use crate::in_process;
 use crate::model::{Caveat, Fault, Obstacle, Stop};
 use crate::simulation::Arrival;
 use crate::wire::config::WireOptions;
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::gate::{self, Gate, Ticket, Wire};
-use crate::wire::protocols::http;
-use crate::wire::protocols::listener::{Listener, runtime};
-use crate::wire::protocols::mcp;
+use crate::wire::protocols::http::{self, Http};
+use crate::wire::protocols::listener::runtime;
+use crate::wire::protocols::mcp::Mcp;
 use crate::wire::protocols::ports;
-use crate::wire::protocols::postgres;
+use crate::wire::protocols::postgres::{self, Postgres};
 use crate::wire::protocols::process;
+use crate::wire::protocols::protocol::{Peer, Protocol};
 use crate::wire::protocols::rule::{Rule, split_route};
+use crate::wire::protocols::throwaway::pause;
+use crate::{boundary, in_process};
 
 /// A [`Service`] gets this many pauses of this length to open its port.
 const START_PAUSES: u32 = 6_000;
@@ -38,11 +39,11 @@ struct Serving {
 }
 
 impl Serving {
-    fn start(listen: impl FnOnce() -> io::Result<Listener> + Send + 'static) -> io::Result<Self> {
+    fn start(wire: Wire, peer: Arc<dyn Peer>) -> io::Result<Self> {
         let ((stop, stopped), (started, port)) = (oneshot::channel(), mpsc::channel());
         thread::Builder::new().name("retrial-proxy".to_owned()).spawn(move || {
             let serve = async {
-                let listener = listen()?;
+                let listener = wire.listen(peer)?;
                 let _ = (started.send(Ok(listener.port)), stopped.await);
                 Ok(())
             };
@@ -92,7 +93,7 @@ impl Fake {
         };
         let rules = replies.iter().map(rule).collect::<io::Result<_>>()?;
         let (wire, requests) =
-            (Wire { variable: "fake".to_owned(), rules, gate: gate::unrecorded() }, Arc::<Mutex<Vec<_>>>::default());
+            (Wire { rules, ..Wire::plain("fake", gate::unrecorded()) }, Arc::<Mutex<Vec<_>>>::default());
         let record = requests.clone();
         let recorder: http::Recorder = Box::new(move |head, body| {
             let text = |value: &hyper::header::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
@@ -100,8 +101,8 @@ impl Fake {
             let request = Request { method: head.method.to_string(), path: head.uri.to_string(), headers, body };
             record.lock().unwrap_or_else(PoisonError::into_inner).push(request);
         });
-        let proxy = http::Proxy { wire, upstream: None, tools: None, recorder: Some(recorder) };
-        Ok(Self { serving: Serving::start(|| proxy.listen())?, requests })
+        let fake = http::Callee { recorder: Some(recorder), ..http::Callee::default() };
+        Ok(Self { serving: Serving::start(wire, Arc::new(fake))?, requests })
     }
 
     /// Its address, with no final slash.
@@ -132,7 +133,7 @@ impl Proxy {
     /// # Errors
     /// If `upstream` or `options` cannot be read, or the upstream is on another machine and that is not allowed.
     pub fn http(upstream: &str, options: &str) -> io::Result<Self> {
-        Self::of_http(upstream, options, None)
+        Self::to(upstream, options, &Http)
     }
 
     /// A proxy for the MCP server whose HTTP endpoint is at `upstream`.
@@ -140,7 +141,7 @@ impl Proxy {
     /// # Errors
     /// As for [`Proxy::http`].
     pub fn mcp(upstream: &str, options: &str) -> io::Result<Self> {
-        Self::of_http(upstream, options, Some(mcp::Tools::default()))
+        Self::to(upstream, options, &Mcp::default())
     }
 
     /// A proxy for `database`. Its writes may repeat and be skipped unless a rule says otherwise.
@@ -148,23 +149,22 @@ impl Proxy {
     /// # Errors
     /// If `options` cannot be read.
     pub fn postgres(database: &Database, options: &str) -> io::Result<Self> {
-        let (database, wire) = (database.database.clone(), wire("postgres", &WireOptions::read(options, "table")?));
-        let address = database.address.clone();
-        Self::start(&address, || postgres::Proxy { wire, database }.listen())
+        let wire = wire("postgres", &WireOptions::read(options, &Postgres::default())?);
+        Self::start(wire, Arc::new(postgres::Store::of(database.database.clone())))
     }
 
-    fn of_http(upstream: &str, options: &str, tools: Option<mcp::Tools>) -> io::Result<Self> {
-        let (name, key) = if tools.is_some() { ("mcp", "tool") } else { ("http", "route") };
-        let options = WireOptions::read(options, key)?;
-        let address = address(upstream, "http", options.allow_remote)?;
-        let upstream = Some(http::Upstream::new(address.clone()).map_err(io::Error::other)?);
-        let proxy = http::Proxy { wire: wire(name, &options), upstream, tools, recorder: None };
-        Self::start(&address, || proxy.listen())
+    fn to(upstream: &str, options: &str, protocol: &dyn Protocol) -> io::Result<Self> {
+        let options = WireOptions::read(options, protocol)?;
+        let address = address(upstream, protocol, options.allow_remote)?;
+        if !address.is_local() {
+            boundary::remote::allow(&address.host);
+        }
+        Self::start(wire(protocol.name(), &options), protocol.meet(Some(address)).expect("it has an address"))
     }
 
-    fn start(address: &Address, listen: impl FnOnce() -> io::Result<Listener> + Send + 'static) -> io::Result<Self> {
-        let serving = Serving::start(listen)?;
-        Ok(Self { url: address.through(serving.port).url(), _serving: serving })
+    fn start(wire: Wire, peer: Arc<dyn Peer>) -> io::Result<Self> {
+        let serving = Serving::start(wire, peer.clone())?;
+        Ok(Self { url: peer.address().through(serving.port).url(), _serving: serving })
     }
 
     /// The address to use in place of the upstream's.
@@ -176,7 +176,7 @@ impl Proxy {
 
 fn wire(name: &'static str, options: &WireOptions) -> Wire {
     let gate = if backend::active() { Arc::new(InProcess(name)) } else { gate::unrecorded() };
-    Wire { variable: name.to_owned(), rules: options.sites.iter().map(|rule| (rule.clone(), None)).collect(), gate }
+    Wire { rules: options.sites.iter().map(|rule| (rule.clone(), None)).collect(), ..Wire::plain(name, gate) }
 }
 
 /// A server in a process of its own. Dropping this kills that process, so one that `boot` returns dies in a crash.

@@ -7,13 +7,15 @@ use tokio::runtime::Runtime;
 
 use super::protocols::address::Address;
 use super::protocols::listener::runtime;
-use super::protocols::postgres;
-use super::servers::{Cluster, Throwaway, start_redis};
+use super::protocols::postgres::{self, Cluster, Postgres};
+use super::protocols::protocol::Protocol;
+use super::protocols::redis;
+use super::protocols::throwaway::Throwaway;
 use crate::in_process;
 
-pub(super) fn address(upstream: &str, protocol: &str, allows_remote: bool) -> io::Result<Address> {
+pub(super) fn address(upstream: &str, protocol: &dyn Protocol, allows_remote: bool) -> io::Result<Address> {
     let address =
-        Address::of_upstream(upstream, protocol).map_err(|cause| io::Error::other(format!("the upstream {cause}")))?;
+        protocol.read_address(upstream.trim()).map_err(|cause| io::Error::other(format!("the upstream {cause}")))?;
     if !address.is_local() && !allows_remote {
         let host = &address.host;
         return Err(io::Error::other(format!("`{host}` is not this machine, and retrial repeats writes on purpose")));
@@ -67,7 +69,7 @@ impl Database {
     /// If the server is not on this machine or cannot be reached, if its user may not create databases, or if `schema`
     /// fails.
     pub fn create(upstream: &str, schema: &str) -> io::Result<Self> {
-        let address = address(upstream, "postgres", false)?;
+        let address = address(upstream, &Postgres::default(), false)?;
         let schema = (!schema.is_empty()).then_some(schema);
         aside(|| {
             let runtime = runtime()?;
@@ -119,7 +121,7 @@ impl Redis {
     /// # Errors
     /// If neither is installed, or it does not start.
     pub fn start() -> io::Result<Self> {
-        Ok(Self(name(start_redis()?, "Redis")))
+        Ok(Self(name(redis::server::start()?, "Redis")))
     }
 
     /// Its address, such as `redis://127.0.0.1:14022/0`.

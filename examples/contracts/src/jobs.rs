@@ -70,8 +70,9 @@ enum State {
 struct Store(Mutex<BTreeMap<String, (State, Vec<String>)>>);
 
 impl Store {
-    /// Changes a job that is not finished, and says whether it did. `force` changes any.
-    #[write(identity = job, may_repeat, applied = |out| matches!(out, Ok(true)))]
+    /// Changes a job that is not finished, and says whether it did. `force` changes any. A job may end as `Dead`,
+    /// so the update to `Done` may be skipped.
+    #[write(identity = job, may_repeat, may_skip, applied = |out| matches!(out, Ok(true)))]
     fn update(&self, job: &str, state: State, pages: &[String], force: bool) -> Result<bool, Fault> {
         let mut jobs = self.0.lock().unwrap();
         let open = force || jobs.get(job).is_none_or(|(state, _)| *state == State::Running);

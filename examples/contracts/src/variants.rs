@@ -26,6 +26,7 @@ mod retry_by_redelivery {
         setup = AtomicU32::default,
         invariants = [retry("notify").max_attempts(2).dead_letters("give_up")],
         scenarios = ["timeout@notify#1:terminal"],
+        allow = [shared_effect(give_up)],
     )]
     fn fixed(attempts: &AtomicU32) -> Result<(), Fault> {
         let attempt = count_attempt(attempts)?;

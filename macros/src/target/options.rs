@@ -34,6 +34,7 @@ const OPTIONS: &[&str] = &[
     "order",
     "strict",
     "allow",
+    "allow_remote",
     "xfail",
     "scenarios",
     "crate",
@@ -188,9 +189,9 @@ fn setting(input: ParseStream, name: &Ident) -> Result<Setting> {
         "redeliver_after" | "latency" => Setting::OptionalDuration(duration::parse(&text(input, name, "2m")?)?),
         "outage" => Setting::Duration(duration::parse(&text(input, name, "2m")?)?),
         "order" => order(&text(input, name, "any")?)?,
-        "strict" => {
-            let is_strict = switch(input, name)?;
-            Setting::Plain(emit!(#is_strict))
+        "strict" | "allow_remote" => {
+            let is_on = switch(input, name)?;
+            Setting::Plain(emit!(#is_on))
         }
         "allow" => Setting::Allow(list(input, name, "[lost_write(send)]")?),
         "xfail" => {

@@ -49,5 +49,7 @@ named_enum! {
         RealClock = "real_clock",
         /// It goes wrong only if a stall, or the wait for a redelivery, lasts an hour.
         LongDelay = "long_delay",
+        /// A worker changes a store outside all sites.
+        UnseenTraffic = "unseen_traffic",
     }
 }

@@ -71,6 +71,12 @@ pub struct Site {
     pub skips_args: bool,
     /// It declares `usage`, so it is a call to a model.
     pub is_model: bool,
+    /// It is a proxy's call of a store, with which libraries also keep house.
+    #[cfg_attr(feature = "harness", serde(skip_serializing_if = "std::ops::Not::not"))]
+    pub is_of_store: bool,
+    /// An identity may have several effects, as a recipient gets several mails, and only their number must stay.
+    #[cfg_attr(feature = "harness", serde(skip_serializing_if = "std::ops::Not::not"))]
+    pub is_tallied: bool,
 }
 
 impl Default for Site {
@@ -94,6 +100,8 @@ impl Site {
             may_skip: false,
             skips_args: false,
             is_model: false,
+            is_of_store: false,
+            is_tallied: false,
         }
     }
 

@@ -131,6 +131,8 @@ pub struct TargetOptions {
     pub outage: Duration,
     /// `clock = "real"`.
     pub real_clock: bool,
+    /// `allow_remote`.
+    pub allow_remote: bool,
     /// `order = ..`.
     pub order: Order,
     /// `strict`.
@@ -163,6 +165,7 @@ impl TargetOptions {
         latency: None,
         outage: Self::USUAL_WAIT,
         real_clock: false,
+        allow_remote: false,
         order: Order::Unknown,
         strict: true,
         allow: &[],

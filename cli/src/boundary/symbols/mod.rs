@@ -62,7 +62,7 @@ replace! {
     time: clock_gettime gettimeofday time nanosleep clock_nanosleep usleep sleep pthread_cond_timedwait;
     threads: syscall sched_yield pthread_create pthread_detach pthread_join;
     processes: getrandom getentropy getpid fork posix_spawn posix_spawnp kill killpg waitpid;
-    streams: socket listen connect accept accept4 poll ppoll epoll_wait epoll_pwait;
+    streams: getaddrinfo socket listen connect accept accept4 poll ppoll epoll_wait epoll_pwait;
     streams: read readv recv recvfrom recvmsg write writev send sendto sendmsg sendfile64 copy_file_range;
     files: open open64 openat openat64 pwrite pwrite64 ftruncate ftruncate64 flock;
     files: unlink unlinkat rmdir mkdir rename renameat link linkat symlink chmod fchmod;

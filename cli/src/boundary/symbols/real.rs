@@ -77,6 +77,7 @@ real! {
     fn kill(id: pid_t, signal: c_int) -> c_int;
     fn killpg(group: pid_t, signal: c_int) -> c_int;
     fn waitpid(id: pid_t, status: *mut c_int, options: c_int) -> pid_t;
+    fn getaddrinfo(name: Path, service: Path, hints: *const libc::addrinfo, found: *mut *mut libc::addrinfo) -> c_int;
     fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
     fn listen(socket: c_int, backlog: c_int) -> c_int;
     fn connect(socket: c_int, to: *const sockaddr, length: socklen_t) -> c_int;

@@ -1,6 +1,6 @@
 //! Sockets and pipes, and waits for them.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::slice;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use libc::{epoll_event, iovec, msghdr, nfds_t, pollfd, sigset_t, sockaddr, sockl
 
 use super::files::{self, refuse};
 use super::real::{self, aside, fail, length_at, timespec_of};
-use crate::boundary::clock;
 use crate::boundary::os::{self, Interest, Kind};
 use crate::boundary::outside::{self, Address};
 use crate::boundary::scheduler::{self, Wait};
 use crate::boundary::thread::{Thread, is_dead};
+use crate::boundary::{clock, remote};
 use crate::supervisor::Endpoint;
 
 /// Notes that the calling thread's process owns the socket `file`, and gives that.
@@ -71,7 +71,42 @@ pub unsafe extern "C" fn listen(socket: c_int, backlog: c_int) -> c_int {
     status
 }
 
+/// The address at `to`, if a thread of the scenario must not reach that.
+unsafe fn refused(to: *const sockaddr, length: socklen_t) -> Option<SocketAddr> {
+    let is_internet = [libc::AF_INET, libc::AF_INET6].contains(&to.as_ref()?.sa_family.into());
+    match Thread::intercepted().filter(|_| is_internet).and_then(|_| address_at(to, length))? {
+        (Address::Internet(to), _) => remote::refuses(to).then_some(to),
+        _ => None,
+    }
+}
+
+pub unsafe extern "C" fn getaddrinfo(
+    name: *const c_char,
+    service: *const c_char,
+    hints: *const libc::addrinfo,
+    found: *mut *mut libc::addrinfo,
+) -> c_int {
+    let host = Thread::intercepted().filter(|_| !name.is_null()).map(|_| CStr::from_ptr(name).to_string_lossy());
+    if let Some(host) = host.as_deref().filter(|host| remote::refuses_name(host)) {
+        remote::tell_refusal(host.to_owned());
+        return libc::EAI_NONAME;
+    }
+    let status = real::getaddrinfo(name, service, hints, found);
+    if status == 0 && host.is_some_and(|host| remote::is_allowed(&host)) {
+        for entry in std::iter::successors((*found).as_ref(), |entry| entry.ai_next.as_ref()) {
+            if let Some((Address::Internet(address), _)) = address_at(entry.ai_addr, entry.ai_addrlen) {
+                remote::allow_address(address.ip());
+            }
+        }
+    }
+    status
+}
+
 pub unsafe extern "C" fn connect(socket: c_int, to: *const sockaddr, length: socklen_t) -> c_int {
+    if let Some(to) = refused(to, length) {
+        remote::tell_refusal(to.to_string());
+        return fail(libc::ENETUNREACH);
+    }
     if Thread::intercepted().is_some() && option(socket, libc::SO_TYPE) == Some(libc::SOCK_STREAM) {
         aside(|| address_at(to, length).map(|address| outside::note_connection(socket, address)));
     }
@@ -168,6 +203,16 @@ unsafe fn receive(file: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
             }
         }
     }
+    if let Kind::Socket(inode) = kind
+        && outside::is_committing(inode)
+    {
+        let mut answer = [0_u8; 1 << 10];
+        match real::recv(file, answer.as_mut_ptr().cast(), answer.len(), libc::MSG_PEEK | libc::MSG_DONTWAIT) {
+            // What comes before `call` would not be seen.
+            failure @ ..0 => return failure,
+            length => outside::hear_commit(inode, &answer[..length as usize]),
+        }
+    }
     let received = call();
     if received >= 0 {
         aside(|| outside::note_traffic(file, kind, false));
@@ -254,10 +299,16 @@ pub unsafe extern "C" fn sendto(
     to: usize,
     size: socklen_t,
 ) -> isize {
+    if refused(to as *const sockaddr, size).is_some() {
+        return fail(libc::ENETUNREACH);
+    }
     transmit(socket, &whole(bytes, length), || real::sendto(socket, bytes, length, flags, to, size))
 }
 
 pub unsafe extern "C" fn sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize {
+    if refused((*message).msg_name.cast(), (*message).msg_namelen).is_some() {
+        return fail(libc::ENETUNREACH);
+    }
     transmit(socket, parts_at((*message).msg_iov, (*message).msg_iovlen), || real::sendmsg(socket, message, flags))
 }
 

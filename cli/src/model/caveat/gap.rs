@@ -23,6 +23,8 @@ pub enum Gap {
     OutOfTime(u64),
     /// The wire with this variable carried something that could not be split into calls.
     Unread { wire: String, what: String },
+    /// The store with this name was written to, and is no part of the end state.
+    UnreadStore(String),
     /// This write never stops, must not repeat, and has no identity.
     Endless(String),
     /// This peer was asked to go by its own clock, which is the real one, and time was skipped after that.
@@ -45,6 +47,7 @@ impl Gap {
         matches!(
             self,
             Self::UnusedWire(_)
+                | Self::UnreadStore(_)
                 | Self::NeverStale(_)
                 | Self::NeverRejected(_)
                 | Self::ChoiceInSetup(_)
@@ -99,9 +102,16 @@ impl Gap {
             ),
             Self::Unread { wire, what } => (
                 &format!("{wire}::unread"),
-                format!("{what} on `{wire}` may repeat and be lost, as that was neither counted nor faulted"),
+                format!("{what} on `{wire}` may repeat and be lost, as its effects could not be counted"),
                 "set the client to the plain form of its protocol for the test",
                 "If it changes nothing that matters",
+            ),
+            Self::UnreadStore(store) => (
+                store,
+                format!("nothing is doubled or lost in `{store}`, as what that holds could not be compared"),
+                "give the target a `state` command that prints what matters there. If it is PostgreSQL or Redis, a wire with \
+                 no `upstream` gives each scenario its own, which is compared",
+                "If the other wires show all that matters, as with a broker",
             ),
             Self::Endless(site) => (
                 site,

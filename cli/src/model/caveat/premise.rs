@@ -41,6 +41,12 @@ pub enum Premise {
     FreedLock,
     /// This peer was spoken to outside all sites.
     Traffic,
+    /// With no supervisor, a connection that no wire names is not seen.
+    OnlyWires,
+    /// The fake has answered a read for this host, and no rule says with what.
+    EmptyAnswer,
+    /// A pipeline on this wire had more commands than became calls.
+    Pipeline,
     /// A worker changed a file outside all sites.
     LooseFile,
     /// This peer keeps the real time, while the scenario's clock skips ahead.
@@ -99,6 +105,9 @@ impl Premise {
             Self::Survivor => format!("a pool in a static owns {plain}, which outlived a crash"),
             Self::FreedLock => "a killed worker's locks and transactions are freed, as a database frees them".into(),
             Self::Traffic => format!("what is sent to {plain} may repeat and be lost, as no site stands for it"),
+            Self::OnlyWires => "the program connects to nothing but its wires, as no supervisor sees the rest".into(),
+            Self::EmptyAnswer => format!("the fake's empty answers lead the program where those of {code} would"),
+            Self::Pipeline => format!("the first commands of a long pipeline stand for the later ones, on {code}"),
             Self::LooseFile => "a change to a file outside all sites may repeat and be lost".into(),
             Self::OtherClock => format!("nothing expires by the real clock that is kept at {plain}"),
             Self::Guess => format!("it does no harm to go on, after some real time, without {plain}"),

@@ -159,8 +159,12 @@ impl<'b> Test<'_, 'b> {
     /// The findings of `trial` that a shortcut could have caused, and that no earlier scenario has established.
     pub fn suspects<'t>(&self, trial: &'t Trial) -> Vec<&'t Shown> {
         // What is seen on a socket, or could not be done, is so in any case.
-        let is_fact =
-            |code| matches!(code, Code::UnseenWrite | Code::HandlerInWorld | Code::NotSearched | Code::RealClock);
+        let is_fact = |code| {
+            matches!(
+                code,
+                Code::UnseenWrite | Code::UnseenTraffic | Code::HandlerInWorld | Code::NotSearched | Code::RealClock
+            )
+        };
         trial.findings.iter().filter(|it| !is_fact(it.finding.code) && !self.request.knows(&it.finding)).collect()
     }
 

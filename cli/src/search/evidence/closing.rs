@@ -210,6 +210,7 @@ impl Evidence<'_> {
                 Code::NotSearched,
                 Code::LongDelay,
                 Code::RealClock,
+                Code::UnseenTraffic,
             ];
             let stranger = name.filter(|name| !names_other_things.contains(&code) && !is_site(name));
             let why = stranger.map(|name| format!(": `{name}` is no site")).unwrap_or_default();

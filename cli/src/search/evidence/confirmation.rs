@@ -13,14 +13,23 @@ const GRACE: Duration = Duration::from_millis(500);
 
 impl Evidence<'_> {
     pub(super) fn compare_runs(&mut self, scenario: &Scenario, first: &Arc<Recording>, second: &Recording) {
+        let [steady, again] = [&**first, second].map(|run| {
+            let operations = run.operations.iter().filter(|call| !self.is_unsteady(&call.site.name)).cloned().collect();
+            Recording { operations, ..Recording::blank("", String::new(), run.started_at, Arc::default()) }
+        });
         let is_unexpected = |difference: &Difference| match difference.aspect {
-            Aspect::Identity => !self.fresh.identities.contains(&first.operations[difference.position].site.effect),
+            Aspect::Identity => !self.fresh.identities.contains(&steady.operations[difference.position].site.effect),
             aspect => aspect == Aspect::Call,
         };
-        let Some(difference) = differences(first, second).into_iter().find(is_unexpected) else { return };
+        let Some(difference) = differences(&steady, &again).into_iter().find(is_unexpected) else { return };
         let [once, again] = difference.sides;
         let finding = nondeterministic(format!("two runs of one scenario differ: one has {once}, the other {again}"))
-            .calls([difference.position].into_iter().filter(|call| *call < first.operations.len()));
+            .calls(
+                steady
+                    .operations
+                    .get(difference.position)
+                    .and_then(|call| first.operations.iter().position(|it| it.began == call.began)),
+            );
         self.take_new_findings(
             scenario,
             vec![Shown { finding, recording: Some(first.clone()), output: String::new() }],

@@ -14,8 +14,8 @@ use super::frontier::Plainness;
 use super::{Outcome, Plan, Request, Runner, Shown, Trial};
 use crate::check::Fresh;
 use crate::model::{
-    Caveat, Code, FaultKind, FaultSet, Finding, Gap, Hang, HangCause, Obstacle, Recording, Scenario, Side, Sign, Site,
-    SiteKind, Step, Stop, TargetOptions, Work,
+    Caveat, Code, FaultKind, FaultSet, Finding, Gap, Hang, HangCause, Obstacle, Premise, Recording, Scenario, Side,
+    Sign, Site, SiteKind, Step, Stop, TargetOptions, Work,
 };
 
 /// Once one scenario has hung, the others get this many times the slowest that did not, or this long.
@@ -193,7 +193,9 @@ impl<'a> Evidence<'a> {
         self.take_coverage(scenario, &mut outcome);
         if let Some(step) = self.misfired(&outcome).map(|step| &scenario.steps[step]) {
             let message = format!("`{step}` did not fire, although an earlier run had come to that point");
-            if scenario.steps.len() == self.plan.root.steps.len() + 1 && !step.kind.is_preemption() {
+            if self.is_unsteady(&step.place) {
+                // That is to be expected, and `assumes:` says so.
+            } else if scenario.steps.len() == self.plan.root.steps.len() + 1 && !step.kind.is_preemption() {
                 self.conclusion.doubt(Remark::new(message, RESET_STATE));
             } else {
                 let (finding, recording) = (nondeterministic(message), outcome.recording.clone());
@@ -234,6 +236,12 @@ impl<'a> Evidence<'a> {
         for (invariant, why) in &coverage.invalid {
             self.conclusion.doubt(Remark::plain(format!("the invariant `{invariant}` cannot be judged: {why}")));
         }
+    }
+
+    /// Whether the calls of the site with this name are at no fixed place, as those of a poll or of a store's library.
+    fn is_unsteady(&self, name: &str) -> bool {
+        self.conclusion.premises.contains(&(Premise::Poll, name.to_owned()))
+            || self.conclusion.sites.iter().any(|site| site.is_of_store && site.name == name)
     }
 
     /// Whether the plan has any of these faults.

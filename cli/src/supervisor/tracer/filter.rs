@@ -12,8 +12,10 @@ const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// Where the kernel's `seccomp_data` has these.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
+/// musl passes this flag, which glibc defines as zero.
+const O_LARGEFILE: u32 = 0o100_000;
 
-const ALWAYS: [c_long; 8] = [
+const ALWAYS: [c_long; 11] = [
     libc::SYS_restart_syscall,
     libc::SYS_alarm,
     libc::SYS_setitimer,
@@ -21,6 +23,9 @@ const ALWAYS: [c_long; 8] = [
     libc::SYS_timerfd_settime,
     libc::SYS_listen,
     libc::SYS_connect,
+    libc::SYS_sendmsg,
+    libc::SYS_sendmmsg,
+    libc::SYS_recvmsg,
     libc::SYS_clock_nanosleep,
 ];
 const READINGS: [c_long; 3] = [libc::SYS_clock_gettime, libc::SYS_gettimeofday, libc::SYS_time];
@@ -42,7 +47,13 @@ pub fn bytes() -> Vec<u8> {
     });
     let is_wait = |command, otherwise| test(BPF_JEQ, command as u32, is_given(3), otherwise);
     let command = vec![(BPF_ALU | BPF_AND | BPF_K, 0, 0, libc::FUTEX_CMD_MASK as u32)];
+    // OpenSSL and Java open a list of certificates with no flag, where nearly all else is opened with `O_CLOEXEC`.
+    let is_plain = |argument| [low(argument), test(BPF_JSET, !O_LARGEFILE, allow(), stop())].concat();
     let others = [
+        (libc::SYS_sendto, is_given(4)),
+        (libc::SYS_recvfrom, is_given(4)),
+        (libc::SYS_open, is_plain(1)),
+        (libc::SYS_openat, is_plain(2)),
         (
             libc::SYS_futex,
             [low(1), command, is_wait(libc::FUTEX_WAIT, is_wait(libc::FUTEX_WAIT_BITSET, allow()))].concat(),

@@ -3,6 +3,8 @@
 //! A process reads the clock through its vDSO, where it gets functions of ours. A seccomp filter stops it at each wait
 //! with a time limit, which the supervisor takes over. None of this needs root or a namespace.
 
+mod address;
+mod capture;
 mod clock;
 mod filter;
 pub(super) mod launch;
@@ -24,13 +26,14 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, getrlimit, kill_process, setrlimit};
 
+use self::capture::{Captures, Disguise};
 use self::clock::{Clock, MILLISECOND, nanoseconds, real};
 use self::os::{Order, Registers};
 use self::probe::{Probe, Seen};
 use self::process::{Equipment, Process};
 use self::sockets::Sockets;
 use self::waits::{RECEIVES, Wait};
-use super::messages::{Endpoint, Family, Request, Sight, encode};
+use super::messages::{Capture, Endpoint, Family, Request, Sight, encode};
 
 pub(super) type Channel = std::os::unix::net::UnixStream;
 
@@ -50,6 +53,8 @@ struct Thread {
     interrupted: Option<Wait>,
     /// Another call at whose end it is to stop, as it was made.
     call: Option<Registers>,
+    /// The addresses in its memory that are to be put right when its call ends.
+    disguises: Vec<Disguise>,
     /// Whether a signal has stopped it.
     is_stopped: bool,
     is_new: bool,
@@ -63,6 +68,7 @@ struct Tracer {
     threads: BTreeMap<i32, Thread>,
     processes: BTreeMap<i32, Process>,
     sockets: Sockets,
+    captures: Captures,
     /// The caller's thread that is about to start a family.
     guest: Option<i32>,
     /// The first stops of threads whose parents have yet to name them.
@@ -97,6 +103,7 @@ fn serve(mut channel: Channel) {
         threads,
         processes,
         sockets,
+        captures: Captures::default(),
         guest,
         unclaimed,
         has_changed,
@@ -147,7 +154,8 @@ impl Tracer {
         let is_inhabited = !self.processes.is_empty();
         Some(match request {
             Request::Check => encode(&self.equipment.as_ref().map(drop)),
-            Request::Follow(thread) => encode(&self.follow(thread)),
+            Request::Follow(thread, capture) => encode(&self.follow(thread, capture)),
+            Request::Origin(port, caller) => encode(&self.captures.take_origin(port, caller)),
             Request::Unfollow => encode(&self.unfollow()),
             Request::SetWallClock(start) => self.turn_dial(|clock| clock.start_wall(start, is_inhabited)),
             Request::Hold(now) => self.turn_dial(|clock| clock.hold(now)),
@@ -174,11 +182,11 @@ impl Tracer {
         })
     }
 
-    fn follow(&mut self, thread: i32) -> Result<(), String> {
+    fn follow(&mut self, thread: i32, capture: Option<Capture>) -> Result<(), String> {
         os::order(thread, Order::Seize, stops::GUEST_OPTIONS).map_err(|error| {
             format!("ptrace is refused, as under a debugger or in a strict sandbox: {}", error.kind())
         })?;
-        self.guest = Some(thread);
+        (self.guest, self.captures.next) = (Some(thread), capture);
         Ok(())
     }
 
@@ -307,6 +315,7 @@ impl Tracer {
             outside: if is_at_rest { self.sockets.outside(own, |id| self.processes.get(&id)) } else { Vec::new() },
             visited: if is_at_rest { self.sockets.take_visited(own) } else { Vec::new() },
             escape: self.escape.clone(),
+            refused: self.captures.refused,
         }
     }
 

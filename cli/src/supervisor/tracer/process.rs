@@ -33,6 +33,8 @@ pub struct Process {
     pub due: Vec<Timer>,
     /// For each descriptor with `SO_RCVTIMEO`: which socket it is, and that limit.
     pub receive_limits: BTreeMap<i32, (PathBuf, i64)>,
+    /// For each descriptor whose datagrams are diverted: the `sockaddr` that they were meant for.
+    pub diverted: BTreeMap<i32, Vec<u8>>,
 }
 
 /// What is the same for every process: the changes to its vDSO, and the filter.
@@ -75,8 +77,8 @@ pub fn inspect<T>(id: i32, name: &str, work: impl Fn(String) -> io::Result<T>) -
 
 impl Process {
     pub fn new(id: i32, family: Family, stub: Option<u64>) -> Self {
-        let (memory, timers, due, receive_limits) = (Self::open_memory(id), Vec::new(), Vec::new(), BTreeMap::new());
-        Self { id, family, memory, stub, timers, due, receive_limits }
+        let (timers, due, receive_limits, diverted) = Default::default();
+        Self { id, family, memory: Self::open_memory(id), stub, timers, due, receive_limits, diverted }
     }
 
     fn open_memory(id: i32) -> Option<File> {
@@ -94,6 +96,14 @@ impl Process {
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         self.memory()?.write_all_at(bytes, address)
+    }
+
+    /// Reads text that ends in a zero, and is no longer than a path can be.
+    pub fn read_text(&self, address: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; libc::PATH_MAX as usize];
+        let length = self.memory().ok()?.read_at(&mut bytes, address).ok()?;
+        bytes.truncate(bytes[..length].iter().position(|byte| *byte == 0)?);
+        Some(bytes)
     }
 
     /// Reads seconds and parts of `unit` nanoseconds. None for what the kernel would refuse.
@@ -153,6 +163,7 @@ impl Process {
         self.call(self.id, libc::SYS_prctl, &[libc::PR_SET_NO_NEW_PRIVS as u64, 1])?;
         let how = [libc::SECCOMP_SET_MODE_FILTER.into(), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW, room];
         self.call(self.id, libc::SYS_seccomp, &how)
+            .map(drop)
             .map_err(|error| io::Error::other(format!("seccomp is refused: {error}")))
     }
 
@@ -161,8 +172,8 @@ impl Process {
         self.stub.map_or(Ok(()), |stub| self.write(stub + layout::DIAL, &words))
     }
 
-    /// Has its stopped `thread` make a system call, and puts it back as it was.
-    pub fn call(&self, thread: i32, number: libc::c_long, arguments: &[u64]) -> io::Result<()> {
+    /// Has its stopped `thread` make a system call, and puts it back as it was. Gives the result.
+    pub fn call(&self, thread: i32, number: libc::c_long, arguments: &[u64]) -> io::Result<i64> {
         let instruction = self.stub.ok_or(io::ErrorKind::Unsupported)? + layout::SYSTEM_CALL;
         let (saved, mask) = (os::registers(thread)?, os::replace_signal_mask(thread, u64::MAX)?);
         let mut call = Registers { rip: instruction, rax: number as u64, orig_rax: u64::MAX, ..saved };
@@ -171,17 +182,16 @@ impl Process {
         while os::set_registers(thread, call).and_then(|()| step(thread))?.rip == instruction {}
         let result = step(thread)?.rax as i64;
         os::set_registers(thread, saved).and_then(|()| os::replace_signal_mask(thread, mask))?;
-        if result < 0 { Err(io::Error::from_raw_os_error(-result as i32)) } else { Ok(()) }
+        if result < 0 { Err(io::Error::from_raw_os_error(-result as i32)) } else { Ok(result) }
     }
 
-    /// Lends `work` an address in the stack of its stopped `thread` that holds `bytes`, and gives what is there then.
+    /// Lends `work` an address in the stack of its stopped `thread` that holds `bytes`.
     ///
     /// What lies below the stack pointer may be another goroutine's, so this borrows from above it.
-    pub fn lend(&self, thread: i32, bytes: &[u8], work: impl FnOnce(u64) -> io::Result<()>) -> io::Result<Vec<u8>> {
+    pub fn lend<T>(&self, thread: i32, bytes: &[u8], work: impl FnOnce(u64) -> io::Result<T>) -> io::Result<T> {
         let address = os::registers(thread)?.rsp;
         let own = self.read(address, bytes.len())?;
-        let result =
-            self.write(address, bytes).and_then(|()| work(address)).and_then(|()| self.read(address, bytes.len()));
+        let result = self.write(address, bytes).and_then(|()| work(address));
         self.write(address, &own).and(result)
     }
 }

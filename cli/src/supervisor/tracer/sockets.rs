@@ -1,17 +1,16 @@
 //! Where the supervised processes listen, and which of their connections lead to a process that is not among them.
 
-use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use libc::c_long;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use super::address::{Address, Socket};
 use super::os::{self, Registers};
 use super::process::Process;
 use crate::supervisor::{Connection, Endpoint, Family};
 
-const LONGEST_ADDRESS: usize = size_of::<libc::sockaddr_un>();
 /// Where `tcp_info` has the milliseconds since data last went out and came in, and the counts of such packets.
 const LAST_SENT: usize = 11;
 /// Where it has the number of packets that the peer has yet to acknowledge, as its answer would.
@@ -21,7 +20,8 @@ const PACKETS: [usize; 2] = [38, 39];
 
 #[derive(Default)]
 pub struct Sockets {
-    listeners: Vec<(Family, Endpoint)>,
+    /// Each with the name of its process.
+    listeners: Vec<(Family, Endpoint, String)>,
     /// Each as its process, its descriptor, which socket that is, and where it leads.
     connections: Vec<(i32, i32, PathBuf, Endpoint)>,
     /// Where those have led since the last rest, even if they are closed by now.
@@ -31,39 +31,35 @@ pub struct Sockets {
 impl Sockets {
     /// Takes note of a call of `listen` or `connect`, at whose end `thread` has stopped.
     pub fn note(&mut self, process: &Process, thread: i32, call: &Registers) -> Option<()> {
-        let (socket, result) = (call.rdi, call.rax as i64);
-        [0, -i64::from(libc::EINPROGRESS)].contains(&result).then_some(())?;
-        // Nagle's algorithm would keep data in the kernel while every thread sleeps. A listener hands this on.
-        let no_delay = |on| [socket, libc::IPPROTO_TCP as u64, libc::TCP_NODELAY as u64, on, 4];
-        let is_tcp =
-            process.lend(thread, &[1, 0, 0, 0], |on| process.call(thread, libc::SYS_setsockopt, &no_delay(on))).is_ok();
+        let socket = Socket { process, thread, file: call.rdi };
+        [0, -i64::from(libc::EINPROGRESS)].contains(&(call.rax as i64)).then_some(())?;
+        // A listener hands this on to its connections.
+        let is_tcp = socket.send_at_once();
         if call.orig_rax as c_long == libc::SYS_listen {
-            let name =
-                ask(process, thread, LONGEST_ADDRESS, |to, length| (libc::SYS_getsockname, vec![socket, to, length]))?;
-            self.listeners.push((process.family, endpoint(&name, process)?));
+            self.listeners.push((process.family, socket.own_address()?.endpoint(process), process.name()));
             return Some(());
         }
-        let to = endpoint(&process.read(call.rsi, (call.rdx as usize).min(LONGEST_ADDRESS)).ok()?, process)?;
-        let kind = |to, length| {
-            (libc::SYS_getsockopt, vec![socket, libc::SOL_SOCKET as u64, libc::SO_TYPE as u64, to, length])
-        };
-        let is_stream =
-            || is_tcp || ask(process, thread, 4, kind).is_some_and(|it| it == libc::SOCK_STREAM.to_ne_bytes());
-        if self.listeners.iter().all(|(_, known)| *known != to) && is_stream() {
+        let to = Address::of(&socket.read_address(call.rsi, call.rdx)?)?.endpoint(process);
+        if self.listener_at(&to).is_none() && (is_tcp || socket.is_stream()) {
             if !self.visited.contains(&to) {
                 self.visited.push(to.clone());
             }
-            self.connections.push((process.id, socket as i32, process.describe(socket as i32)?, to));
+            self.connections.push((process.id, call.rdi as i32, process.describe(call.rdi as i32)?, to));
         }
         Some(())
     }
 
     pub fn forget(&mut self, family: Family) {
-        self.listeners.retain(|(own, _)| *own != family);
+        self.listeners.retain(|(own, ..)| *own != family);
+    }
+
+    /// The family and the name of the supervised process that listens at `endpoint`, if one does.
+    pub fn listener_at(&self, endpoint: &Endpoint) -> Option<(Family, &str)> {
+        self.listeners.iter().rfind(|(_, own, _)| own == endpoint).map(|(family, _, name)| (*family, name.as_str()))
     }
 
     pub fn listeners(&self) -> Vec<Endpoint> {
-        self.listeners.iter().map(|(_, endpoint)| endpoint.clone()).collect()
+        self.listeners.iter().map(|(_, endpoint, _)| endpoint.clone()).collect()
     }
 
     /// Where connections have led since this was last asked, but for `own`.
@@ -92,28 +88,4 @@ impl Sockets {
 fn tcp_info(process: i32, file: i32) -> Option<[u32; 40]> {
     let process = pidfd_open(Pid::from_raw(process)?, PidfdFlags::empty()).ok()?;
     os::tcp_info(pidfd_getfd(process, file, PidfdGetfdFlags::empty()).ok()?.as_fd()).ok()
-}
-
-/// Makes a call that fills in up to `most` bytes, and says how many. `call` is given the addresses for both.
-fn ask(process: &Process, thread: i32, most: usize, call: impl Fn(u64, u64) -> (c_long, Vec<u64>)) -> Option<Vec<u8>> {
-    let room = [&(most as u32).to_ne_bytes()[..], &vec![0; most]].concat();
-    let make = |length| {
-        let (number, arguments) = call(length + 4, length);
-        process.call(thread, number, &arguments)
-    };
-    let filled = process.lend(thread, &room, make).ok()?;
-    let (length, bytes) = filled.split_first_chunk()?;
-    Some(bytes[..most.min(u32::from_ne_bytes(*length) as usize)].to_vec())
-}
-
-/// Reads a `sockaddr` of `process`.
-fn endpoint(address: &[u8], process: &Process) -> Option<Endpoint> {
-    let (family, rest) = address.split_first_chunk()?;
-    let internet = |ip: IpAddr| Some(Endpoint::of_ip(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))));
-    match i32::from(u16::from_ne_bytes(*family)) {
-        libc::AF_INET => internet((*rest.get(2..)?.first_chunk::<4>()?).into()),
-        libc::AF_INET6 => internet((*rest.get(6..)?.first_chunk::<16>()?).into()),
-        libc::AF_UNIX => Some(Endpoint::of_unix(rest, format!("/proc/{}/cwd", process.id).as_ref())),
-        _ => None,
-    }
 }

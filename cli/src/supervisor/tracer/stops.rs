@@ -5,6 +5,7 @@ use std::io;
 use libc::c_long;
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::capture::Treatment;
 use super::os::{self, Order, Registers};
 use super::probe::Probe;
 use super::process::{Process, SYSTEM_CALL_STOP};
@@ -52,6 +53,7 @@ impl Tracer {
         } else if event != libc::PTRACE_EVENT_STOP {
             let child = os::subject_of_event(id)?;
             self.processes.insert(child, Process::new(child, child, None));
+            self.captures.found(child);
             // After a `vfork` the memory is still the parent's, and must stay as it is until `exec`.
             self.add_thread(child, child, event == libc::PTRACE_EVENT_FORK);
         }
@@ -71,10 +73,10 @@ impl Tracer {
     }
 
     fn add_thread(&mut self, process: i32, id: i32, needs_equipment: bool) {
-        let (wait, interrupted, call, is_stopped) = Default::default();
+        let (wait, interrupted, call, disguises, is_stopped) = Default::default();
         let (probe, is_new) = (Probe::of(process, id), true);
-        self.threads
-            .insert(id, Thread { process, probe, wait, interrupted, call, is_stopped, is_new, needs_equipment });
+        let thread = Thread { process, probe, wait, interrupted, call, disguises, is_stopped, is_new, needs_equipment };
+        self.threads.insert(id, thread);
         if let Some(position) = self.unclaimed.iter().position(|(own, _)| *own == id) {
             let (_, status) = self.unclaimed.remove(position);
             self.attend(id, status);
@@ -89,6 +91,7 @@ impl Tracer {
         self.threads.remove(&id);
         if let Some(family) = self.processes.remove(&id).map(|it| it.family).filter(|it| !self.is_alive(*it)) {
             self.sockets.forget(family);
+            self.captures.forget(family);
         }
     }
 
@@ -141,6 +144,18 @@ impl Tracer {
         let process = self.processes.get_mut(&thread.process).ok_or(io::ErrorKind::NotFound)?;
         let (mut registers, clock) = (os::registers(id)?, &self.clock);
         let (number, interrupted) = (registers.orig_rax as c_long, thread.interrupted.take());
+        match self.captures.treat(process, id, &registers, &self.sockets) {
+            None => {}
+            Some(Treatment::Answered(result)) => {
+                (thread.wait, thread.call) = (None, None);
+                os::set_registers(id, Registers { orig_rax: u64::MAX, rax: result as u64, ..registers })?;
+                return self.end_call(id);
+            }
+            Some(Treatment::Disguised(disguises)) => {
+                (thread.wait, thread.call, thread.disguises) = (None, None, disguises);
+                return os::order(id, Order::Step, 0);
+            }
+        }
         let resumed = interrupted.filter(|wait| number == libc::SYS_restart_syscall && wait.is_resumed_by(&registers));
         (thread.wait, thread.call) = (resumed.or_else(|| Wait::of(registers, process, clock)), None);
         let arming = || waits::read_clock(&registers, process, clock).map(Arming::Answered);
@@ -165,6 +180,7 @@ impl Tracer {
         let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
         let process = self.processes.get_mut(&thread.process).ok_or(io::ErrorKind::NotFound)?;
         let mut registers = os::registers(id)?;
+        thread.disguises.drain(..).for_each(|disguise| disguise.lift(process));
         if let Some(wait) = thread.wait.take() {
             thread.interrupted = wait.end(&mut registers, process, &self.clock).then_some(wait);
             os::set_registers(id, registers)?;

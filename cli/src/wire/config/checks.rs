@@ -1,22 +1,12 @@
 //! What a target must satisfy beyond the types of its keys.
 
-use toml::Spanned;
-
-use super::{Program, Schema, misread, mistake};
+use super::{Program, misread, mistake};
 use crate::error::{Error, Result};
-use crate::wire::protocols::address::{Address, PARTS};
+use crate::wire::protocols::address::PARTS;
 use crate::wire::protocols::command_line::{CommandLine, Text, Variables};
-use crate::wire::protocols::rule::{Rule, split_route};
+use crate::wire::protocols::options::{Schema, check_rule};
 
 impl Program {
-    /// Each wire's variable, the key by which its rules pick their calls, and those rules.
-    pub fn wires(&self) -> impl Iterator<Item = (&Spanned<String>, &'static str, &[Spanned<Rule>])> {
-        let http = self.config.http.iter().map(|(name, wire)| (name, "route", &*wire.sites));
-        let postgres = self.config.postgres.iter().map(|(name, wire)| (name, "table", &*wire.sites));
-        let redis = self.config.redis.keys().map(|name| (name, "", &[][..]));
-        http.chain(postgres).chain(redis).chain(self.config.mcp.iter().map(|(name, wire)| (name, "tool", &*wire.sites)))
-    }
-
     /// Whether it is an MCP server that speaks over its standard streams.
     pub fn speaks_stdio(&self) -> bool {
         self.messages.iter().any(|message| message.tool.is_some() && message.route.is_none())
@@ -39,65 +29,55 @@ impl Program {
         if self.speaks_stdio() && self.messages.iter().any(|it| it.tool.is_none() || it.route.is_some()) {
             return refuse("gets messages both over stdio and on a port", "give every tool call a `route`, or none");
         }
-        if self.wires().next().is_none() && config.state.is_none() && config.invariants.is_empty() {
-            return refuse(
-                "has no wire, `state` or invariant, so nothing that it does could be seen",
-                "name the variable that holds an address which it uses, as in `[target.NAME.http.PAYMENTS_URL]` or \
-                 `--http PAYMENTS_URL`, or give it a `state` command",
-            );
-        }
-        for (position, (variable, key, rules)) in self.wires().enumerate() {
-            let place = self.source.locate(variable.span());
-            if variable.get_ref().is_empty() || variable.get_ref().contains(['=', '.', '\0', '/', ',', ' ']) {
-                return Err(mistake(&place, &format!("`{variable}` is no variable's name"), "write it like `API_URL`"));
+        for (position, wire) in config.wires().enumerate() {
+            let (place, name, protocol) = (self.source.locate(wire.key.span()), wire.name(), wire.protocol());
+            let is_valid = if wire.is_host() { wire.host().is_some() } else { !name.is_empty() };
+            if !is_valid || name.contains(['=', '\0', '/', ',', ' ']) {
+                let remedy = "write it like `API_URL`, `\"api.payments.test\"` or `\"localhost:8420\"`";
+                return Err(mistake(&place, &format!("`{name}` is neither a variable's name nor a host"), remedy));
+            } else if wire.is_host() && wire.config.serve.is_some() {
+                return Err(mistake(&place, "a server over stdio has no host", "name its wire after a variable"));
+            } else if !wire.is_host() && config.wires().take(position).any(|other| other.name() == name) {
+                return Err(mistake(&place, &format!("`{name}` has two wires"), "remove one of them"));
+            } else if config.env.get(name).is_some_and(|text| !text.mentions(name)) {
+                let remedy = format!("remove it from `env`, or make it of the proxy's address, `${{{name}}}`");
+                return Err(mistake(&place, &format!("`env` sets `{name}`, which leads around its wire"), remedy));
             }
-            if self.wires().take(position).any(|(other, ..)| other == variable) {
-                return Err(mistake(&place, &format!("`{variable}` has two wires"), "remove one of them"));
-            }
-            if config.env.get(variable.get_ref()).is_some_and(|text| !text.mentions(variable.get_ref())) {
-                let remedy = format!("remove it from `env`, or make it of the proxy's address, `${{{variable}}}`");
-                return Err(mistake(&place, &format!("`env` sets `{variable}`, which leads around its wire"), remedy));
-            }
-            for rule in rules {
-                check_rule(rule.get_ref(), key).map_err(|cause| misread(&self.source.locate(rule.span()), &cause))?;
+            wire.config.check(&*protocol).map_err(|cause| misread(&place, &cause))?;
+            for rule in &wire.config.sites {
+                check_rule(rule.get_ref(), &*protocol)
+                    .map_err(|cause| misread(&self.source.locate(rule.span()), &cause))?;
             }
         }
-        let at = |variable: &Spanned<String>, cause, remedy| {
-            Err(mistake(&self.source.locate(variable.span()), cause, remedy))
-        };
-        if let Some((variable, _)) = config.mcp.iter().find(|(_, it)| it.upstream.is_some() == it.serve.is_some()) {
-            return at(variable, "an MCP wire needs exactly one of `upstream` and `serve`", "`serve` is for stdio");
+        Ok(())
+    }
+
+    /// Checks that what it does can be seen with no supervisor. `lack` says why it has none.
+    pub fn check_without_supervisor(&self, lack: &str) -> Result<()> {
+        let (config, name) = (&self.config, &self.name);
+        let remedy = "name the variable that holds an address which it uses, as in `[target.NAME.http.PAYMENTS_URL]` or \
+                      `--http PAYMENTS_URL`";
+        if let Some(wire) = config.wires().find(|wire| wire.is_host()) {
+            let cause = format!("nothing can lead `{}` to a proxy, as {lack}", wire.name());
+            return Err(mistake(&self.source.locate(wire.key.span()), &cause, remedy));
+        } else if config.wires().next().is_none() && config.state.is_none() && config.invariants.is_empty() {
+            let cause =
+                format!("`{name}` has no wire, `state` or invariant, and its connections cannot be seen, as {lack}");
+            return Err(mistake(&self.location, &cause, format!("{remedy}, or give it a `state` command")));
         }
-        if let Some((variable, _)) =
-            config.postgres.iter().find(|(_, it)| it.template.is_some() && it.upstream.is_none())
-        {
-            return at(
-                variable,
-                "a throwaway server has no database to be a `template`",
-                "give `schema`, or `upstream`",
-            );
-        }
-        match config.postgres.iter().find(|(_, it)| it.schema.is_some() && it.template.is_some()) {
-            Some((variable, _)) => at(variable, "a database has both `schema` and `template`", "remove one of them"),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Checks that every variable is set, and that every upstream may be used. It makes no connection.
     pub fn check_environment(&self) -> Result<()> {
         let config = &self.config;
-        let http = config.http.iter().map(|(name, wire)| (name, wire.upstream.as_ref(), wire.allow_remote, "http"));
-        let mcp = config.mcp.iter().map(|(name, wire)| (name, wire.upstream.as_ref(), wire.allow_remote, "http"));
-        let postgres =
-            config.postgres.iter().map(|(name, it)| (name, it.upstream.as_ref(), it.allow_remote, "postgres"));
-        let redis = config.redis.iter().map(|(name, it)| (name, it.upstream.as_ref(), it.allow_remote, "redis"));
-        for (variable, upstream, allows_remote, protocol) in http.chain(mcp).chain(postgres).chain(redis) {
-            let Some(upstream) = upstream else { continue };
-            let place = self.source.locate(variable.span());
+        for wire in config.wires() {
+            let (Some(upstream), variable) = (&wire.config.upstream, wire.name()) else { continue };
+            let place = self.source.locate(wire.key.span());
             let upstream = upstream.fill(&Variables::new()).map_err(|name| self.unset(&name))?;
-            let address = Address::of_upstream(&upstream, protocol)
-                .map_err(|cause| misread(&place, &format!("the upstream of `{variable}` {cause}")))?;
-            if !address.is_local() && !allows_remote && !config.allow_remote {
+            let address = wire.protocol().read_address(upstream.trim());
+            let address = address.map_err(|cause| misread(&place, &format!("the upstream of `{variable}` {cause}")))?;
+            if !address.is_local() && !wire.config.allow_remote && !config.allow_remote {
                 return Err(mistake(
                     &place,
                     &format!("the upstream of `{variable}` is at `{}`, which is not this machine", address.host),
@@ -106,18 +86,18 @@ impl Program {
             }
         }
 
-        let parts = self.wires().flat_map(|(name, ..)| PARTS.iter().map(move |part| format!("{name}.{part}")));
+        let variables = || config.wires().filter(|wire| !wire.is_host()).map(|wire| wire.name());
+        let parts = variables().flat_map(|name| PARTS.iter().map(move |part| format!("{name}.{part}")));
         let own = ["RETRIAL_DIR", "RETRIAL_JOB", "RETRIAL_TRACE", "PORT"].map(str::to_owned);
-        let names =
-            self.wires().map(|(name, ..)| name.to_string()).chain(parts).chain(own).chain(config.env.keys().cloned());
+        let names = variables().map(str::to_owned).chain(parts).chain(own).chain(config.env.keys().cloned());
         let known: Variables = names.map(|name| (name, String::new())).collect();
         let hooks = [&config.run, &config.serve, &config.prepare, &config.setup, &config.settle, &config.state];
         let hooks = hooks
             .into_iter()
             .chain([&config.work, &config.teardown])
             .chain(self.messages.iter().map(|message| &message.run));
-        let commands = hooks.chain(config.mcp.values().map(|wire| &wire.serve)).flatten().chain(&config.invariants);
-        let schemas = config.postgres.values().filter_map(|wire| match &wire.schema {
+        let commands = hooks.chain(config.wires().map(|wire| &wire.config.serve)).flatten().chain(&config.invariants);
+        let schemas = config.wires().filter_map(|wire| match &wire.config.schema {
             Some(Schema::Run(command)) => Some(command),
             _ => None,
         });
@@ -135,33 +115,4 @@ impl Program {
         };
         mistake(&place, &format!("the variable `{name}` is not set"), remedy)
     }
-}
-
-/// Checks a rule of a wire whose rules pick their calls by `key`.
-pub(super) fn check_rule(rule: &Rule, key: &str) -> std::result::Result<(), String> {
-    let has_fields =
-        [&rule.identity, &rule.identities, &rule.rejected, &rule.key, &rule.payload].iter().any(|it| it.is_some());
-    let uses = [
-        ("`route`", rule.route.is_some(), &["route"][..]),
-        ("`tool`", rule.tool.is_some(), &["tool"]),
-        ("`table`", rule.table.is_some(), &["table"]),
-        ("`reply`", rule.reply.is_some(), &["route"]),
-        ("`status`", rule.status.is_some(), &["route"]),
-        ("`eventually_consistent`", rule.eventually_consistent, &["route"]),
-        ("`columns`", rule.columns.is_some(), &["table"]),
-        ("a field of the call", has_fields || !rule.when.is_empty() || rule.applied.is_some(), &["route", "tool"]),
-    ];
-    if let Some((what, ..)) = uses.iter().find(|(_, is_used, keys)| *is_used && !keys.contains(&key)) {
-        return Err(format!("a rule of this wire cannot have {what}; remove it"));
-    }
-    if rule.route.is_none() && rule.tool.is_none() && rule.table.is_none() {
-        return Err(format!("this rule does not say which calls it is about; add `{key} = \"..\"`"));
-    }
-    if rule.status.is_some_and(|status| !(200..600).contains(&status)) {
-        return Err("this rule's `status` is none of HTTP's; write a number from 200 to 599".to_owned());
-    }
-    if rule.identity.is_some() && rule.identities.is_some() {
-        return Err("this rule has both `identity` and `identities`; keep `identities` only for a batch".to_owned());
-    }
-    rule.route.as_deref().map_or(Ok(()), |route| split_route(route).map(drop))
 }

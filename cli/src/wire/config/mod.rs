@@ -4,6 +4,7 @@ mod checks;
 mod target;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(crate) use self::target::{Message, PostgresWire, Schema, TargetConfig, WireOptions};
+pub(crate) use self::target::{Message, TargetConfig, WireOptions};
+pub(crate) use self::wire::NamedWire;
 use crate::error::{Error, Result};
 use crate::files::decode_text;
 use crate::model::Location;

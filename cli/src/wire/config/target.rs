@@ -7,9 +7,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::NamedWire;
 use crate::model::{Code, FaultKind, FaultSet, Order, TargetOptions};
 use crate::wire::protocols::command_line::{CommandLine, Text};
 use crate::wire::protocols::length::Length;
+use crate::wire::protocols::options::{WireConfig, check_rule};
+use crate::wire::protocols::protocol::Protocol;
 use crate::wire::protocols::rule::{Rule, split_route};
 
 /// On the real clock the waits are short. One that is set longer than the second was meant for the other clock.
@@ -17,6 +20,8 @@ const REAL_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_FALLBACK_WAIT: Duration = Duration::from_secs(10);
 const DEFAULT_QUIET: Duration = Duration::from_millis(1500);
 const DEFAULT_BUDGET: u64 = 1_000;
+
+type Wires = BTreeMap<Spanned<String>, WireConfig>;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,13 +33,15 @@ pub struct TargetConfig {
     #[serde(default)]
     pub env: BTreeMap<String, Text>,
     #[serde(default)]
-    pub http: BTreeMap<Spanned<String>, HttpWire>,
+    http: Wires,
     #[serde(default)]
-    pub postgres: BTreeMap<Spanned<String>, PostgresWire>,
+    postgres: Wires,
     #[serde(default)]
-    pub redis: BTreeMap<Spanned<String>, RedisWire>,
+    redis: Wires,
     #[serde(default)]
-    pub mcp: BTreeMap<Spanned<String>, McpWire>,
+    smtp: Wires,
+    #[serde(default)]
+    mcp: Wires,
     pub prepare: Option<CommandLine>,
     pub setup: Option<CommandLine>,
     pub settle: Option<CommandLine>,
@@ -69,75 +76,6 @@ pub struct TargetConfig {
     xfail: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HttpWire {
-    pub upstream: Option<Text>,
-    #[serde(default)]
-    pub allow_remote: bool,
-    #[serde(default)]
-    pub sites: Vec<Spanned<Rule>>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PostgresWire {
-    /// With none, each scenario gets a throwaway server.
-    pub upstream: Option<Text>,
-    pub schema: Option<Schema>,
-    pub template: Option<Text>,
-    #[serde(default)]
-    pub allow_remote: bool,
-    #[serde(default)]
-    pub sites: Vec<Spanned<Rule>>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RedisWire {
-    /// With none, each scenario gets a throwaway server.
-    pub upstream: Option<Text>,
-    #[serde(default)]
-    pub allow_remote: bool,
-}
-
-/// What fills a wire's database.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Value")]
-pub enum Schema {
-    /// A file of SQL, or a folder of them.
-    Path(Text),
-    Run(CommandLine),
-}
-
-impl TryFrom<Value> for Schema {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match (&value, value.get("run")) {
-            (Value::String(path), _) => Ok(Self::Path(Text(path.clone()))),
-            (Value::Table(keys), Some(command)) if keys.len() == 1 => {
-                CommandLine::try_from(command.clone()).map(Self::Run)
-            }
-            _ => {
-                Err("this is no schema; write the path of a file or a folder, or `{ run = \"alembic upgrade head\" }`")
-            }
-        }
-    }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct McpWire {
-    pub upstream: Option<Text>,
-    #[serde(alias = "run")]
-    pub serve: Option<CommandLine>,
-    #[serde(default)]
-    pub allow_remote: bool,
-    #[serde(default)]
-    pub sites: Vec<Spanned<Rule>>,
-}
-
 /// The keys of a wire that is started from Rust.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -147,14 +85,9 @@ pub struct WireOptions {
 }
 
 impl WireOptions {
-    /// Reads those of a wire whose rules pick their calls by `key`.
-    pub fn read(text: &str, key: &str) -> std::io::Result<Self> {
+    pub fn read(text: &str, protocol: &dyn Protocol) -> std::io::Result<Self> {
         let options: Self = toml::from_str(text).map_err(std::io::Error::other)?;
-        options
-            .sites
-            .iter()
-            .try_for_each(|rule| super::checks::check_rule(rule, key))
-            .map_err(std::io::Error::other)?;
+        options.sites.iter().try_for_each(|rule| check_rule(rule, protocol)).map_err(std::io::Error::other)?;
         Ok(options)
     }
 }
@@ -226,6 +159,19 @@ impl TryFrom<String> for Allowance {
 }
 
 impl TargetConfig {
+    pub fn wires(&self) -> impl Iterator<Item = NamedWire<'_>> {
+        let tables = [
+            ("http", &self.http),
+            ("postgres", &self.postgres),
+            ("redis", &self.redis),
+            ("smtp", &self.smtp),
+            ("mcp", &self.mcp),
+        ];
+        tables
+            .into_iter()
+            .flat_map(|(protocol, wires)| wires.iter().map(move |(key, config)| NamedWire { protocol, key, config }))
+    }
+
     /// How long the wires must be quiet before background work counts as done.
     pub fn quiet(&self) -> Duration {
         self.quiet.map_or(DEFAULT_QUIET, |length| length.0)
@@ -254,9 +200,7 @@ impl TargetConfig {
         let unasked = FaultSet::NONE.with_if(self.work.is_some(), FaultKind::DuplicateDelivery);
         // Scenarios cannot share an upstream's books, nor whatever `setup` resets.
         let is_shared = self.setup.is_some()
-            || self.http.values().any(|wire| wire.upstream.is_some())
-            || self.redis.values().any(|wire| wire.upstream.is_some())
-            || self.mcp.values().any(|wire| wire.upstream.is_some());
+            || self.wires().any(|wire| wire.config.upstream.is_some() && !wire.protocol().divides_upstream());
         TargetOptions {
             faults: self.faults.as_deref().map_or(usual.faults.without(unasked), FaultSet::of),
             skip_faults: FaultSet::of(&self.skip_faults).with_if(true, FaultKind::ClockSkew),
@@ -268,6 +212,7 @@ impl TargetConfig {
             latency: wait(self.latency),
             outage: self.outage.map_or(usual.outage, |length| length.0),
             real_clock,
+            allow_remote: self.allow_remote,
             ignore: Vec::from_iter(self.ignore.iter().map(String::as_str)).leak(),
             order: match self.order {
                 Some(MessageOrder::Any) => Order::Any,

@@ -1,17 +1,19 @@
 //! The target's own commands, which build, inspect and clear away the world. They get no faults.
 
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
 
+use super::end_state;
 use super::shared_state::SharedState;
-use super::world::{Wiring, World};
+use super::wiring::Wiring;
+use super::world::World;
 use crate::interrupts::is_interrupted;
 use crate::model::{Checked, Recording, Stop};
 use crate::secrets::{self, Place};
 use crate::wire::protocols::command_line::CommandLine;
-use crate::wire::protocols::gate;
 use crate::wire::protocols::process::{Process, Status};
 use crate::{console, files};
 
@@ -19,7 +21,7 @@ use crate::{console, files};
 const NOT_RUN: [Status; 2] = [Status::Code(126), Status::Code(127)];
 
 pub(super) struct Hooks<'a> {
-    pub world: &'a World,
+    pub world: &'a Arc<World>,
     pub shared: &'a SharedState,
     pub time_limit: Duration,
     /// What they have started lives on until the scenario ends.
@@ -36,12 +38,14 @@ impl Hooks<'_> {
     ) -> Result<Result<(), (Status, String)>, Stop> {
         let failed = |cause| Stop::Failed(format!("`{name}` failed: {cause}"));
         let port = self.shared.lock().workers.values().find_map(|worker| worker.port);
-        let wiring = self.world.wire_up(&gate::unrecorded(), port).map_err(failed)?;
+        let wiring = self.world.wire_up(None, port).map_err(failed)?;
         let mut command = command.build(&self.world.program().source.folder, &wiring.variables).map_err(failed)?;
         let logs_stdout = stdout.map(|file| command.stdout(file)).is_none();
         command.stdin(Stdio::null());
-        let (process, started) =
-            (Process::start(command, logs_stdout, &self.world.log).map_err(failed)?, Instant::now());
+        let (process, started) = (
+            Process::start(command, wiring.capture.as_ref(), logs_stdout, &self.world.log).map_err(failed)?,
+            Instant::now(),
+        );
         let status = loop {
             match tokio::time::timeout(Duration::from_millis(50), process.group.ended()).await {
                 Ok(status) => break status,
@@ -64,7 +68,12 @@ impl Hooks<'_> {
     }
 
     /// Reads the end state, and checks the invariants.
-    pub async fn inspect(&mut self, recording: &mut Recording, invariants: &mut Vec<Checked>) -> Result<(), Stop> {
+    pub async fn inspect(
+        &mut self,
+        recording: &mut Recording,
+        ignored: &[&str],
+        invariants: &mut Vec<Checked>,
+    ) -> Result<(), Stop> {
         let (config, folder) = (&self.world.program().config, self.world.folder.path());
         let unwritable = |error| Stop::Failed(format!("a temporary file cannot be used: {error}"));
         let state = match &config.state {
@@ -77,7 +86,11 @@ impl Hooks<'_> {
                         .unwrap_or_else(|_| Json::from(String::from_utf8_lossy(&bytes).trim())),
                 )
             }
-            None => self.world.rows().await.map_err(Stop::Failed)?,
+            None => {
+                let (state, gaps) = end_state::read(self.world, recording, ignored).await.map_err(Stop::Failed)?;
+                gaps.into_iter().for_each(|gap| self.shared.lock().simulation.qualify(gap));
+                state
+            }
         };
         recording.state = state.map(|state| secrets::recorded(&state, Place::Body));
         if !config.invariants.is_empty() {

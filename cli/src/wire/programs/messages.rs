@@ -64,7 +64,7 @@ impl Recipient {
             Self::Stdio(client) => return Ok(call_tool(client, tool.unwrap_or_default(), arguments, tools, gate).await),
             Self::Port(address) => Address { host: address.ip().to_string(), ..Address::local(address.port()) },
         };
-        let (upstream, request) = (Upstream::new(address)?, request(message, variables)?);
+        let (upstream, request) = (Upstream::new(address, None), request(message, variables)?);
         learn_secrets(request.headers());
         let Some(tool) = tool else { return Ok(post(&upstream, request).await) };
         Ok(
@@ -114,16 +114,18 @@ async fn call_tool(
 ) -> Acknowledgement {
     let request = client.call(tool, arguments);
     let content = Content::from(request.clone());
-    let hints = tools.annotations(&client.server, &content).await.unwrap_or_default();
+    let listing = tools.listing(&client.server, &content).await.unwrap_or_default();
+    let (hints, headers) =
+        (&listing["annotations"], mcp::parameter_headers(&listing["inputSchema"], &request["params"]["arguments"]));
     let claims_it = hints["idempotentHint"] == true || hints["readOnlyHint"] == true;
     gate.qualify(if claims_it { Premise::IdempotentTool } else { Premise::RepeatedTool }.of(tool));
-    let wire = Wire { variable: "tools".to_owned(), rules: Arc::default(), gate };
+    let wire = Wire::plain("tools", gate);
     let (mut call, entry) =
         wire.enter(Draft { may_repeat: true, may_skip: true, ..mcp::draft_of(&content) }, None).await;
     let (fault, error) = match entry {
         Entry::Fail(fault) => (Some(fault), None),
         _ => {
-            let reply = mcp::reply_of(&client.server.ask("tools/call", request["params"].clone()).await?);
+            let reply = mcp::reply_of(&client.server.ask("tools/call", request["params"].clone(), headers).await?);
             let error = reply.error.clone().or((!reply.is_applied).then(|| "the tool asks for input".to_owned()));
             (call.returned(reply, None), error)
         }

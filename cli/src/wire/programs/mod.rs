@@ -1,17 +1,23 @@
 //! The back end for programs: the targets of a configuration, and the threads that play their scenarios.
 
 mod conductor;
-mod databases;
+mod end_state;
+mod files;
+mod fixtures;
 mod hooks;
 mod messages;
 mod real_time;
+mod resolver;
 mod scenario;
 mod shared_state;
+mod switchboard;
 mod threads;
 mod virtual_time;
+mod wiring;
 mod worker;
 mod world;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -19,8 +25,8 @@ use indicatif::ProgressBar;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::runtime::Runtime;
 
+use self::fixtures::{Fixtures, Met};
 use self::scenario::Player;
-use self::world::Fixtures;
 use crate::back_end::{BackEnd, Runners};
 use crate::console;
 use crate::error::{Error, Result};
@@ -48,6 +54,7 @@ pub(crate) struct Programs {
     arguments: [Vec<String>; 2],
     /// Why there can be no supervisor here, if a target wants one and there cannot.
     lack_of_supervisor: Option<String>,
+    met: Met,
 }
 
 impl Programs {
@@ -62,11 +69,12 @@ impl Programs {
             options: Box::leak::<'static>(Box::<TargetOptions>::new(program.config.options(is_clock_real(program)))),
         };
         let (targets, sites) = (programs.iter().map(target).collect(), Mutex::new(&*Box::leak(Box::default())));
-        let all = Box::leak(Box::new(Self { programs, targets, sites, arguments, lack_of_supervisor }));
+        let all =
+            Box::leak(Box::new(Self { programs, targets, sites, arguments, lack_of_supervisor, met: Met::default() }));
         // A route's rule says enough of its site, and so one that no request fits is reported as not reached.
-        for (program, (variable, _, rules)) in programs.iter().flat_map(|it| it.wires().map(move |wire| (it, wire))) {
-            let wire = world::wire(program, variable.get_ref(), gate::unrecorded());
-            for (position, rule) in rules.iter().map(|rule| rule.get_ref()).enumerate() {
+        for (program, named) in programs.iter().flat_map(|it| it.config.wires().map(move |wire| (it, wire))) {
+            let wire = fixtures::wire(program, named, gate::unrecorded());
+            for (position, (rule, _)) in wire.rules.iter().enumerate() {
                 let Some(route) = rule.route.as_ref() else { continue };
                 let draft = http::draft_of(split_route(route).map_or("", |(method, _)| method), route.clone());
                 all.position_of(&Arc::new(wire.site(&draft, Some(position))));
@@ -82,6 +90,15 @@ impl Programs {
             *sites = Box::leak(Box::new(sites.iter().chain([site]).cloned().collect()));
             sites.len() - 1
         })
+    }
+
+    pub fn all(&self) -> &'static [Program] {
+        self.programs
+    }
+
+    /// What has been [`Met`] so far.
+    pub fn met(&self) -> Vec<(Option<&'static str>, String)> {
+        self.met.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     fn program(&self, target: &Target) -> &'static Program {
@@ -103,7 +120,14 @@ impl BackEnd for Programs {
     }
 
     fn start(&'static self, targets: &[&Target], _: usize) -> Result<Box<dyn Runners>> {
-        targets.iter().try_for_each(|target| self.program(target).check_environment())?;
+        for program in targets.iter().map(|target| self.program(target)) {
+            program.check_environment()?;
+            let lack =
+                self.lack_of_supervisor.as_ref().map(|reason| format!("there can be no supervisor here: {reason}"));
+            let lack =
+                program.config.wants_real_clock().then(|| "the real clock has no supervisor".to_owned()).or(lack);
+            lack.map_or(Ok(()), |lack| program.check_without_supervisor(&lack))?;
+        }
         // The programs are in groups of their own, so nothing but this process can end them.
         crate::interrupts::wind_down_on(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT]);
         Ok(Box::new(self))
@@ -118,14 +142,13 @@ impl BackEnd for Programs {
 
 impl Runners for &'static Programs {
     fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> Box<dyn Runner + '_> {
-        let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target))));
+        let (programs, fixtures) = (*self, Arc::new(Fixtures::new(self.program(target), &self.met)));
         let habits = Arc::default();
         let lack_of_supervisor =
             programs.lack_of_supervisor.as_deref().filter(|_| !fixtures.program.config.wants_real_clock());
         let lane = |job| {
-            let (fixtures, habits, servers) = (fixtures.clone(), Arc::clone(&habits), Default::default());
-            let (runtime, mut player) =
-                (runtime(), Player { target, fixtures, habits, job, servers, lack_of_supervisor });
+            let (fixtures, habits) = (fixtures.clone(), Arc::clone(&habits));
+            let (runtime, mut player) = (runtime(), Player { target, fixtures, habits, job, lack_of_supervisor });
             move |request, settings| match &runtime {
                 Ok(runtime) => work(programs, runtime, &mut player, &request, settings),
                 Err(error) => Outcome::stopped(Stop::Failed(format!("the proxies cannot be started: {error}"))).into(),
@@ -174,8 +197,8 @@ fn play(
     limit: Duration,
 ) -> std::result::Result<(Run, String), String> {
     let fixtures = player.fixtures.clone();
-    let turn =
-        Some(fixtures.supervisor.lock().unwrap_or_else(PoisonError::into_inner)).filter(|shared| shared.is_some());
+    let turn = Some(fixtures.supervisor.lock().unwrap_or_else(PoisonError::into_inner))
+        .filter(|shared| shared.is_some() || fixtures.has_shared_server.load(Relaxed));
     let supervisor = match turn.as_deref().cloned().flatten() {
         None if !player.target.options.real_clock => {
             Some(Supervisor::start().map_err(|cause| format!("no supervisor can be started: {cause}"))?.into())

@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::conductor::{Conductor, Time};
+use super::fixtures::Fixtures;
 use super::hooks::Hooks;
 use super::real_time::RealTime;
 use super::shared_state::SharedState;
 use super::virtual_time::VirtualTime;
-use super::world::{Fixtures, Servers, World};
+use super::world::World;
 use crate::model::{
     FaultKind, FaultSet, Gap, Obstacle, Premise, Recording, Run, Scenario, Sign, SiteKind, Stop, Target, Variant,
     WallClock, Work,
@@ -36,7 +37,6 @@ pub(super) struct Player {
     pub fixtures: Arc<Fixtures>,
     pub habits: Arc<Mutex<Habits>>,
     pub job: usize,
-    pub servers: Servers,
     /// Why the target has the real clock, if it has not asked for that.
     pub lack_of_supervisor: Option<&'static str>,
 }
@@ -60,9 +60,9 @@ impl Player {
         }
         let simulation = self.simulation(request, scenario, time_limit);
         let shared = SharedState::new(simulation, config.can_shut_down(), supervisor.is_none());
-        let mut world = World::new(self.fixtures.clone(), self.job)?;
+        let world = Arc::new(World::new(self.fixtures.clone(), self.job)?);
         if request.work == Work::Prepare {
-            return self.prepare(world, &shared, supervisor, time_limit).await;
+            return self.prepare(&world, &shared, supervisor, time_limit).await;
         }
         let start = wall_clock.start(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
         supervisor.inspect(|supervisor| {
@@ -73,8 +73,7 @@ impl Player {
                 Start::At(early)
             });
         });
-        let created = world.start_servers(&mut self.servers, supervisor.is_none()).await;
-        let world = Arc::new(world);
+        let created = world.open(false, supervisor.is_none()).await;
         let mut hooks = Hooks { world: &world, shared: &shared, time_limit, left: Vec::new() };
 
         // A run whose trace will be shown gives background work all of `quiet` in any case.
@@ -89,9 +88,8 @@ impl Player {
             created.clone().map_err(Stop::Failed)?;
             hooks.run("setup", config.setup.as_ref()).await?;
             // Such a run is to show which values are new in every run, as the ids after a rollback are.
-            if matches!(wall_clock, WallClock::Behind(_) | WallClock::Later(_)) && config.state.is_none() {
-                world.shift_sequences().await.map_err(Stop::Failed)?;
-            }
+            let varies = matches!(wall_clock, WallClock::Behind(_) | WallClock::Later(_)) && config.state.is_none();
+            world.begin(varies).await.map_err(Stop::Failed)?;
             supervisor.inspect(|supervisor| _ = supervisor.hold(Duration::ZERO));
             supervisor.filter(|_| is_set).inspect(|supervisor| _ = supervisor.set_wall_clock(Start::At(start)));
             conductor.play().await
@@ -103,15 +101,16 @@ impl Player {
         }
         let polls = if supervisor.is_none() { self.learn_habits(&shared, scenario) } else { BTreeSet::new() };
         let mut recording = shared.lock().simulation.end_recording();
+        shared.lock().release_lulls();
         let mut invariants = Vec::new();
         if stop.is_none() {
             forget_polls(&mut recording, &polls, shared.lock().simulation.idle_calls());
-            stop = hooks.inspect(&mut recording, &mut invariants).await.err();
+            stop = hooks.inspect(&mut recording, self.target.options.ignore, &mut invariants).await.err();
         }
         conductor.stop_workers().await;
         let torn_down = hooks.run("teardown", config.teardown.as_ref().filter(|_| created.is_ok())).await;
         drop(hooks);
-        let removed = world.stop_servers().await.map_err(Stop::Failed);
+        let removed = world.close().await.map_err(Stop::Failed);
 
         let mut state = shared.lock();
         for failure in [torn_down, removed] {
@@ -141,16 +140,16 @@ impl Player {
 
     async fn prepare(
         &self,
-        mut world: World,
+        world: &Arc<World>,
         shared: &SharedState,
         supervisor: Option<&Arc<Supervisor>>,
         time_limit: Duration,
     ) -> Result<(Run, String), String> {
-        world.start_servers_for_prepare().await?;
-        let mut hooks = Hooks { world: &world, shared, time_limit, left: Vec::new() };
+        world.open(true, supervisor.is_none()).await?;
+        let mut hooks = Hooks { world, shared, time_limit, left: Vec::new() };
         let stop = hooks.run("prepare", self.fixtures.program.config.prepare.as_ref()).await.err();
         self.fixtures.keep(hooks.left.into_iter().map(|(process, _)| process), supervisor.cloned());
-        let stop = stop.or(world.stop_servers().await.err().map(Stop::Failed));
+        let stop = stop.or(world.close().await.err().map(Stop::Failed));
         let simulation = &mut shared.lock().simulation;
         let recording = simulation.end_recording();
         Ok((simulation.conclude(recording, stop), world.log.text()))
@@ -194,16 +193,26 @@ impl Player {
         if calls.windows(2).any(overlaps) && program.messages.iter().all(|message| message.tool.is_none()) {
             run.caveats.push(Premise::CallOrder.of(""));
         }
-        let silent: Vec<&String> =
-            program.wires().map(|(name, ..)| name.get_ref()).filter(|it| !connected.contains(*it)).collect();
+        if self.target.options.real_clock {
+            run.caveats.push(Premise::OnlyWires.of(""));
+        }
+        let silent: Vec<&str> =
+            program.config.wires().map(|wire| wire.name()).filter(|it| !connected.contains(*it)).collect();
+        let has_an_end = run.recording.state.is_some() || !program.config.invariants.is_empty();
+        let is_acknowledged = run.recording.unacknowledged().next().is_none();
+        if run.stop.is_none() && silent.is_empty() && connected.is_empty() && !has_an_end && is_acknowledged {
+            let reason = "the program made no connection and left no file under `$RETRIAL_DIR`, so nothing that it does can \
+                          be judged: give it a message that leads to its work, or a `state` command";
+            run.stop = Some(Stop::Failed(reason.to_owned()));
+        }
         if silent.is_empty() || run.stop.is_some() {
             return;
         } else if !connected.is_empty() {
-            return run.caveats.extend(silent.into_iter().map(|wire| Gap::UnusedWire(wire.clone()).into()));
+            return run.caveats.extend(silent.into_iter().map(|wire| Gap::UnusedWire(wire.to_owned()).into()));
         }
         let silent = silent.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
         let reason = |advice| format!("no request came through {silent}: {advice}");
-        if run.recording.unacknowledged().next().is_some() {
+        if !is_acknowledged {
             let advice = "if the program starts at all, see that it takes its address from that variable";
             run.obstacles.push(Obstacle::HookFailed(reason(advice)));
         } else {

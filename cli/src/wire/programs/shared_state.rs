@@ -14,8 +14,9 @@ use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop, goes_by_s
 use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
 use crate::supervisor::Endpoint;
 use crate::wire::protocols::address::Address;
-use crate::wire::protocols::gate::{Awaited, Gate, Ticket};
+use crate::wire::protocols::gate::{Awaited, GUESSED_LULL, Gate, Ticket};
 use crate::wire::protocols::process::Process;
+use crate::wire::protocols::protocol::Pending;
 
 pub(super) struct SharedState {
     state: Mutex<State>,
@@ -30,7 +31,9 @@ pub(super) struct State {
     pub commands: VecDeque<Command>,
     /// The calls that wait for their turn or for the clock, and whose they are.
     pub held: BTreeMap<CallId, (Incarnation, Waker)>,
-    /// The variables of the wires that have been used.
+    /// These hear of the next rest.
+    pub lulls: Vec<oneshot::Sender<()>>,
+    /// The names of the wires that have been used.
     pub connected: BTreeSet<String>,
     /// On the real clock the scenario's follows that, which was last read at this time, but stops at the `horizon`.
     read_at: Option<Instant>,
@@ -96,6 +99,7 @@ impl SharedState {
             workers,
             commands,
             held,
+            lulls: Vec::new(),
             connected,
             read_at,
             horizon,
@@ -143,6 +147,11 @@ impl State {
     pub fn backends(&self) -> Vec<i32> {
         let is_unseen = |it: &&Awaited| it.upstream.as_ref().is_some_and(|upstream| !self.listeners.contains(upstream));
         self.workers.values().flat_map(Presence::replies).filter(is_unseen).filter_map(|it| it.backend).collect()
+    }
+
+    /// Tells of a rest. False if nobody waits for one.
+    pub fn release_lulls(&mut self) -> bool {
+        self.lulls.drain(..).filter_map(|lull| lull.send(()).ok()).count() > 0
     }
 
     /// Tells the workers that are starting that all is calm. False if none is.
@@ -228,6 +237,17 @@ impl Gate for Caller {
         let mut state = self.shared.lock();
         state.touch(self.incarnation);
         state.connected.insert(variable.to_owned());
+    }
+
+    fn lull(&self) -> Pending<'static, ()> {
+        let ((sender, lull), mut state) = (oneshot::channel(), self.shared.lock());
+        // Once the recording has ended, nobody looks for a rest.
+        if state.is_clock_real() || state.simulation.phase() == Phase::Over {
+            return Box::pin(tokio::time::sleep(GUESSED_LULL));
+        }
+        state.lulls.push(sender);
+        self.shared.changed.notify_one();
+        Box::pin(async { drop(lull.await) })
     }
 
     fn qualify(&self, caveat: Caveat) {

@@ -20,6 +20,8 @@ const GRACE: Duration = Duration::from_millis(50);
 /// How long one call waits for the reply to another call of its worker, and how long a deadlock must last.
 const SIBLING: Duration = Duration::from_millis(250);
 const DEADLOCK: Duration = Duration::from_secs(1);
+/// A queue's worker does not say when it is up. So its first message comes once it has no timer left within this time.
+const WARM_UP: Duration = Duration::from_secs(3);
 
 pub(super) struct VirtualTime<'a> {
     world: &'a World,
@@ -94,7 +96,11 @@ impl<'a> VirtualTime<'a> {
             ..Rest::default()
         };
         let now = state.simulation.now();
-        if sight.next_timer(|_| true).is_some_and(|at| at <= now) {
+        if !state.lulls.is_empty() && self.is_owed(&state, &blocked, Move::Turn(Actor::A)) {
+            return Ok(Some(POLL));
+        } else if state.release_lulls() {
+            return Ok(Some(Duration::ZERO));
+        } else if sight.next_timer(|_| true).is_some_and(|at| at <= now) {
             // After a stride several are due, and what one sets off must be over before a timeout for that fires.
             if self.is_owed(&state, &blocked, Move::Turn(Actor::A)) {
                 return Ok(Some(POLL));
@@ -108,7 +114,9 @@ impl<'a> VirtualTime<'a> {
         if self.is_owed(&state, &blocked, next) {
             return Ok(Some(POLL));
         }
-        if !matches!(next, Move::Turn(_)) && state.release_calm_waiters() {
+        let is_warming_up =
+            matches!(next, Move::Advance(to) if to <= WARM_UP) && self.world.program().config.work.is_some();
+        if !matches!(next, Move::Turn(_)) && !is_warming_up && state.release_calm_waiters() {
             return Ok(Some(Duration::ZERO));
         }
         match next {

@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::messages::{self, Recipient};
 use super::shared_state::SharedState;
-use super::world::{Wiring, World};
+use super::wiring::Wiring;
+use super::world::World;
 use crate::model::{Ending, Stop};
 use crate::simulation::{Incarnation, Phase};
 use crate::wire::config::{Message, Program};
@@ -114,12 +115,12 @@ impl Worker {
 
     /// The variables for a new process. Its proxies are started if need be.
     fn variables(&mut self, port: Option<u16>) -> Result<Variables, Failure> {
-        let wiring = self.wiring.take().map_or_else(|| self.world.wire_up(&self.gate(), port), Ok);
+        let wiring = self.wiring.take().map_or_else(|| self.world.wire_up(Some(self.gate()), port), Ok);
         Ok(self.wiring.insert(wiring.map_err(Failure::Fatal)?).variables.clone())
     }
 
     fn start(&mut self, command: Command, logs_stdout: bool) -> Result<Arc<Process>, Failure> {
-        let process = self.start_beside(command, logs_stdout)?;
+        let process = self.start_beside(command, self.wiring.as_ref(), logs_stdout)?;
         self.shared.lock().touch(self.incarnation).program = Arc::downgrade(&process);
         self.processes.retain(|process| !process.is_gone());
         self.processes.push(process.clone());
@@ -127,8 +128,14 @@ impl Worker {
     }
 
     /// Starts a process that the worker waits for, and that ends when it is dropped.
-    fn start_beside(&self, command: Command, logs_stdout: bool) -> Result<Arc<Process>, Failure> {
-        let process = Arc::new(Process::start(command, logs_stdout, &self.world.log).map_err(Failure::Fatal)?);
+    fn start_beside(
+        &self,
+        command: Command,
+        wiring: Option<&Wiring>,
+        logs_stdout: bool,
+    ) -> Result<Arc<Process>, Failure> {
+        let capture = wiring.and_then(|wiring| wiring.capture.as_ref());
+        let process = Arc::new(Process::start(command, capture, logs_stdout, &self.world.log).map_err(Failure::Fatal)?);
         self.shared.lock().touch(self.incarnation).started.push(Arc::downgrade(&process));
         Ok(process)
     }
@@ -184,10 +191,10 @@ impl Worker {
     /// Runs a message's command. Its own requests to the upstreams are not the worker's.
     async fn send_by(&self, command: &CommandLine) -> Result<(), Failure> {
         let port = self.shared.lock().touch(self.incarnation).port;
-        let own = self.world.wire_up(&super::gate::unrecorded(), port).map_err(Failure::Fatal)?;
+        let own = self.world.wire_up(None, port).map_err(Failure::Fatal)?;
         let mut command = command.build(&self.world.program().source.folder, &own.variables).map_err(Failure::Fatal)?;
         command.stdin(Stdio::null());
-        let sent = self.start_beside(command, true)?.finish().await;
+        let sent = self.start_beside(command, Some(&own), true)?.finish().await;
         hear_out().await;
         sent.map_err(Failure::Program)
     }

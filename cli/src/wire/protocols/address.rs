@@ -16,7 +16,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 #[derive(Clone, Default)]
 pub(crate) struct Address {
     pub scheme: String,
-    /// A name, an IP address, or the folder of a Unix socket.
+    /// A name, an IP address, or a path: that of a Unix socket if the port is zero, and else of the folder of PostgreSQL's.
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -40,19 +40,8 @@ pub(crate) enum Form {
 }
 
 impl Address {
-    /// Reads the address of a `postgres`, a `redis` or an `http` server. An error never repeats the text, which may be secret.
-    pub fn of_upstream(text: &str, protocol: &str) -> Result<Self, &'static str> {
-        match protocol {
-            "postgres" => super::postgres::read_address(text.trim()),
-            "redis" => Self::of_url(text.trim(), &[("redis", 6379)])
-                .ok_or("is no address of a Redis without TLS; write it like \"redis://127.0.0.1:6379\""),
-            _ => Self::of_url(text.trim(), &[("http", 80), ("https", 443)])
-                .ok_or("is no HTTP address; write it like \"http://127.0.0.1:8420\""),
-        }
-    }
-
     /// Each of `schemes` comes with its usual port.
-    fn of_url(text: &str, schemes: &[(&str, u16)]) -> Option<Self> {
+    pub fn of_url(text: &str, schemes: &[(&str, u16)]) -> Option<Self> {
         let uri: Uri = text.parse().ok()?;
         let &(scheme, usual_port) = schemes.iter().find(|(scheme, _)| uri.scheme_str() == Some(scheme))?;
         let authority = uri.authority().filter(|authority| !authority.host().is_empty())?;
@@ -79,14 +68,17 @@ impl Address {
         is_loopback || self.host.starts_with('/') || self.host.eq_ignore_ascii_case("localhost")
     }
 
+    pub fn socket_file(&self) -> Option<String> {
+        let Self { host, port, .. } = self;
+        host.starts_with('/').then(|| if *port == 0 { host.clone() } else { format!("{host}/.s.PGSQL.{port}") })
+    }
+
     /// Where a connection to it leads. A name of another machine is not looked up.
     pub fn endpoint(&self) -> Endpoint {
-        match &self.host {
-            folder if folder.starts_with('/') => {
-                Endpoint::of_unix(format!("{folder}/.s.PGSQL.{}", self.port).as_bytes(), "/".as_ref())
-            }
-            _ if self.is_local() => Endpoint::Port(self.port),
-            _ => Endpoint::Name(self.authority().into()),
+        match self.socket_file() {
+            Some(path) => Endpoint::of_unix(path.as_bytes(), "/".as_ref()),
+            None if self.is_local() => Endpoint::Port(self.port),
+            None => Endpoint::Name(format!("{}:{}", self.host.to_ascii_lowercase(), self.port).into()),
         }
     }
 
@@ -95,9 +87,14 @@ impl Address {
         Self { scheme: "http".to_owned(), host: LOOPBACK.to_owned(), port, ..Self::default() }
     }
 
+    /// Whether a connection to it begins with TLS.
+    pub fn has_tls(&self) -> bool {
+        ["https", "smtps"].contains(&&*self.scheme)
+    }
+
     /// The same address, but of a proxy at `port`.
     pub fn through(&self, port: u16) -> Self {
-        let scheme = if self.scheme == "https" { "http" } else { &self.scheme };
+        let scheme = if self.has_tls() { self.scheme.trim_end_matches('s') } else { &self.scheme };
         Self { scheme: scheme.to_owned(), host: LOOPBACK.to_owned(), port, ..self.clone() }
     }
 

@@ -1,19 +1,27 @@
 //! The proxies' side of the simulation: each request becomes a call of a site, and waits here for what is to happen.
 
 use std::future::poll_fn;
+use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use retrial::__engine::backend::{Entry, Returned};
 use serde_json::Value as Json;
 
 use super::address::Address;
 use super::content::Content;
+use super::listener::{Listener, reset};
+use super::protocol::{Connection, Peer, Pending};
 use super::rule::{Applied, Facts, Rule, Selector};
+use super::stream::Stream;
 use crate::model::{Caveat, Fault, FaultKind, FaultSet, Gap, Location, Premise, Site, SiteKind, Value};
 use crate::secrets::{self, Place};
 use crate::simulation::{Arrival, Strand};
 use crate::supervisor::Endpoint;
+
+/// Where nothing says whether a server is done, it gets this long.
+pub(crate) const GUESSED_LULL: Duration = Duration::from_millis(5);
 
 /// What a proxy reports to.
 pub(crate) trait Gate: Send + Sync {
@@ -25,11 +33,16 @@ pub(crate) trait Gate: Send + Sync {
         None
     }
 
-    /// Says that `request` goes to the store behind the wire with this variable, which may have a clock of its own.
-    fn ask_store(&self, _variable: &str, _store: &Address, _request: &[u8]) {}
+    /// Says that `request` goes to the store behind the wire with this name, which may have a clock of its own.
+    fn ask_store(&self, _name: &str, _store: &Address, _request: &[u8]) {}
 
-    /// Says that the wire with this variable has been connected to.
-    fn connected(&self, _variable: &str) {}
+    /// Says that the wire with this name has been connected to.
+    fn connected(&self, _name: &str) {}
+
+    /// Waits until all that has been set off has come to rest.
+    fn lull(&self) -> Pending<'static, ()> {
+        Box::pin(tokio::time::sleep(GUESSED_LULL))
+    }
 
     /// Notes something that the verdict must account for.
     fn qualify(&self, caveat: Caveat);
@@ -89,11 +102,14 @@ impl Gate for Unrecorded {
     fn halt(&self, _: String) {}
 }
 
-/// One proxy's variable, rules and gate.
+/// One proxy's rules and gate.
 #[derive(Clone)]
 pub(crate) struct Wire {
-    pub variable: String,
+    /// Its variable, or the host or the server that it leads to.
+    pub name: String,
     pub rules: Arc<[(Rule, Option<Location>)]>,
+    /// Those that its calls may get.
+    pub faults: FaultSet,
     pub gate: Arc<dyn Gate>,
 }
 
@@ -105,12 +121,25 @@ pub(crate) struct Draft {
     pub may_repeat: bool,
     pub may_skip: bool,
     pub is_model: bool,
+    /// Whether it goes to a store, with which libraries also keep house.
+    pub is_of_store: bool,
+    /// Whether it has been carried out already, as only its answer could tell that it is a call.
+    pub has_run: bool,
+    /// Whom it goes to, if its effects are counted for each.
+    pub recipients: Option<Vec<Json>>,
     /// Whether it can be answered with a bad status.
     pub has_status: bool,
     /// What selectors choose from.
     pub facts: Facts,
     pub args: Vec<(&'static str, Json)>,
     pub key: Option<Json>,
+}
+
+impl Draft {
+    /// A call of a store. Its writes may repeat and be skipped, as the end state tells what they have come to.
+    pub fn of_store(name: String, is_write: bool) -> Self {
+        Self { name, is_write, may_repeat: true, may_skip: true, is_of_store: true, ..Self::default() }
+    }
 }
 
 /// What an upstream answered.
@@ -124,9 +153,62 @@ pub(crate) struct Reply {
 }
 
 impl Wire {
+    /// One with no rules.
+    pub fn plain(name: &str, gate: Arc<dyn Gate>) -> Self {
+        Self { name: name.to_owned(), rules: Arc::default(), faults: FaultSet::ALL, gate }
+    }
+
+    /// Opens a port whose connections lead to `peer`.
+    pub fn listen(self, peer: Arc<dyn Peer>) -> io::Result<Listener> {
+        Listener::start(move |client, _| {
+            self.clone().serve(peer.clone(), Connection { client, server: None, meant: None })
+        })
+    }
+
+    /// Carries one connection to `peer`.
+    pub fn serve(self, peer: Arc<dyn Peer>, connection: Connection) -> Pending<'static, io::Result<()>> {
+        self.declare_keys();
+        self.gate.connected(&self.name);
+        peer.serve(self, connection)
+    }
+
+    /// Connects to the server at `address`, unless that has been done. If it is not there, there is no verdict.
+    pub async fn reach(&self, address: &Address, server: Option<Stream>) -> io::Result<Stream> {
+        let _exchange = self.gate.exchange(Awaited::at(address));
+        let connected = if let Some(server) = server { Ok(server) } else { Stream::connect(address).await };
+        connected.inspect_err(|error| self.miss(&address.authority(), &error.to_string()))
+    }
+
+    /// Says that its upstream cannot be reached at `place`.
+    pub fn miss(&self, place: &str, cause: &str) {
+        self.gate.obstruct(format!("the upstream of `{}` cannot be reached at {place}: {cause}", self.name));
+    }
+
+    /// Says that TLS with the program has failed. If that is over the certificate, there is no verdict.
+    pub fn be_distrusted(&self, error: &io::Error) {
+        if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) {
+            self.gate.obstruct(format!(
+                "TLS with the program has failed at `{}` ({error}): have it trust the certificates in `$SSL_CERT_FILE`, or \
+                 give it a plain address through a wire's variable",
+                self.name
+            ));
+        }
+    }
+
+    /// The same as [`Self::enter`], where every fault is a reset.
+    pub async fn enter_or_reset(&self, draft: Draft, position: Option<usize>) -> io::Result<ProxiedCall> {
+        match self.enter(draft, position).await {
+            (call, Entry::Fail(fault)) => {
+                call.leave(Some(&fault)).await;
+                Err(reset())
+            }
+            (call, _) => Ok(call),
+        }
+    }
+
     /// Says that it has passed on `what`, which it could not split into calls.
     pub fn pass_unread(&self, what: &str) {
-        self.gate.qualify(Gap::Unread { wire: self.variable.clone(), what: what.to_owned() }.into());
+        self.gate.qualify(Gap::Unread { wire: self.name.clone(), what: what.to_owned() }.into());
     }
 
     /// Has the fields that its rules take for idempotency keys stay readable. Call it before any request comes.
@@ -148,7 +230,7 @@ impl Wire {
         let (rule, location) = position.map(|position| self.rules[position].clone()).unwrap_or_default();
         let is_write = rule.is_write().unwrap_or(draft.is_write);
         let name = &rule.name.clone().unwrap_or_else(|| secrets::site_name(&draft.name, position));
-        let path = rule.name.clone().unwrap_or_else(|| format!("{}::{name}", self.variable));
+        let path = rule.name.clone().unwrap_or_else(|| format!("{}::{name}", self.name));
         let is_joined = self.rules.iter().any(|(other, _)| other.effect.as_ref() == Some(name));
         Site {
             effect: rule.effect.clone().unwrap_or_else(|| if is_joined { name.clone() } else { path.clone() }),
@@ -159,6 +241,8 @@ impl Wire {
             may_skip: rule.may_skip.unwrap_or(draft.may_skip),
             skips_args: ["path", "query", "body", "arguments"].iter().any(|part| rule.skips(part)),
             is_model: draft.is_model,
+            is_of_store: draft.is_of_store,
+            is_tallied: draft.recipients.is_some() && rule.identity.is_none() && rule.identities.is_none(),
             undoes: rule.undoes,
             ..Site::named(name, if is_write { SiteKind::Write } else { SiteKind::Read })
         }
@@ -188,6 +272,8 @@ impl Wire {
             let entries = present(gate, &site, selector, selector.entries(facts))?;
             Some(identities(&entries, selector, &rule))
         });
+        let tallied = draft.recipients.as_ref().filter(|_| site.is_tallied);
+        let identities = identities.or(tallied.map(|all| all.iter().map(|it| secrets::identity(it, false)).collect()));
         let own_key = |selector: &Selector| {
             let found = readable(gate, &site.name, selector.select(facts))?;
             if found.is_none() {
@@ -201,6 +287,8 @@ impl Wire {
         let question = || Value::of(&draft.args).fingerprint();
         let arrival = Arrival {
             possible,
+            spared: FaultSet::ALL.without(self.faults),
+            has_run: draft.has_run,
             args: args.map(|(name, value)| ((*name).into(), secrets::recorded(value, place_of(name)))).collect(),
             identity: required(&rule.identity).map(kept),
             key: key.filter(|_| is_write).map(kept),
@@ -283,6 +371,13 @@ impl ProxiedCall {
             rejected,
             ..Returned::default()
         })
+    }
+
+    /// Records what the upstream answered, and waits until the caller may have it. An error resets the connection.
+    pub async fn finish(mut self, reply: Reply) -> io::Result<()> {
+        let fault = self.returned(reply, None);
+        self.leave(fault.as_ref()).await;
+        fault.map_or(Ok(()), |_| Err(reset()))
     }
 
     /// Records that the caller gets `fault`, if there is one, and waits until it may have its answer.

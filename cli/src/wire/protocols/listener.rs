@@ -1,14 +1,20 @@
-//! A loopback port whose connections end with it.
+//! A loopback port or a Unix socket whose connections end with it, and the runtime that serves those.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::rc::Rc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use rustix::net::sockopt::set_socket_linger;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
+
+use super::stream::Stream;
+use crate::supervisor::Caller;
 
 thread_local! {
     /// Hears when this thread's runtime has no task left that could run.
@@ -36,34 +42,62 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// A port that `work` attends to.
+    pub fn of(port: u16, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { port, _task: Task::spawn(work) }
+    }
+
     /// Has `serve` handle each connection. If that gives an error, the connection is reset rather than closed.
-    pub fn start<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Self>
+    pub fn start<F>(serve: impl Fn(Stream, Caller) -> F + Send + 'static) -> io::Result<Self>
     where
         F: Future<Output = io::Result<()>> + Send + 'static,
     {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let (port, listener) = (listener.local_addr()?.port(), TcpListener::from_std(listener)?);
-        let accept = async move {
-            let mut connections = JoinSet::new();
-            loop {
-                let Ok((stream, _)) = listener.accept().await else {
-                    // Most likely descriptors have run out, and some will be free soon.
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                    continue;
-                };
-                while connections.try_join_next().is_some() {}
-                let _ = stream.set_nodelay(true);
-                let socket = stream.as_fd().try_clone_to_owned();
-                let served = serve(stream);
-                connections.spawn(async move {
-                    if let (Err(_), Ok(socket)) = (served.await, socket) {
-                        let _ = rustix::net::sockopt::set_socket_linger(socket, Some(Duration::ZERO));
-                    }
-                });
-            }
+        let accept = move |cx: &mut Context<'_>| {
+            let (stream, from) = ready!(listener.poll_accept(cx))?;
+            let _ = stream.set_nodelay(true);
+            let socket = stream.as_fd().try_clone_to_owned()?;
+            let served = serve(Stream::of(stream), Caller::Port(from.port()));
+            Poll::Ready(Ok(async move {
+                let _ = served.await.map_err(|_| set_socket_linger(socket, Some(Duration::ZERO)));
+            }))
         };
-        Ok(Self { port, _task: Task::spawn(accept) })
+        Ok(Self::of(port, keep_accepting(accept)))
+    }
+
+    /// The same at an abstract name, which only Linux has. It bears the `port` of another listener.
+    pub fn start_beside<F>(
+        port: u16,
+        name: &str,
+        serve: impl Fn(Stream, Caller) -> F + Send + 'static,
+    ) -> io::Result<Self>
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let listener = UnixListener::bind(format!("\0{name}"))?;
+        let accept = move |cx: &mut Context<'_>| {
+            let (stream, _) = ready!(listener.poll_accept(cx))?;
+            let caller = Caller::Process(stream.peer_cred()?.pid().unwrap_or_default());
+            let served = serve(Stream::of(stream), caller);
+            Poll::Ready(Ok(async move { drop(served.await) }))
+        };
+        Ok(Self::of(port, keep_accepting(accept)))
+    }
+}
+
+async fn keep_accepting<F: Future<Output = ()> + Send + 'static>(
+    mut accept: impl FnMut(&mut Context<'_>) -> Poll<io::Result<F>>,
+) {
+    let mut connections = JoinSet::new();
+    loop {
+        match poll_fn(&mut accept).await {
+            Ok(connection) => drop(connections.spawn(connection)),
+            // Most likely descriptors have run out, and some will be free soon.
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+        while connections.try_join_next().is_some() {}
     }
 }
 

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_pro
 use tokio::sync::watch;
 
 use crate::secrets;
-use crate::supervisor::{Family, Supervisor};
+use crate::supervisor::{Capture, Family, Supervisor};
 
 /// How much of the end of the output is shown. Twice as much is kept, so that no secret is cut in two unseen.
 const SHOWN_BYTES: usize = 16 << 10;
@@ -32,10 +32,17 @@ pub(crate) fn supervise(supervisor: Option<Arc<Supervisor>>) -> Option<Arc<Super
     SUPERVISOR.replace(supervisor)
 }
 
+/// The one that this thread starts its processes under.
+pub(crate) fn supervisor() -> Option<Arc<Supervisor>> {
+    SUPERVISOR.with_borrow(Clone::clone)
+}
+
 /// Starts `command`, under this thread's supervisor if it has one.
-pub(crate) fn spawn(command: &mut Command) -> io::Result<Child> {
-    match SUPERVISOR.with_borrow(Clone::clone) {
-        Some(supervisor) => supervisor.adopt(|| command.spawn()).map_err(|(_, cause)| io::Error::other(cause))?,
+pub(crate) fn spawn(command: &mut Command, capture: Option<Capture>) -> io::Result<Child> {
+    match supervisor() {
+        Some(supervisor) => {
+            supervisor.adopt(capture, || command.spawn()).map_err(|(_, cause)| io::Error::other(cause))?
+        }
         None => command.spawn(),
     }
 }
@@ -45,7 +52,7 @@ pub(crate) fn spawn(command: &mut Command) -> io::Result<Child> {
 pub(crate) struct Output(Arc<Mutex<VecDeque<u8>>>);
 
 impl Output {
-    fn add(&self, bytes: &[u8]) {
+    pub fn add(&self, bytes: &[u8]) {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.extend(bytes);
         let excess = kept.len().saturating_sub(KEPT_BYTES);
@@ -76,12 +83,12 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub fn start(command: &mut Command) -> io::Result<Self> {
-        let child = spawn(command.process_group(0))?;
+    pub fn start(command: &mut Command, capture: Option<Capture>) -> io::Result<Self> {
+        let child = spawn(command.process_group(0), capture)?;
         let id = Pid::from_child(&child);
         assert!(id.as_raw_nonzero().get() > 1, "a child is never the first process");
         let (sender, status) = watch::channel(None);
-        let mut group = Self { child, id, waiter: None, status, supervisor: SUPERVISOR.with_borrow(Clone::clone) };
+        let mut group = Self { child, id, waiter: None, status, supervisor: supervisor() };
         group.waiter = Some(thread::Builder::new().spawn(move || {
             let wait = || waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
             let ended = rustix::io::retry_on_intr(wait).ok().flatten();
@@ -165,14 +172,19 @@ impl Drop for Listening<'_> {
 
 impl Process {
     /// Starts `command`. Its standard error goes to `log`, and with `logs_stdout` so does its standard output.
-    pub fn start(mut command: Command, logs_stdout: bool, log: &Output) -> Result<Self, String> {
+    pub fn start(
+        mut command: Command,
+        capture: Option<&Capture>,
+        logs_stdout: bool,
+        log: &Output,
+    ) -> Result<Self, String> {
         secrets::learn_command(&command);
         let mut start = || -> io::Result<Self> {
             let (reader, writer) = io::pipe()?;
             if logs_stdout {
                 command.stdout(writer.try_clone()?);
             }
-            let group = Group::start(command.stderr(writer))?;
+            let group = Group::start(command.stderr(writer), capture.cloned())?;
             let (output, (is_printing, printing)) = (Output::default(), watch::channel(()));
             let (sinks, pipe) = ([output.clone(), log.clone()], Arc::new(reader));
             let reader = pipe.clone();

@@ -16,6 +16,7 @@ pub struct Rule {
     pub route: Option<String>,
     pub tool: Option<String>,
     pub table: Option<String>,
+    pub command: Option<String>,
     pub when: BTreeMap<Selector, String>,
     pub name: Option<String>,
     pub kind: Option<Kind>,

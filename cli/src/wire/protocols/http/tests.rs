@@ -6,7 +6,7 @@ use crate::wire::protocols::gate::{Draft, Wire, unrecorded};
 
 fn draft(method: &str, uri: &str, header: (&str, &str), body: Json) -> Draft {
     let request = hyper::Request::builder().method(method).uri(uri).header(header.0, header.1).body(()).unwrap();
-    let wire = Wire { variable: "API".to_owned(), rules: [].into(), gate: unrecorded() };
+    let wire = Wire::plain("API", unrecorded());
     describe::describe(&wire, "/secret", &request.into_parts().0, body.into()).0
 }
 

@@ -1,29 +1,59 @@
 //! The client that speaks to an HTTP or HTTPS upstream.
 
 use std::error::Error;
-use std::sync::{Arc, OnceLock};
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll};
 
 use hyper::header::{self, HeaderName, HeaderValue};
-use hyper::{HeaderMap, Request, Response, StatusCode};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::Body;
 use super::body::{header, learn_secrets};
 use crate::wire::protocols::address::Address;
-
-#[derive(Clone)]
-enum Transport {
-    Plain(Client<HttpConnector, Body>),
-    Tls(Client<HttpsConnector<HttpConnector>, Body>),
-}
+use crate::wire::protocols::protocol::Pending;
+use crate::wire::protocols::stream::Stream;
+use crate::wire::protocols::tls;
 
 #[derive(Clone)]
 pub struct Upstream {
     pub address: Arc<Address>,
-    transport: Transport,
+    /// Whether a request's own `Host` is the upstream's, as its client meant to come here.
+    pub keeps_host: bool,
+    client: Client<Connector, Body>,
+}
+
+/// Connects to an address, once the connection that has been made already is used up.
+#[derive(Clone)]
+struct Connector(Arc<Address>, Arc<Mutex<Option<Stream>>>);
+
+impl tower_service::Service<Uri> for Connector {
+    type Response = Pooled;
+    type Error = io::Error;
+    type Future = Pending<'static, io::Result<Pooled>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let (address, made) = (self.0.clone(), self.1.lock().unwrap_or_else(PoisonError::into_inner).take());
+        Box::pin(async move {
+            let stream = if let Some(made) = made { made } else { Stream::connect(&address).await? };
+            Ok(TokioIo::new(if address.has_tls() { tls::connect(stream, &address).await? } else { stream }))
+        })
+    }
+}
+
+type Pooled = TokioIo<Stream>;
+
+impl Connection for Stream {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
 }
 
 /// Why a request got no response.
@@ -34,19 +64,12 @@ pub struct Failure {
 }
 
 impl Upstream {
-    pub fn new(address: Address) -> Result<Self, String> {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.enforce_http(false);
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.http1_preserve_header_case(true);
-        let transport = if address.scheme == "https" {
-            let tls = HttpsConnectorBuilder::new().with_tls_config(tls()?).https_only().enable_http1();
-            Transport::Tls(builder.build(tls.wrap_connector(connector)))
-        } else {
-            Transport::Plain(builder.build(connector))
-        };
-        Ok(Self { address: Arc::new(address), transport })
+    /// `made` is a connection to it that has not been used.
+    pub fn new(address: Address, made: Option<Stream>) -> Self {
+        let address = Arc::new(address);
+        let connector = Connector(address.clone(), Arc::new(made.into()));
+        let client = Client::builder(TokioExecutor::new()).http1_preserve_header_case(true).build(connector);
+        Self { address, keeps_host: false, client }
     }
 
     /// The scheme, host and port.
@@ -58,7 +81,8 @@ impl Upstream {
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
         let invalid = |error: &dyn Error| Failure { text: error.to_string(), is_unreachable: false };
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("{}{path}", self.origin()).parse().map_err(|error| invalid(&error))?;
+        // The connector knows where to go, and a Unix socket has no authority.
+        *request.uri_mut() = format!("http://upstream{path}").parse().map_err(|error| invalid(&error))?;
         *request.version_mut() = hyper::Version::HTTP_11;
         let headers = request.headers_mut();
         if !headers.contains_key(header::UPGRADE) {
@@ -66,12 +90,11 @@ impl Upstream {
         }
         // The body has been read, so whatever was expected has been granted.
         headers.remove(header::EXPECT);
-        headers.insert(header::HOST, HeaderValue::try_from(self.address.authority()).map_err(|error| invalid(&error))?);
-        let sent = match &self.transport {
-            Transport::Plain(client) => client.request(request),
-            Transport::Tls(client) => client.request(request),
-        };
-        let mut response = sent.await.map_err(|error| {
+        if !self.keeps_host {
+            let host = HeaderValue::try_from(self.address.authority()).map_err(|error| invalid(&error))?;
+            headers.insert(header::HOST, host);
+        }
+        let mut response = self.client.request(request).await.map_err(|error| {
             let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
             Failure { text: cause.map(ToString::to_string).unwrap_or_default(), is_unreachable: error.is_connect() }
         })?;
@@ -91,21 +114,4 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for name in named.chain(usual).collect::<Vec<HeaderName>>() {
         headers.remove(name);
     }
-}
-
-/// TLS that trusts the system's certificates, or those in `SSL_CERT_FILE`.
-fn tls() -> Result<rustls::ClientConfig, String> {
-    static CONFIG: OnceLock<Result<rustls::ClientConfig, String>> = OnceLock::new();
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    let build = || {
-        use hyper_rustls::ConfigBuilderExt;
-        let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls_graviola::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-        let trusting =
-            builder.with_native_roots().map_err(|error| format!("no CA certificate can be loaded: {error}"))?;
-        Ok(trusting.with_no_client_auth())
-    };
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let build = || Err("an HTTPS upstream needs an x86-64 or a 64-bit Arm processor".to_owned());
-    CONFIG.get_or_init(build).clone()
 }

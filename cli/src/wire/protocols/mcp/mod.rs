@@ -2,41 +2,100 @@
 //!
 //! Only a few fields are read, from plain JSON, so that every revision of the protocol passes unchanged.
 
+mod headers;
 mod server;
 mod stdio;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method, Uri};
 use serde_json::{Value as Json, json};
 
+pub(crate) use self::headers::parameter_headers;
 pub(crate) use self::server::{Client, Server, read_answer};
 pub(crate) use self::stdio::{Pipes, RELAY_PREFIX, StdioProxy, relay};
 use crate::secrets;
+use crate::wire::protocols::address::Address;
 use crate::wire::protocols::content::Content;
 use crate::wire::protocols::gate::{Awaited, Draft, Reply, Wire};
+use crate::wire::protocols::http::{Callee, Http};
+use crate::wire::protocols::protocol::{Opening, Peer, Protocol};
 use crate::wire::protocols::rule::Facts;
 
 /// A server that has more pages of tools than this is going in circles.
 const MAX_PAGES: usize = 100;
 
-/// The `annotations` of a server's tools, by name.
+#[derive(Default)]
+pub(crate) struct Mcp(Tools);
+
+impl Protocol for Mcp {
+    fn name(&self) -> &'static str {
+        "mcp"
+    }
+
+    fn keys(&self) -> &'static [&'static str] {
+        &["serve", "tool", "when"]
+    }
+
+    fn read_address(&self, text: &str) -> Result<Address, &'static str> {
+        Http.read_address(text)
+    }
+
+    /// It begins as HTTP does, whose proxy then asks whether it [is spoken](is_spoken).
+    fn recognises(&self, _: Opening<'_>) -> bool {
+        false
+    }
+
+    fn meet(&self, address: Option<Address>) -> Option<Arc<dyn Peer>> {
+        Some(Arc::new(Callee { address: Some(address?), is_mcp: true, tools: self.0.clone(), recorder: None }))
+    }
+}
+
+/// Whether an HTTP request is one of MCP, and not of some other use of JSON-RPC.
+pub(crate) fn is_spoken(headers: &HeaderMap, body: &Content) -> bool {
+    let method = body.text("method").filter(|_| body.get("jsonrpc") == "2.0").unwrap_or_default();
+    ["mcp-protocol-version", "mcp-session-id"].iter().any(|name| headers.contains_key(*name))
+        || ["initialize", "notifications/initialized", "tools/list", "tools/call"].contains(&&*method)
+}
+
+/// What is known of a server's tools.
 #[derive(Clone, Default)]
-pub(crate) struct Tools(Arc<Mutex<HashMap<String, Json>>>);
+pub(crate) struct Tools(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    by_name: HashMap<String, Json>,
+    /// Where a client has last asked for a stream of events.
+    stream: Option<Uri>,
+}
 
 impl Tools {
-    /// The annotations of the tool that `call` is for. The server is asked, since its client need not have done so.
-    pub async fn annotations(&self, server: &Server, call: &Content) -> Option<Json> {
-        let (tools, name) = (|| self.0.lock().unwrap_or_else(PoisonError::into_inner), call.text("params.name")?);
-        let known = || tools().get(&name).cloned();
-        let mut params = json!({});
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes note of a request that is no call.
+    pub fn note_request(&self, head: &Parts) {
+        if head.method == Method::GET {
+            self.known().stream = Some(head.uri.clone());
+        }
+    }
+
+    /// How the server lists the tool that `call` is for. It is asked, since its client need not have done so.
+    pub async fn listing(&self, server: &Server, call: &Content) -> Option<Json> {
+        let name = call.text("params.name")?;
+        let (known, stream) = (|| self.known().by_name.get(&name).cloned(), self.known().stream.clone());
+        let (mut params, own) = (json!({}), server.beside_stream(stream.filter(|_| known().is_none())).await);
+        let server = own.as_ref().map_or(server, |client| &client.server);
         if let meta @ Json::Object(_) = call.get("params._meta") {
             params["_meta"] = meta;
         }
         for _ in (0..MAX_PAGES).take_while(|_| known().is_none()) {
-            let page = server.ask("tools/list", params.clone()).await.ok()?;
+            let page = server.ask("tools/list", params.clone(), HeaderMap::new()).await.ok()?;
             page.for_each("result.tools", |tool| {
-                tools().extend(tool.text("name").map(|name| (name, tool.get("annotations"))));
+                self.known().by_name.extend(tool.text("name").zip(Some(tool.outline)))
             });
             let Some(cursor) = page.text("result.nextCursor") else { break };
             params["cursor"] = cursor.into();
@@ -47,7 +106,7 @@ impl Tools {
     /// The call that a `tools/call` is, and the position of its rule.
     pub async fn describe(&self, wire: &Wire, server: &Server, call: &Content) -> (Draft, Option<usize>) {
         let exchange = wire.gate.exchange(Awaited::default());
-        let hints = self.annotations(server, call).await.unwrap_or_default();
+        let hints = self.listing(server, call).await.unwrap_or_default()["annotations"].take();
         drop(exchange);
         let draft = Draft {
             is_write: hints["readOnlyHint"] != true,
@@ -77,7 +136,7 @@ pub(crate) fn draft_of(call: &Content) -> Draft {
 /// Whether a message of the client's is a call. The verdict names what might be one and cannot be read.
 pub(crate) fn is_tool_call(wire: &Wire, message: &Content) -> bool {
     if let Some(why) = message.obscurity().filter(|_| !wire.rules.is_empty()) {
-        let variable = &wire.variable;
+        let variable = &wire.name;
         wire.gate.halt(format!(
             "the rules of `{variable}` need to know which tool is called, but a message {why}: have the client send plain JSON"
         ));

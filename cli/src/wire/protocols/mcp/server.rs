@@ -2,23 +2,29 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use hyper::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Response, Uri};
 use serde_json::{Value as Json, json};
 
 use super::Pipes;
+use super::headers::value_of;
 use crate::wire::protocols::content::{Content, MAX_BODY_BYTES};
 use crate::wire::protocols::http::{Body, Upstream, is_event_stream};
 
 /// The last revision that begins with `initialize`, and the first that has each request speak for itself.
 const HANDSHAKE_REVISION: &str = "2025-11-25";
 const STATELESS_REVISION: &str = "2026-07-28";
+/// How long an answer on a stream is waited for.
+const STREAMED_ANSWER: Duration = Duration::from_secs(5);
 
 pub enum Server {
     Stdio(Arc<Pipes>),
     /// With the endpoint's path, and the headers for each request.
     Http(Box<Upstream>, Uri, HeaderMap),
+    /// HTTP+SSE, the transport of 2024: where requests are posted, and the stream on which their answers come.
+    Streamed(Box<Server>, Box<tokio::sync::Mutex<EventStream>>),
 }
 
 /// A request of retrial's own, with an id that no client uses.
@@ -29,13 +35,29 @@ fn request(method: &str, params: Json) -> Json {
 }
 
 impl Server {
-    /// Sends a request, and gives the whole answer.
-    pub async fn ask(&self, method: &str, params: Json) -> Result<Content, String> {
-        self.send(&request(method, params)).await.map(|(answer, _)| answer)
+    /// Sends a request, over HTTP with these `further` headers, and gives the whole answer.
+    pub async fn ask(&self, method: &str, params: Json, further: HeaderMap) -> Result<Content, String> {
+        self.send(&request(method, params), further).await.map(|(answer, _)| answer)
+    }
+
+    /// If it answers on a `stream` at another path: a session of our own, as an answer must not go to its client.
+    pub async fn beside_stream(&self, stream: Option<Uri>) -> Option<Client> {
+        let Self::Http(upstream, uri, headers) = self else { return None };
+        let mut request = Request::new(Body::default());
+        (*request.uri_mut(), *request.headers_mut()) = (stream.filter(|it| it != uri)?, headers.clone());
+        [CONTENT_LENGTH, CONTENT_TYPE, ACCEPT_ENCODING]
+            .iter()
+            .for_each(|name| drop(request.headers_mut().remove(name)));
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let response = upstream.send(request).await.ok().filter(|it| is_event_stream(it.headers()))?;
+        let mut events = EventStream { body: response.into_body(), ..EventStream::default() };
+        let endpoint = events.next().await.ok()?.outline.as_str()?.trim().parse().ok()?;
+        let posts = Self::Http(upstream.clone(), endpoint, headers.clone());
+        Client::connect(Self::Streamed(posts.into(), Box::new(events.into()))).await.ok()
     }
 
     /// Sends `message`. Gives its answer, which is empty for a notification, and the session that the server names.
-    async fn send(&self, message: &Json) -> Result<(Content, Option<HeaderValue>), String> {
+    async fn send(&self, message: &Json, further: HeaderMap) -> Result<(Content, Option<HeaderValue>), String> {
         let (upstream, uri, headers) = match self {
             Self::Stdio(pipes) => {
                 let line = format!("{message}\n").into();
@@ -43,8 +65,18 @@ impl Server {
                     pipes.send(line);
                     return Ok((Content::default(), None));
                 }
-                let answer = pipes.exchange(&message["id"], line).await.ok_or("the server closed its output")?;
+                let answer = pipes.exchange(&message["id"], line).await.ok().ok_or("the server closed its output")?;
                 return Ok((answer.content, None));
+            }
+            Self::Streamed(posts, events) => {
+                let (mut events, posted) = (events.lock().await, Box::pin(posts.send(message, further)).await);
+                while !message["id"].is_null() {
+                    let event = events.next().await?;
+                    if event.get("id") == message["id"] {
+                        return Ok((event, None));
+                    }
+                }
+                return posted;
             }
             Self::Http(upstream, uri, headers) => (upstream, uri, headers),
         };
@@ -57,10 +89,9 @@ impl Server {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         for (name, value) in [("mcp-method", &message["method"]), ("mcp-name", &message["params"]["name"])] {
             headers.remove(name);
-            headers.extend(value.as_str().and_then(|it| {
-                Some((name.parse::<hyper::header::HeaderName>().ok()?, it.parse::<HeaderValue>().ok()?))
-            }));
+            value.as_str().into_iter().for_each(|text| drop(headers.insert(name, value_of(text))));
         }
+        headers.extend(further);
         let mut response = upstream.send(request).await.map_err(|failure| failure.text)?;
         let answer = read_answer(&mut response).await.map_err(|error| error.to_string())?;
         let answer = answer.or(message["id"].is_null().then(Content::default));
@@ -85,6 +116,29 @@ pub async fn read_answer(response: &mut Response<Body>) -> hyper::Result<Option<
         }
     }
     Ok(None)
+}
+
+/// A stream of events that is read one at a time.
+#[derive(Default)]
+pub struct EventStream {
+    body: Body,
+    events: Events,
+    seen: usize,
+}
+
+impl EventStream {
+    async fn next(&mut self) -> Result<Content, String> {
+        loop {
+            while let Some(byte) = self.body.bytes().get(self.seen..=self.seen) {
+                self.seen += 1;
+                if let Some(event) = self.events.read(byte).next() {
+                    return Ok(event);
+                }
+            }
+            let more = tokio::time::timeout(STREAMED_ANSWER, self.body.read_on()).await;
+            matches!(more, Ok(Ok(true))).then_some(()).ok_or("the server's stream has no answer")?;
+        }
+    }
 }
 
 /// A reader of server-sent events whose data is JSON.
@@ -126,7 +180,7 @@ impl Client {
     pub async fn connect(mut server: Server) -> Result<Self, String> {
         let client = json!({ "name": "retrial", "version": env!("CARGO_PKG_VERSION") });
         let hello = json!({ "protocolVersion": HANDSHAKE_REVISION, "capabilities": {}, "clientInfo": client });
-        let (answer, session) = server.send(&request("initialize", hello)).await?;
+        let (answer, session) = server.send(&request("initialize", hello), HeaderMap::new()).await?;
         let agreed = answer.text("result.protocolVersion");
         if let Server::Http(.., headers) = &mut server {
             let revision =
@@ -135,7 +189,7 @@ impl Client {
             session.into_iter().for_each(|session| drop(headers.insert("mcp-session-id", session)));
         }
         if agreed.is_some() {
-            server.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
+            server.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }), HeaderMap::new()).await?;
             return Ok(Self { server, meta: None });
         }
         let meta = json!({

@@ -8,25 +8,26 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use retrial::__engine::backend::Entry;
 use serde_json::{Value as Json, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::{Server, Tools, is_tool_call, reply_of};
+use crate::supervisor::Capture;
 use crate::wire::protocols::address::LOOPBACK;
 use crate::wire::protocols::command_line::{CommandLine, Variables};
 use crate::wire::protocols::content::{Content, MAX_BODY_BYTES};
 use crate::wire::protocols::gate::{Awaited, Reply, Wire};
 use crate::wire::protocols::listener::{Listener, Task, reset};
 use crate::wire::protocols::process::{Output, Process};
+use crate::wire::protocols::stream::Stream;
 
 /// Starts the name of a link to this binary. The proxy's port follows, as clients give their servers few variables.
 pub const RELAY_PREFIX: &str = "retrial-mcp-";
@@ -35,12 +36,19 @@ const GRACE: Duration = Duration::from_secs(2);
 
 type Line = Bytes;
 /// Who waits for the answer with each id. None once the server's output has ended.
-type Waiting = Arc<Mutex<Option<HashMap<String, oneshot::Sender<Answer>>>>>;
+type Waiting = Arc<Mutex<Option<HashMap<String, oneshot::Sender<Option<Answer>>>>>>;
 
 /// A server's answer, as it came and as it reads.
 pub struct Answer {
     line: Line,
     pub content: Content,
+}
+
+/// Why a request has no answer.
+#[derive(PartialEq)]
+pub enum Unanswered {
+    Ended,
+    Cancelled,
 }
 
 /// The two streams of a server.
@@ -72,7 +80,7 @@ impl Pipes {
                 let (id, method) = (content.get("id"), content.get("method"));
                 let waiter = table().as_mut().filter(|_| method.is_null()).and_then(|it| it.remove(&id.to_string()));
                 match (waiter, &others) {
-                    (Some(waiter), _) => drop(waiter.send(Answer { line, content })),
+                    (Some(waiter), _) => drop(waiter.send(Some(Answer { line, content }))),
                     (None, Some(others)) => drop(others.send(line).await),
                     (None, None) if id.is_null() || method.is_null() => {}
                     (None, None) => {
@@ -91,12 +99,21 @@ impl Pipes {
         let _ = self.input.send(line);
     }
 
-    /// Sends a request, and gives its answer. None if the server ends first.
-    pub async fn exchange(&self, id: &Json, line: Line) -> Option<Answer> {
+    /// Sends a request, and gives its answer.
+    pub async fn exchange(&self, id: &Json, line: Line) -> Result<Answer, Unanswered> {
         let (sender, answer) = oneshot::channel();
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).as_mut()?.insert(id.to_string(), sender);
+        self.waiting().as_mut().ok_or(Unanswered::Ended)?.insert(id.to_string(), sender);
         self.send(line);
-        answer.await.ok()
+        answer.await.map_err(|_| Unanswered::Ended)?.ok_or(Unanswered::Cancelled)
+    }
+
+    /// Stops waiting for a request, as a server does not answer one that has been cancelled.
+    fn cancel(&self, id: &Json) {
+        self.waiting().as_mut().and_then(|all| all.remove(&id.to_string())).map(|waiter| waiter.send(None));
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Option<HashMap<String, oneshot::Sender<Option<Answer>>>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -114,6 +131,7 @@ pub struct StdioProxy {
     pub command: CommandLine,
     pub folder: PathBuf,
     pub variables: Variables,
+    pub capture: Option<Capture>,
     pub log: Output,
 }
 
@@ -121,11 +139,11 @@ impl StdioProxy {
     pub fn listen(self) -> io::Result<Listener> {
         self.wire.declare_keys();
         let proxy = Arc::new(self);
-        Listener::start(move |stream| proxy.clone().serve(stream))
+        Listener::start(move |stream, _| proxy.clone().serve(stream))
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
-        self.wire.gate.connected(&self.wire.variable);
+    async fn serve(self: Arc<Self>, stream: Stream) -> io::Result<()> {
+        self.wire.gate.connected(&self.wire.name);
         let obstruct = |reason| {
             self.wire.gate.obstruct(reason);
             reset()
@@ -133,8 +151,8 @@ impl StdioProxy {
         let mut command = self.command.build(&self.folder, &self.variables).map_err(obstruct)?;
         let (to_client, mut outgoing) = mpsc::channel(16);
         let pipes = Arc::new(Pipes::attach(&mut command, Some(to_client.clone()))?);
-        let process = Process::start(command, false, &self.log).map_err(obstruct)?;
-        let (reader, mut writer) = stream.into_split();
+        let process = Process::start(command, self.capture.as_ref(), false, &self.log).map_err(obstruct)?;
+        let (reader, mut writer) = tokio::io::split(stream);
         let (to_proxy, mut incoming) = mpsc::channel(16);
         let _reader = Task::spawn(async move {
             let mut reader = BufReader::new(reader);
@@ -156,7 +174,7 @@ impl StdioProxy {
                 _ = process.group.ended(), if requests.is_empty() => break,
             }
         }
-        drop((pipes, writer));
+        drop((pipes, writer.shutdown().await));
         let _ = tokio::time::timeout(GRACE, process.group.ended()).await;
         Ok(())
     }
@@ -176,12 +194,20 @@ impl StdioProxy {
                 (entered, _) => call = Some(entered),
             }
         } else if id.is_null() || method.is_null() || method == "subscriptions/listen" {
+            if method == "notifications/cancelled" {
+                pipes.cancel(&message.get("params.requestId"));
+            }
             pipes.send(line);
             return Ok(());
         }
         let exchange = self.wire.gate.exchange(Awaited::default());
-        let mut answer = pipes.exchange(&id, line).await;
+        let answer = pipes.exchange(&id, line).await;
         drop(exchange);
+        // The request was out, so a call that is dropped here is taken to have landed.
+        if answer.as_ref().is_err_and(|why| *why == Unanswered::Cancelled) {
+            return Ok(());
+        }
+        let mut answer = answer.ok();
         if let Some(mut call) = call {
             let unanswered = || Reply { error: Some("the server ended".to_owned()), ..Reply::default() };
             let reply = answer.as_ref().map_or_else(unanswered, |it| reply_of(&it.content));

@@ -1,216 +1,121 @@
-//! PostgreSQL: a database for each scenario, and the proxy in front of it.
+//! PostgreSQL: a database for each scenario, the proxy in front of it, and its rows.
 
 mod address;
+mod cluster;
+mod frame;
 mod guard;
-mod link;
+mod probe;
 mod proxy;
 mod roles;
 mod schema;
 mod scratch;
+mod server;
 mod session;
 mod sql;
 mod state;
+mod store;
+mod template;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{BuildHasher, RandomState};
-use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::net::{TcpStream, UnixStream};
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+use tokio::sync::OnceCell;
 
-pub(crate) use self::address::read_address;
-use self::link::Socket;
-pub(crate) use self::proxy::Proxy;
-pub(crate) use self::schema::{Prepare, Schema};
-pub(crate) use self::scratch::Scratch;
-use crate::wire::protocols::address::Address;
+pub(crate) use self::cluster::Cluster;
+pub(crate) use self::schema::Schema;
+use self::scratch::Scratch;
+pub(crate) use self::server::{Database, Server};
+use self::server::{IS_USERS, Rows, explain, literal, log_in, log_in_over, quoted};
+pub(crate) use self::store::Store;
+use self::template::Template;
+use super::address::Address;
+use super::protocol::{Needs, Opening, Peer, Pending, Protocol};
 
-const LOGIN_LIMIT: Duration = Duration::from_secs(10);
-/// Leaves out the system's schemas, for a query that calls `pg_namespace` `n`.
-const IS_USERS: &str = r"n.nspname NOT LIKE 'pg\_%' AND n.nspname <> 'information_schema'";
-
-async fn connect(address: &Address) -> io::Result<Box<dyn Socket>> {
-    if address.host.starts_with('/') {
-        return Ok(Box::new(UnixStream::connect(format!("{}/.s.PGSQL.{}", address.host, address.port)).await?));
-    }
-    let stream = TcpStream::connect((&*address.host, address.port)).await?;
-    stream.set_nodelay(true)?;
-    Ok(Box::new(stream))
+#[derive(Default)]
+pub(crate) struct Postgres {
+    template: OnceCell<Template>,
+    /// Each job's connection to the upstream.
+    servers: Mutex<BTreeMap<usize, Server>>,
 }
 
-async fn log_in(address: &Address) -> Result<Client, String> {
-    log_in_over(connect(address), address).await
-}
-
-async fn log_in_over(
-    socket: impl Future<Output = io::Result<Box<dyn Socket>>>,
-    address: &Address,
-) -> Result<Client, String> {
-    let mut config = tokio_postgres::Config::new();
-    config.user(&address.user).password(&address.password).dbname(address.path.trim_start_matches('/'));
-    let log_in = async { config.connect_raw(socket.await.map_err(|it| it.to_string())?, NoTls).await.map_err(explain) };
-    let logged_in =
-        tokio::time::timeout(LOGIN_LIMIT, log_in).await.unwrap_or_else(|_| Err("it does not answer".to_owned()));
-    let (client, connection) =
-        logged_in.map_err(|cause| format!("PostgreSQL cannot be reached at {}: {cause}", address.authority()))?;
-    tokio::spawn(connection);
-    Ok(client)
-}
-
-fn explain(error: tokio_postgres::Error) -> String {
-    let cause = std::error::Error::source(&error).map(|cause| format!("{error}: {cause}"));
-    error.as_db_error().map(|it| it.message().to_owned()).or(cause).unwrap_or_else(|| error.to_string())
-}
-
-fn new_name(prefix: &str) -> String {
-    // In a scenario random numbers and the process's id repeat, so the clocks and the job tell such runs apart.
-    let unique = (std::process::id(), retrial::job_index(), std::time::SystemTime::now(), std::time::Instant::now());
-    format!("{prefix}_{:016x}", RandomState::new().hash_one(unique))
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-fn literal(text: &str) -> String {
-    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
-}
-
-/// Rows as text, with nothing for a null.
-type Rows = Vec<Vec<String>>;
-
-/// A connection to an upstream, which makes and drops databases.
-#[derive(Clone)]
-pub(crate) struct Server {
-    address: Address,
-    client: Arc<Client>,
-}
-
-/// A database that retrial has made. Only a [`Server`] gives one, so no other can be dropped.
-#[derive(Clone)]
-pub(crate) struct Database {
-    pub address: Address,
-    /// The names of its functions that may change rows.
-    pub functions: Arc<[String]>,
-}
-
-impl Server {
-    pub async fn connect(address: Address) -> Result<Self, String> {
-        Ok(Self { client: log_in(&address).await?.into(), address })
+impl Protocol for Postgres {
+    fn name(&self) -> &'static str {
+        "postgres"
     }
 
-    /// Makes a copy of the database called `template`, or else an empty one.
-    pub async fn create(&self, template: Option<&str>) -> Result<Database, String> {
-        let database = self.create_as(&new_name("retrial"), template).await?;
-        let Some(template) = template else { return Ok(database) };
-        let copy = include_str!("copy_settings.sql").replace(":copy", &literal(database.name()));
-        if let Err(cause) = self.rows(&copy.replace(":template", &literal(template))).await {
-            let _ = self.remove(&database).await;
-            return Err(format!("the settings of the template cannot be copied: {cause}"));
-        }
-        Ok(database)
+    fn keys(&self) -> &'static [&'static str] {
+        &["schema", "template", "table", "columns"]
     }
 
-    /// Makes an empty database that bears this connection's name, and drops those whose connections have gone.
-    pub async fn create_held(&self) -> Result<Database, String> {
-        let name = new_name("retrial_held");
-        let abandoned = format!(
-            "SET application_name = {name}; SELECT datname FROM pg_database WHERE datname ~ '^retrial_held_[0-9a-f]{{16}}$'"
-        );
-        // The connections are listed last, so that they are there for every database in the first list.
-        let held = "SELECT application_name FROM pg_stat_activity";
-        let (abandoned, held) = (self.texts(&abandoned).await?, self.texts(held).await?);
-        for name in abandoned.iter().filter(|name| !held.contains(name)) {
-            let _ = self.client.batch_execute(&format!("DROP DATABASE IF EXISTS {name}")).await;
-        }
-        self.create_as(&name, None).await
+    fn read_address(&self, text: &str) -> Result<Address, &'static str> {
+        address::read_address(text)
     }
 
-    async fn rows(&self, sql: &str) -> Result<Rows, String> {
-        let texts = |message| {
-            let SimpleQueryMessage::Row(row) = message else { return None };
-            Some((0..row.len()).map(|column| row.get(column).unwrap_or_default().to_owned()).collect())
-        };
-        Ok(self.client.simple_query(sql).await.map_err(explain)?.into_iter().filter_map(texts).collect())
+    fn recognises(&self, opening: Opening<'_>) -> bool {
+        // After its length comes the protocol's version, or the code of a request for encryption or to cancel.
+        matches!(
+            opening,
+            Opening::Client([0, 0, _, _, 0, 3, 0, _, ..] | [0, 0, _, _, 0x04, 0xd2, 0x16, 0x2e..=0x30, ..])
+        )
     }
 
-    /// The one column that `sql` gives.
-    async fn texts(&self, sql: &str) -> Result<Vec<String>, String> {
-        Ok(self.rows(sql).await?.concat())
+    fn divides_upstream(&self) -> bool {
+        true
     }
 
-    async fn create_as(&self, name: &str, template: Option<&str>) -> Result<Database, String> {
-        let create = format!("CREATE DATABASE {name} TEMPLATE {}", quoted(template.unwrap_or("template0")));
-        self.client
-            .batch_execute(&create)
-            .await
-            .map_err(|error| format!("no database can be made: {}", explain(error)))?;
-        Ok(Database {
-            address: Address { path: format!("/{name}"), ..self.address.clone() },
-            functions: Arc::default(),
+    fn meet(&self, address: Option<Address>) -> Option<Arc<dyn Peer>> {
+        Some(Arc::new(Store::strangers(address?)))
+    }
+
+    fn open(self: Arc<Self>, needs: Needs) -> Pending<'static, Result<Arc<dyn Peer>, String>> {
+        Box::pin(async move {
+            match needs.upstream.clone().filter(|_| needs.is_preparing) {
+                Some(upstream) => Ok(Arc::new(Scratch::new(upstream, needs)) as _),
+                None => Ok(Arc::new(self.open_store(&needs).await?) as _),
+            }
         })
     }
 
-    /// Runs `schema` in `database`, and looks up its functions. If that fails, the database is dropped.
-    pub async fn fill(&self, database: Database, schema: Option<Schema<'_>>) -> Result<Database, String> {
-        let fill = async {
-            if let Some(schema) = schema {
-                schema.run(self, &database).await?;
-            }
-            let volatile = format!(
-                "SELECT DISTINCT proname::text FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace \
-                 WHERE provolatile = 'v' AND {IS_USERS}"
-            );
-            Self::connect(database.address.clone()).await?.texts(&volatile).await
-        };
-        match fill.await {
-            Ok(functions) => Ok(Database { functions: functions.into(), ..database }),
-            Err(cause) => {
-                let _ = self.remove_with_roles(&database).await;
-                Err(cause)
-            }
-        }
-    }
-
-    /// Drops a database that a schema has run in, and the roles which were there only for it.
-    pub async fn remove_with_roles(&self, database: &Database) -> Result<(), String> {
-        self.remove(database).await?;
-        roles::sweep(self).await
-    }
-
-    /// Drops `database`, whoever is still connected to it.
-    pub async fn remove(&self, database: &Database) -> Result<(), String> {
-        let name = database.name();
-        let dropped = self.client.batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await;
-        dropped.map_err(|error| format!("the database `{name}` cannot be dropped: {}", explain(error)))
-    }
-
-    /// Those of these backends that wait for another's lock.
-    pub async fn blocked(&self, backends: &[i32]) -> Vec<i32> {
-        let query = "SELECT pid FROM unnest($1::int[]) pid WHERE cardinality(pg_blocking_pids(pid)) > 0";
-        self.client.query(query, &[&backends]).await.unwrap_or_default().iter().map(|row| row.get(0)).collect()
+    fn clear(&self) -> Pending<'_, Result<(), String>> {
+        Box::pin(async {
+            let Some(Template::Database(upstream, template)) = self.template.get() else { return Ok(()) };
+            Server::connect(upstream.clone()).await?.remove_with_roles(template).await
+        })
     }
 }
 
-impl Database {
-    /// The one that a throwaway server at `address` has from the start, after `schema` has run in it.
-    pub async fn fill_throwaway(address: Address, schema: Option<Schema<'_>>) -> Result<Self, String> {
-        Server::connect(address.clone()).await?.fill(Self { address, functions: Arc::default() }, schema).await
-    }
-
-    /// Has every sequence skip some numbers, as a transaction that is rolled back does.
-    pub async fn shift_sequences(&self) -> Result<(), String> {
-        let shift = format!(
-            "SELECT nextval(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, generate_series(1, 3) \
-             WHERE CASE WHEN relkind = 'S' AND {IS_USERS} THEN has_sequence_privilege(c.oid, 'USAGE') END"
-        );
-        Server::connect(self.address.clone()).await?.rows(&shift).await.map(drop)
-    }
-
-    pub fn name(&self) -> &str {
-        self.address.path.trim_start_matches('/')
+impl Postgres {
+    async fn open_store(&self, needs: &Needs) -> Result<Store, String> {
+        let start = |cluster: &Cluster| cluster.start().map_err(|error| error.to_string());
+        if needs.is_preparing {
+            // It may have yet to write the schema, so one that fails is left out.
+            let cluster = match template::build(needs, None).await {
+                Ok(Template::Cluster(cluster, _)) => cluster,
+                _ => Cluster::blank().map_err(|error| error.to_string())?,
+            };
+            return Ok(Store::on(start(&cluster)?, Arc::default(), None));
+        }
+        let servers = || self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(upstream) = needs.upstream.clone().filter(|_| !servers().contains_key(&needs.job)) {
+            let server = Server::connect(upstream).await?;
+            servers().insert(needs.job, server);
+        }
+        let server = servers().get(&needs.job).cloned();
+        match (self.template.get_or_try_init(|| template::build(needs, server.as_ref())).await?, server) {
+            (Template::Cluster(cluster, template), _) => {
+                let throwaway = start(cluster)?;
+                // On the other clock the supervisor sees that a backend waits.
+                let server =
+                    if needs.is_clock_real { Some(Server::connect(throwaway.address.clone()).await?) } else { None };
+                Ok(Store::on(throwaway, template.functions.clone(), server))
+            }
+            (Template::Database(_, template), server) => {
+                let server = server.expect("a template is at an upstream only if the wire has one");
+                let copy = server.create(Some(template.name())).await?;
+                Ok(Store::at(server, Database { functions: template.functions.clone(), ..copy }))
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::link::Frame;
+use super::frame::Frame;
 use super::sql::{Role, Statement, statements};
 
 /// What the messages that are about to be sent would do.
@@ -18,8 +18,9 @@ pub struct Step {
 /// What has come of a round trip.
 #[derive(Default)]
 pub struct Results {
-    /// Whether changed rows were committed.
-    pub is_applied: bool,
+    /// Whether changes were committed to what its statements name, and whether the server says that any were.
+    pub has_changed_subjects: bool,
+    pub has_written: bool,
     pub last_tag: String,
     pub error: Option<String>,
 }
@@ -33,6 +34,12 @@ pub struct Session {
     running: VecDeque<Statement>,
     /// The statements that have changed rows, and are not committed.
     changes: Vec<Statement>,
+    /// Whether the server has said that the open transaction has written, and whether that is a migration.
+    has_written: bool,
+    is_migrating: bool,
+    /// Whether the server is new enough to be asked, and whether it only speaks as PostgreSQL does.
+    can_be_asked: bool,
+    is_lookalike: bool,
     is_in_transaction: bool,
     has_failed: bool,
     pub results: Results,
@@ -62,6 +69,11 @@ impl Session {
         let mut texts = frame.payload().split(|byte| *byte == 0);
         match frame.kind() {
             b'K' => self.backend = frame.payload().first_chunk().copied().map(i32::from_be_bytes),
+            b'S' => match [(); 2].map(|()| texts.next().unwrap_or_default()) {
+                [b"server_version", version] => self.can_be_asked = !version.starts_with(b"9."),
+                [b"crdb_version", _] => self.is_lookalike = true,
+                _ => {}
+            },
             // A statement has given as many rows as were asked for, is complete, or was empty.
             b's' => self.complete("some rows".to_owned()),
             b'C' | b'I' => self.complete(String::from_utf8_lossy(texts.next().unwrap_or_default()).into_owned()),
@@ -83,6 +95,7 @@ impl Session {
 
     fn complete(&mut self, tag: String) {
         let statement = self.running.pop_front().unwrap_or_default();
+        self.is_migrating |= statement.is_of_migrations && statement.role == Role::Write;
         match statement.role {
             Role::Begin => self.is_in_transaction = true,
             Role::Commit | Role::Rollback => {
@@ -96,8 +109,26 @@ impl Session {
     }
 
     fn end_transaction(&mut self, is_committed: bool) {
-        self.results.is_applied |= is_committed && !self.changes.is_empty();
-        self.changes.clear();
+        self.results.has_changed_subjects |= is_committed && !self.changes.is_empty();
+        self.results.has_written |= is_committed && self.has_written && !self.is_migrating;
+        (self.changes, self.has_written, self.is_migrating) = Default::default();
+    }
+
+    /// Whether to ask the server at the end of this round trip. Some statements must stand alone, or first.
+    pub fn is_worth_asking(&self) -> bool {
+        let is_query =
+            |it: &Statement| ["SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "MERGE"].contains(&&*it.verb);
+        let is_aside = |it: &Statement| it.role == Role::Begin || it.verb == "SET";
+        self.can_be_asked
+            && !self.is_lookalike
+            && self.running.back().is_some_and(is_query)
+            && self.running.iter().all(|statement| is_query(statement) || is_aside(statement))
+    }
+
+    /// Takes in whether the server says that the open transaction has written.
+    pub fn learn(&mut self, has_written: bool) {
+        self.has_written = has_written;
+        self.changes.retain(|_| has_written);
     }
 
     /// Whether a `COMMIT` has been asked for.
@@ -107,6 +138,9 @@ impl Session {
 
     /// The call that the client makes by ending its round trip now, if that is one.
     pub fn step(&self) -> Option<Step> {
+        if self.is_migrating || (!self.running.is_empty() && self.running.iter().all(|it| it.is_of_migrations)) {
+            return None;
+        }
         let mut open: Vec<&Statement> = self.changes.iter().filter(|_| !self.has_failed).collect();
         let (mut committed, mut is_in_transaction, mut verb) = (Vec::new(), self.is_in_transaction, None);
         for statement in &self.running {
@@ -122,11 +156,11 @@ impl Session {
             }
         }
         committed.extend(open.into_iter().filter(|_| !is_in_transaction));
-        let is_write = !committed.is_empty();
+        let is_write = !committed.is_empty() || (verb.is_some() && self.has_written && !self.has_failed);
         if !is_write {
             committed.extend(self.running.iter().find(|statement| statement.role == Role::Read));
         }
-        let verb = verb.filter(|_| is_write).unwrap_or(&committed.first()?.verb);
+        let verb = verb.filter(|_| is_write).or(committed.first().map(|statement| &*statement.verb))?;
         let mut subjects: Vec<String> = committed.iter().flat_map(|statement| statement.subjects.clone()).collect();
         subjects.sort();
         subjects.dedup();

@@ -2,6 +2,22 @@
 
 use std::ops::Range;
 
+/// The tables in which tools note their migrations.
+const MIGRATION_TABLES: [&str; 12] = [
+    "schema_migrations",
+    "schema_version",
+    "alembic_version",
+    "django_migrations",
+    "dbos_migrations",
+    "knex_migrations",
+    "flyway_schema_history",
+    "goose_db_version",
+    "databasechangelog",
+    "_prisma_migrations",
+    "_sqlx_migrations",
+    "__diesel_schema_migrations",
+];
+
 /// What a statement is to a transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Role {
@@ -24,6 +40,8 @@ pub struct Statement {
     pub verb: String,
     /// The tables that it changes or the functions that may do so, or else the first table that it reads.
     pub subjects: Vec<String>,
+    /// Whether it is about nothing but a table of migrations.
+    pub is_of_migrations: bool,
 }
 
 impl Statement {
@@ -143,7 +161,9 @@ fn classify(tokens: &[String], functions: &[String]) -> Statement {
         }
         _ => Role::Other,
     };
-    Statement { role, verb: verb.to_uppercase(), subjects }
+    let is_migrations = |table: &String| MIGRATION_TABLES.contains(&table.rsplit('.').next().unwrap_or_default());
+    let is_of_migrations = !subjects.is_empty() && subjects.iter().all(is_migrations);
+    Statement { role, verb: verb.to_uppercase(), subjects, is_of_migrations }
 }
 
 /// Words in lower case, quoted names behind a `"`, `'` for each string, and single marks. Comments are left out.

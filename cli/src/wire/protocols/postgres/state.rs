@@ -1,23 +1,20 @@
 //! A database's rows, as the end state of a scenario.
 
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 use tokio_postgres::Client;
 
 use super::{Database, IS_USERS, explain, log_in, quoted};
 use crate::wire::protocols::rule::Rule;
+use crate::wire::protocols::tables::{LONGEST_VALUE, MOST_ROWS, Tables};
 
 /// Sets aside what the database sets for its sessions. With `row_security` off, a policy that would hide rows is an
 /// error.
 const SEE_ALL: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET ROLE NONE; SET row_security = off; \
     SET statement_timeout = 0; SET lock_timeout = '10s'";
 
-/// With these limits the state stays small enough to be kept whole in a trace.
-const MOST_ROWS: u64 = 64;
-const LONGEST_VALUE: usize = 200;
-
 impl Database {
     /// Each table's number of rows and, under `TABLE.*`, those rows. Or else the columns of them that a rule names.
-    pub async fn state(&self, rules: &[&Rule]) -> Result<Json, String> {
+    pub async fn state(&self, rules: &[&Rule]) -> Result<Tables, String> {
         let client = log_in(&self.address).await?;
         client.batch_execute(SEE_ALL).await.map_err(explain)?;
         let tables = format!(
@@ -25,7 +22,7 @@ impl Database {
              FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
              WHERE relkind IN ('r', 'p') AND NOT relispartition AND {IS_USERS}"
         );
-        let mut state = Map::new();
+        let mut state = Tables::new();
         let mut unused: Vec<&String> = rules.iter().filter_map(|rule| rule.table.as_ref()).collect();
         for row in client.query_typed(&tables, &[]).await.map_err(explain)? {
             let (schema, table): (String, String) = (row.get(0), row.get(1));
@@ -70,16 +67,14 @@ impl Database {
             state.insert(name.clone(), summary);
         }
         client.batch_execute("ROLLBACK").await.map_err(explain)?;
-        unused.first().map_or(Ok(Json::Object(state)), |table| {
-            Err(format!("a rule names the table `{table}`, and there is none"))
-        })
+        unused.first().map_or(Ok(state), |table| Err(format!("a rule names the table `{table}`, and there is none")))
     }
 }
 
 /// The query for the rows of a `table` that has this many. A large one gives one row, with a digest of each column.
 fn rows_of(table: &str, count: u64) -> String {
     let cells = "jsonb_each(to_jsonb(t.*))";
-    if count > MOST_ROWS {
+    if count > MOST_ROWS as u64 {
         let digests = format!(
             "SELECT key, md5(string_agg(md5(value::text), '' ORDER BY value::text)) AS digest FROM {table} t, {cells} GROUP BY key"
         );

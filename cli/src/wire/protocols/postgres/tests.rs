@@ -1,7 +1,7 @@
 use bytes::BytesMut;
 use proptest::prelude::*;
 
-use super::link::Frame;
+use super::frame::Frame;
 use super::proxy::with_database;
 use super::session::Session;
 use super::sql::{Role, split, statements};
@@ -12,7 +12,7 @@ fn query(session: &mut Session, sql: &str, tags: &[&str], status: &str) -> (Opti
     let site = session.step().map(|step| format!("{} {}", if step.is_write { "write" } else { "read" }, step.name));
     tags.iter().for_each(|tag| session.hear_server(&Frame::new(b'C', tag.as_bytes())));
     session.hear_server(&Frame::new(b'Z', status.as_bytes()));
-    (site, std::mem::take(&mut session.results).is_applied)
+    (site, std::mem::take(&mut session.results).has_changed_subjects)
 }
 
 #[test]

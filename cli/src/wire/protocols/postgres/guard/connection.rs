@@ -5,15 +5,16 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
-use tokio::net::TcpStream;
 
 use super::plan::{self, Kind};
 use super::{Guard, shared};
+use crate::wire::protocols::link::Link;
 use crate::wire::protocols::listener::reset;
-use crate::wire::protocols::postgres::link::{Frame, Heard, Link, Socket};
+use crate::wire::protocols::postgres::frame::{Frame, Heard, next};
 use crate::wire::protocols::postgres::proxy::read_startup;
 use crate::wire::protocols::postgres::sql::{Words, from_bytes, split, to_bytes};
-use crate::wire::protocols::postgres::{Rows, connect, roles};
+use crate::wire::protocols::postgres::{Rows, roles};
+use crate::wire::protocols::stream::Stream;
 
 /// What ReadyForQuery says outside a transaction.
 const IDLE: u8 = b'I';
@@ -52,15 +53,15 @@ impl From<io::Error> for Halt {
     }
 }
 
-pub async fn serve(guard: Arc<Guard>, client: TcpStream) -> io::Result<()> {
-    let server = connect(&guard.database.address).await?;
+pub async fn serve(guard: Arc<Guard>, client: Stream) -> io::Result<()> {
+    let server = Stream::connect(&guard.database.address).await?;
     relay(guard, client, server).await
 }
 
-pub async fn relay(guard: Arc<Guard>, mut client: impl Socket + 'static, server: Box<dyn Socket>) -> io::Result<()> {
-    let first = read_startup(&mut client, guard.database.name()).await?;
+pub async fn relay(guard: Arc<Guard>, mut client: Stream, server: Stream) -> io::Result<()> {
+    let first = read_startup(&mut client, Some(guard.database.name())).await?;
     let mut link = Link::new(client, server);
-    link.to_server.extend_from_slice(&first);
+    link.server.owed.extend_from_slice(&first);
     let (is_wrapped, pending, prepared, portals, judged, sees_passwords) = Default::default();
     let mut connection =
         Connection { guard, link, status: IDLE, is_wrapped, pending, prepared, portals, judged, sees_passwords };
@@ -91,7 +92,7 @@ impl Connection {
         self.sees_passwords = self.guard.sees_passwords && self.ask(shared::SEES_PASSWORDS).await? == [["t"]];
         // After an error, the server would ignore all that comes before the next Sync.
         let mut is_heeded = true;
-        while let Some(heard) = self.link.next(true).await? {
+        while let Some(heard) = next(&mut self.link, true).await? {
             match heard {
                 Heard::Server(frame) => self.pass_on(&frame),
                 Heard::Client(frame) if frame.kind() == b'X' => break,
@@ -112,10 +113,10 @@ impl Connection {
     /// Passes the login through, and says whether it succeeded.
     async fn log_in(&mut self) -> io::Result<bool> {
         let mut hears_client = false;
-        while let Some(heard) = self.link.next(hears_client).await? {
+        while let Some(heard) = next(&mut self.link, hears_client).await? {
             match heard {
                 Heard::Client(frame) => {
-                    self.link.to_server.extend_from_slice(&frame.0);
+                    self.link.server.owed.extend_from_slice(&frame.0);
                     hears_client = false;
                 }
                 Heard::Server(frame) => {
@@ -182,7 +183,7 @@ impl Connection {
         if !self.pending.is_empty() {
             let pending = self.pending.split();
             self.wrap_transaction().await?;
-            self.link.to_server.unsplit(pending);
+            self.link.server.owed.unsplit(pending);
             self.await_ready(true).await?;
         }
         Ok(())
@@ -196,8 +197,8 @@ impl Connection {
             Kind::Alone => self.unwrap_transaction().await?,
             Kind::Setting | Kind::Checked => self.wrap_transaction().await?,
         }
-        self.link.to_server.unsplit(pending);
-        self.link.to_server.extend_from_slice(&frame.0);
+        self.link.server.owed.unsplit(pending);
+        self.link.server.owed.extend_from_slice(&frame.0);
         let completion = self.await_ready(frame.kind() == b'E').await?;
         if kind == Kind::Checked {
             self.check().await?;
@@ -260,14 +261,14 @@ impl Connection {
     /// Passes on the answers to what has been sent, but gives the one that says that a statement is complete.
     async fn await_ready(&mut self, is_extended: bool) -> Result<Option<Frame>, Halt> {
         let sync = if is_extended { Frame::new(b'S', b"").0 } else { Default::default() };
-        self.link.to_server.extend_from_slice(&sync);
+        self.link.server.owed.extend_from_slice(&sync);
         let (mut answer, mut is_copying) = (Ok(None), false);
         loop {
-            match self.link.next(is_copying).await?.ok_or_else(reset)? {
-                Heard::Client(frame) if frame.kind() == b'd' => self.link.to_server.extend_from_slice(&frame.0),
+            match next(&mut self.link, is_copying).await?.ok_or_else(reset)? {
+                Heard::Client(frame) if frame.kind() == b'd' => self.link.server.owed.extend_from_slice(&frame.0),
                 // During a COPY the server has ignored the Sync.
                 Heard::Client(frame) if matches!(frame.kind(), b'c' | b'f') => {
-                    self.link.to_server.extend([frame.0, sync.clone()]);
+                    self.link.server.owed.extend([frame.0, sync.clone()]);
                     is_copying = false;
                 }
                 Heard::Client(_) => {}
@@ -280,7 +281,7 @@ impl Connection {
                         if kind == b'E' {
                             answer = Err(Halt::Failed);
                             if std::mem::take(&mut is_copying) {
-                                self.link.to_server.extend_from_slice(&sync);
+                                self.link.server.owed.extend_from_slice(&sync);
                             }
                         }
                     }
@@ -300,10 +301,10 @@ impl Connection {
             (b'E', b"retrial\0\0\0\0\0"),
             (b'S', b""),
         ];
-        self.link.to_server.extend(messages.map(|(kind, payload)| Frame::new(kind, payload).0));
+        self.link.server.owed.extend(messages.map(|(kind, payload)| Frame::new(kind, payload).0));
         let mut answer = Ok(Rows::new());
         loop {
-            let Some(Heard::Server(frame)) = self.link.next(false).await? else { return Err(reset().into()) };
+            let Some(Heard::Server(frame)) = next(&mut self.link, false).await? else { return Err(reset().into()) };
             match (frame.kind(), &mut answer) {
                 (b'Z', _) => return self.note_status(&frame, answer),
                 (b'D', Ok(rows)) => rows.push(columns(frame.payload()).ok_or_else(reset)?),
@@ -328,7 +329,7 @@ impl Connection {
             let message = frame.payload().split(|byte| *byte == 0).find_map(|field| field.strip_prefix(b"M"));
             self.guard.seen().last_error = message.map(|message| String::from_utf8_lossy(message).into_owned());
         }
-        self.link.to_client.extend_from_slice(&frame.0);
+        self.link.client.owed.extend_from_slice(&frame.0);
     }
 }
 

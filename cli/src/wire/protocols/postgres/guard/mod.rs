@@ -22,6 +22,7 @@ pub use self::plan::fits_a_transaction;
 use super::{Database, Rows, Server, log_in_over, roles};
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::listener::Listener;
+use crate::wire::protocols::stream::Stream;
 
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -60,7 +61,7 @@ impl Guard {
     /// Opens a port for other processes, and gives the database's address through it.
     pub fn listen(self: &Arc<Self>) -> Result<(Listener, Address), String> {
         let guard = self.clone();
-        let listener = Listener::start(move |client| serve(guard.clone(), client));
+        let listener = Listener::start(move |client, _| serve(guard.clone(), client));
         let listener = listener.map_err(|error| format!("no proxy can be started: {error}"))?;
         let address = self.database.address.through(listener.port);
         Ok((listener, address))
@@ -71,9 +72,9 @@ impl Guard {
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
         let (guard, address) = (self.clone(), &self.database.address);
         let socket = async {
-            let server = super::connect(address).await?;
-            tokio::spawn(connection::relay(guard, far, server));
-            io::Result::Ok(Box::new(near) as _)
+            let server = Stream::connect(address).await?;
+            tokio::spawn(connection::relay(guard, Stream::of(far), server));
+            io::Result::Ok(Stream::of(near))
         };
         log_in_over(socket, address).await
     }

@@ -21,6 +21,7 @@ use super::{Database, Server, explain, quoted, roles};
 use crate::interrupts::is_interrupted;
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::process::{Output, Process};
+use crate::wire::protocols::protocol::Launching;
 
 /// Migrations take longer than a delivery, so they do not get a target's `timeout`.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -30,7 +31,7 @@ const LIBPQ_PARTS: [&str; 5] = ["PGHOST", "PGPORT", "PGDATABASE", "PGUSER", "PGP
 const ROLE_WORDS: [&str; 7] = ["role", "user", "group", "grant", "revoke", "owner", "policy"];
 
 /// Gives the command for a database's address, and what must last while it runs.
-pub type Prepare<'a> = Box<dyn FnOnce(Address) -> Result<(Command, Box<dyn Send>), String> + Send + 'a>;
+pub type Prepare<'a> = Box<dyn FnOnce(Address) -> Launching + Send + 'a>;
 
 pub enum Schema<'a> {
     /// Plain SQL.
@@ -83,7 +84,7 @@ impl<'a> Schema<'a> {
             }
             Self::Command { prepare, log } => {
                 let (_listener, address) = guard.listen()?;
-                let (command, _kept) = prepare(address.clone())?;
+                let (command, _kept) = prepare(address.clone()).await?;
                 run_command(command, &address, log).await.map_err(|how| {
                     // A tool's last line is often the end of a stack trace.
                     let error = guard.last_error().filter(|error| !how.contains(error));
@@ -129,7 +130,7 @@ async fn run_plainly(guard: &Arc<Guard>, script: &Script, prelude: &str) -> Resu
 async fn run_command(mut command: Command, address: &Address, log: &Output) -> Result<(), String> {
     command.envs(LIBPQ_PARTS.into_iter().zip(address.parts())).env("PGSSLMODE", "disable").stdin(Stdio::null());
     command.env_remove("PGHOSTADDR").env_remove("PGSERVICE");
-    let (process, started) = (Process::start(command, true, log)?, Instant::now());
+    let (process, started) = (Process::start(command, None, true, log)?, Instant::now());
     while tokio::time::timeout(Duration::from_millis(50), process.group.ended()).await.is_err() {
         if is_interrupted() {
             return Err("it was interrupted".to_owned());

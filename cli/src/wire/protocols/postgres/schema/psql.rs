@@ -31,7 +31,7 @@ pub async fn run(guard: &Arc<Guard>, scripts: &[Script], prepare: Prepare<'_>, p
     }
     write("all", all.as_bytes())?;
 
-    let ((mut command, _kept), log) = (prepare(address.clone())?, Output::default());
+    let ((mut command, _kept), log) = (prepare(address.clone()).await?, Output::default());
     command.args(["--no-psqlrc", "--no-password", "--quiet", "--output=/dev/null", "--file"]);
     command.arg(copies.path().join("all")).env("PGCLIENTENCODING", "UTF8");
     run_command(command, &address, &log).await.map_err(|how| {

@@ -1,8 +1,5 @@
 //! Throwaway servers, started from the programs that are installed. Each serves one scenario, and leaves nothing behind.
 
-mod postgres;
-mod redis;
-
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -12,10 +9,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-pub(crate) use self::postgres::Cluster;
-pub(crate) use self::redis::start_redis;
-use super::protocols::address::Address;
-use super::protocols::{ports, process};
+use super::address::Address;
+use super::{ports, process};
 use crate::boundary::children;
 use crate::boundary::thread::inside;
 use crate::scratch::Scratch;
@@ -33,22 +28,22 @@ const LIFELINE: &str = r#"exec 3<&0; { read -r signal <&3; kill -s "${signal:-$0
 pub(crate) struct Throwaway {
     pub address: Address,
     child: Child,
-    folder: Option<TempDir>,
+    pub(super) folder: Option<TempDir>,
 }
 
 /// How to start one kind of server.
-struct Recipe<'a> {
-    name: &'a str,
-    program: &'a Path,
+pub(super) struct Recipe<'a> {
+    pub name: &'a str,
+    pub program: &'a Path,
     /// Those for a port.
-    arguments: fn(u16) -> Vec<String>,
+    pub arguments: fn(u16) -> Vec<String>,
     /// The signal that ends it at once.
-    signal: &'a str,
+    pub signal: &'a str,
 }
 
 impl Throwaway {
     /// Starts a server in `folder`, and waits until it is ready. `address` lacks only its port.
-    fn start(recipe: &Recipe<'_>, folder: TempDir, address: Address) -> io::Result<Self> {
+    pub(super) fn start(recipe: &Recipe<'_>, folder: TempDir, address: Address) -> io::Result<Self> {
         let log = folder.path().join("log");
         let mut last_words = String::new();
         for _ in 0..STARTS {
@@ -56,7 +51,7 @@ impl Throwaway {
             let mut command = unprivileged("/bin/sh");
             command.args(["-c", LIFELINE, recipe.signal]).arg(recipe.program).args((recipe.arguments)(port));
             command.current_dir(&folder).stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output);
-            let child = process::spawn(command.process_group(0))?;
+            let child = process::spawn(command.process_group(0), None)?;
             let mut server = Self { address: Address { port, ..address.clone() }, child, folder: None };
             let started = inside(Instant::now);
             while server.child.try_wait()?.is_none() && inside(|| started.elapsed()) < START_LIMIT {
@@ -73,7 +68,7 @@ impl Throwaway {
     }
 
     /// Sends the signal with this name, or else the one that ends it at once, and waits for its end.
-    fn stop(&mut self, signal: &str) {
+    pub(super) fn stop(&mut self, signal: &str) {
         self.child.stdin.take().map(|mut lifeline| writeln!(lifeline, "{signal}"));
         let _ = self.child.wait();
     }
@@ -96,7 +91,7 @@ fn is_root() -> bool {
 }
 
 /// A command that is not run as root, and that gets none of the variables which would lead it to a real server.
-fn unprivileged(program: impl AsRef<std::ffi::OsStr>) -> Command {
+pub(super) fn unprivileged(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     let is_needed = |(name, _): &(std::ffi::OsString, _)| name == "PATH" || name == "LD_LIBRARY_PATH";
     command.env_clear().envs(std::env::vars_os().filter(is_needed)).env("LC_ALL", "C");
@@ -107,25 +102,25 @@ fn unprivileged(program: impl AsRef<std::ffi::OsStr>) -> Command {
 }
 
 /// Makes `path` the servers' own.
-fn hand_over(path: &Path) -> io::Result<()> {
+pub(super) fn hand_over(path: &Path) -> io::Result<()> {
     if is_root() { std::os::unix::fs::lchown(path, Some(NOBODY), Some(NOBODY)) } else { Ok(()) }
 }
 
 /// An empty folder for a server, which no other user can read.
-fn new_folder() -> io::Result<TempDir> {
+pub(super) fn new_folder() -> io::Result<TempDir> {
     let folder = tempfile::Builder::new().prefix("server-").tempdir_in(Scratch::current().folder()?)?;
     fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     hand_over(folder.path()).map(|()| folder)
 }
 
 /// The first of the programs with these `names` that is on `PATH`, or else in one of the other `folders`.
-fn installed(names: &[&str], folders: Vec<PathBuf>) -> Option<PathBuf> {
+pub(super) fn installed(names: &[&str], folders: Vec<PathBuf>) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(folders);
     folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))).find(|program| program.is_file())
 }
 
-fn last_lines(output: &[u8]) -> String {
+pub(super) fn last_lines(output: &[u8]) -> String {
     let output = String::from_utf8_lossy(output);
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     lines[lines.len().saturating_sub(3)..].join(" ")

@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Recipe, Throwaway, hand_over, installed, last_lines, new_folder, unprivileged};
 use crate::boundary::thread::inside;
 use crate::scratch::Scratch;
 use crate::wire::protocols::address::Address;
+use crate::wire::protocols::throwaway::{
+    Recipe, Throwaway, hand_over, installed, last_lines, new_folder, unprivileged,
+};
 
 const MISSING: &str = "PostgreSQL's `initdb` is neither on PATH nor where its packages put it. Install the server, as \
     with `apt install postgresql` or `brew install postgresql`";
