@@ -187,6 +187,28 @@ fn a_blocking_read_is_no_hang(redis: &Redis, _: &()) -> io::Result<()> {
     BufReader::new(socket).read_line(&mut String::new()).map(drop)
 }
 
+fn pay_after(redis: &Redis, words: &[&str]) -> io::Result<()> {
+    let (mut socket, items) = (connect(redis)?, words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())));
+    socket.write_all(format!("*{}\r\n{}", words.len(), items.collect::<String>()).as_bytes())?;
+    BufReader::new(socket).read_line(&mut String::new())?;
+    pay(Some("order-1"))
+}
+
+#[agent_target(setup = redis, faults = [timeout], max_faults = 1, xfail = "no site stands for the change")]
+fn a_change_outside_all_sites_is_a_condition(redis: &Redis) -> io::Result<()> {
+    pay_after(redis, &["INCR", "cents"])
+}
+
+#[agent_target(setup = redis, faults = [timeout], max_faults = 1, allow = [unseen_traffic])]
+fn which_one_line_accepts(redis: &Redis) -> io::Result<()> {
+    pay_after(redis, &["INCR", "cents"])
+}
+
+#[agent_target(setup = redis, faults = [timeout], max_faults = 1)]
+fn a_ping_and_a_read_are_none(redis: &Redis) -> io::Result<()> {
+    pay_after(redis, &["PING"]).and_then(|()| pay_after(redis, &["GET", "cents"]))
+}
+
 fn database() -> io::Result<Database> {
     let upstream = std::env::var("DATABASE_URL").unwrap_or_else(|_| retrial::skip("needs PostgreSQL"));
     Database::create(&upstream, "CREATE TABLE entries (id text)")
@@ -213,4 +235,36 @@ async fn a_statement_is_a_write(_: &Database, proxy: &Proxy) -> io::Result<()> {
 #[agent_target(setup = database, boot = postgres, max_faults = 1, scenarios = ["crash@INSERT%20entries#1:after"])]
 async fn one_that_changes_no_row_takes_no_effect(_: &Database, proxy: &Proxy) -> io::Result<()> {
     execute(proxy, "INSERT INTO entries SELECT 'e' WHERE NOT EXISTS (SELECT FROM entries)").await
+}
+
+#[write(may_repeat, may_skip, skip(client))]
+async fn mark(client: &tokio_postgres::Client) -> io::Result<u64> {
+    client.execute("INSERT INTO entries VALUES ('seen')", &[]).await.map_err(io::Error::other)
+}
+
+#[write(identity = "order-1", key = "order-1", skip(client))]
+async fn commit(client: &tokio_postgres::Client) -> io::Result<()> {
+    client.batch_execute("COMMIT").await.map_err(io::Error::other)
+}
+
+/// Stores an order, in a transaction that first runs `statement` and takes no notice of its error.
+async fn store_order(database: &Database, statement: &str) -> io::Result<()> {
+    let (client, connection) =
+        tokio_postgres::connect(&database.url(), tokio_postgres::NoTls).await.map_err(io::Error::other)?;
+    tokio::spawn(connection);
+    mark(&client).await?;
+    for sql in ["BEGIN", statement, "INSERT INTO entries VALUES ('order-1')"] {
+        let _ = client.batch_execute(sql).await;
+    }
+    commit(&client).await
+}
+
+#[agent_target(setup = database, faults = [crash], max_faults = 1, xfail = "the retry's commit rolls back, and says Ok")]
+async fn a_commit_that_rolls_back_takes_no_effect(database: &Database) -> io::Result<()> {
+    store_order(database, "SELECT 1 / (count(*) = 1)::int FROM entries").await
+}
+
+#[agent_target(setup = database, faults = [crash], max_faults = 1)]
+async fn the_statements_before_a_commit_that_is_a_site_are_no_condition(database: &Database) -> io::Result<()> {
+    store_order(database, "SELECT 1").await
 }

@@ -7,6 +7,8 @@ use crate::model::{Actor, Body, Booking, Ending, FaultKind, Ledger, Operation, R
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const DECLARE_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
+const CHOOSE_ONE: &str = "choose, as this callee takes no key: say `may_repeat = true` in its rule, or note the attempt \
+                          before the call and say `may_skip = true`";
 const SEND_THE_HEADER: &str = "send an `Idempotency-Key` header that every attempt shares";
 
 pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
@@ -15,7 +17,11 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
     let has = |kind| scenario.has(kind);
     let is_race = [first.actor, repeat.actor].contains(&Actor::B) && has(FaultKind::Switch);
     // An HTTP proxy names its sites by method and route, and reads that header by itself.
-    let send_a_key = if repeat.site.name.contains(" /") { SEND_THE_HEADER } else { DECLARE_A_KEY };
+    let send_a_key = match &repeat.site {
+        site if site.is_of_store || site.is_tallied => CHOOSE_ONE,
+        site if site.name.contains(" /") => SEND_THE_HEADER,
+        _ => DECLARE_A_KEY,
+    };
     match (&first.key, &repeat.key) {
         _ if first.site.path != repeat.site.path => format!(
             "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \

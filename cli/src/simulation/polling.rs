@@ -99,7 +99,8 @@ impl Polling {
             _ if is_busy => 1,
             _ => IDLE_ROUND,
         });
-        self.beats += u32::from(is_busy && repeated.map_or(has_traffic, |kind| kind == SiteKind::Write));
+        let is_beat = repeated.map_or(has_traffic, |kind| kind == SiteKind::Write);
+        self.beats = if is_busy { self.beats + u32::from(is_beat) } else { 0 };
         self.rounds_left = if is_stride { ROUNDS_IN_A_STRIDE } else { self.rounds_left.saturating_sub(1) };
         self.has_strode |= is_stride;
     }
@@ -216,5 +217,19 @@ impl Simulation {
             self.script.retract(&call.site.name, call.occurrence);
             self.qualify(Premise::Poll.of(&call.site.name));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_poll_keeps_a_heartbeats_pace_only_while_a_worker_is_busy() {
+        let (mut polling, now) = (Polling::default(), Duration::from_secs(400));
+        (0..100).for_each(|_| polling.note_round(true, true, false));
+        assert_eq!(polling.thin(now, Owner::Worker, now), now);
+        polling.note_round(true, false, false);
+        assert_eq!(polling.thin(now, Owner::Worker, now), Duration::from_secs(500));
     }
 }

@@ -250,7 +250,15 @@ fn traffic_outside_all_sites_is_a_sighting_if_it_may_change_something() {
             [("api", Some("POST /mail"), true), ("cdn", None, true), ("database", None, false)]
         {
             let (to, route) = (Destination::Elsewhere(peer.into()), route.map(Into::into));
-            worker.send(Sent { to, route, is_http, keeps_real_time: true, goes_by_clock: false });
+            worker.send(Sent {
+                to,
+                route,
+                is_http,
+                keeps_real_time: true,
+                goes_by_clock: false,
+                connection: 0,
+                statements: Vec::new(),
+            });
         }
         Ok(())
     });

@@ -8,6 +8,7 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 HINTS = {"look": {"readOnlyHint": True}, "set": {"idempotentHint": True}, "liar": {"idempotentHint": True}, "send": {}, "ask": {}}
+SCHEMA = {"properties": {"region": {"x-mcp-header": "Region"}}}
 
 
 def answer(request):
@@ -19,7 +20,7 @@ def answer(request):
         position = int(params.get("cursor", 0))
         name = list(HINTS)[position]
         more = {"nextCursor": str(position + 1)} if position + 1 < len(HINTS) else {}
-        return {**reply, "result": {"tools": [{"name": name, "annotations": HINTS[name]}], **more}}
+        return {**reply, "result": {"tools": [{"name": name, "annotations": HINTS[name], "inputSchema": SCHEMA}], **more}}
     if params["name"] == "ask" and "inputResponses" not in params:
         return {**reply, "result": {"resultType": "input_required"}}
     if "NOTES" in os.environ:
@@ -32,6 +33,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         assert self.headers["Mcp-Method"] == request["method"]
+        assert self.headers["Mcp-Param-Region"] == request.get("params", {}).get("arguments", {}).get("region")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -40,7 +42,9 @@ class Handler(BaseHTTPRequestHandler):
 
 def stdio():
     for line in sys.stdin:
-        print(json.dumps(answer(json.loads(line))), flush=True)
+        request = json.loads(line)
+        if "id" in request and request["params"].get("name") != "dawdle":
+            print(json.dumps(answer(request)), flush=True)
 
 
 def http():
@@ -60,6 +64,9 @@ def agent(*names):
             events = urllib.request.urlopen(urllib.request.Request(place, request, {"Mcp-Method": "tools/call"})).read()
             return json.loads(events.split(b"data:")[-1])["result"]
         server.stdin.write(request + b"\n")
+        if params["name"] == "dawdle":
+            server.stdin.write(b'{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}\n')
+            return {}
         server.stdin.flush()
         return json.loads(server.stdout.readline())["result"]
 

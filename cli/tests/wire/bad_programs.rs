@@ -70,5 +70,5 @@ fn a_key_that_no_call_has_is_named_beside_the_duplicate() {
 fn likely_slips_are_named() {
     let project = Project::new("run = 'true'\n[target.t.http.API.sites]\nroute = 'POST /'");
     assert_says(&project.run(2, "test"), &["retrial.toml:3", "double brackets"]);
-    assert_says(&project.run(2, "run --http A,B -- true"), &["`A,B` is no variable's name"]);
+    assert_says(&project.run(2, "run --http A,B -- true"), &["`A,B` is neither a variable's name nor a host"]);
 }

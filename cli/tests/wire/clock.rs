@@ -71,7 +71,7 @@ fn a_redis_that_was_running_already_is_a_condition_if_anything_expires_there() {
     let keys = "redis.REDIS.upstream = 'redis://127.0.0.1:16382'\nsetup = 'redis-cli -u $REDIS flushall'";
     let search = |script: String| job(&script, keys).command("test --max-faults 1 --faults crash").output().unwrap();
     let [leased, counted] =
-        [format!("{LEASE} {WITH_KEY}"), format!("redis-cli -u $REDIS incr tries && {WITH_KEY}")].map(search);
+        [format!("{LEASE} {WITH_KEY}"), format!("redis-cli -u $REDIS set seen 1 && {WITH_KEY}")].map(search);
     server.kill().and_then(|()| server.wait()).unwrap();
     assert_says(&String::from_utf8_lossy(&leased.stdout), &["SAFE IF", "condition[real_clock]", "real_clock(REDIS)"]);
     assert_eq!((leased.status.code(), counted.status.code()), (Some(1), Some(0)), "{counted:?}");
@@ -82,7 +82,7 @@ fn a_redis_that_was_running_already_is_a_condition_if_anything_expires_there() {
 fn an_outbox_gets_its_backoff_and_one_that_gives_up_is_told_after_how_long() {
     let outbox = |arguments, more| {
         Project::new(&format!(
-            "serve = py(outbox.py, {arguments}]\nmessages = [{{ route = 'POST /' }}]\nhttp.API = {{}}\n{more}"
+            "serve = py(outbox.py, {arguments}]\nmessages = [{{ route = 'POST /' }}]\nhttp.API = {{}}\nignore = ['outbox.tries']\n{more}"
         ))
     };
     assert_eq!(
@@ -118,7 +118,7 @@ fn a_worker_that_pulls_its_jobs_is_sent_each_once() {
         );
         project
     };
-    assert_eq!(worker("blpop jobs 0", "true").findings(1, "crash"), ["lost_write crash@POST%20/charges#1:before"]);
+    assert_eq!(worker("blpop jobs 0", "true").findings(1, "crash"), ["lost_write crash@BLPOP%20jobs#1:after"]);
     let fixed = worker("blmove jobs jobs left right 0", "redis-cli -u $REDIS lrem jobs 1 $job");
     assert_eq!(fixed.findings(0, "crash,outage,shutdown,concurrent_delivery"), NONE);
     assert!(!fixed.run(0, "test --max-faults 0").contains("duplicate_delivery"));

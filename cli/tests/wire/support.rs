@@ -17,7 +17,10 @@ static PYTHON: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A folder with a `retrial.toml`, and one for temporary files.
-pub struct Project(TempDir);
+pub struct Project {
+    folder: TempDir,
+    is_isolated: bool,
+}
 
 impl Project {
     /// Has one target, `t`, with these keys. `py(job.py` starts the list that runs one of the programs.
@@ -30,13 +33,18 @@ impl Project {
     }
 
     pub fn empty() -> Self {
-        let project = Self(TempDir::new().unwrap());
+        let project = Self { folder: TempDir::new().unwrap(), is_isolated: false };
         fs::create_dir(project.path("tmp")).unwrap();
         project
     }
 
+    /// Its commands run in a network namespace that has only loopback, so that it may name other hosts.
+    pub fn isolated(self) -> Self {
+        Self { is_isolated: true, ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -49,7 +57,10 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_retrial"));
+        let isolation = if self.is_isolated { &["bwrap", "--dev-bind", "/", "/", "--unshare-net"][..] } else { &[] };
+        let words = [isolation, &[env!("CARGO_BIN_EXE_retrial")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TMPDIR", self.path("tmp"));
         command.env("XDG_STATE_HOME", self.path("state"));
         command.env_remove("CARGO_MANIFEST_DIR").env_remove("CARGO");
@@ -147,6 +158,11 @@ pub fn assert_says(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "`{phrase}` is not in:\n{text}");
     }
+}
+
+/// The kind and the name of each of `calls`.
+pub fn sites(calls: &[Value]) -> Vec<String> {
+    calls.iter().map(|it| format!("{} {}", it["kind"].as_str().unwrap(), it["name"].as_str().unwrap())).collect()
 }
 
 pub const NONE: [&str; 0] = [];

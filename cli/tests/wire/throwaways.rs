@@ -12,7 +12,7 @@ use crate::support::{NONE, Project, assert_says, wait_until};
 const POSTGRES: &str = "postgres.DB = { schema = 'schema.sql' }";
 const SQL: &str = r#"sql() { psql -XqAt -v ON_ERROR_STOP=1 "$DB" -c "$1"; }"#;
 
-fn with_schema(schema: &str, script: &str, keys: &str) -> Project {
+pub fn with_schema(schema: &str, script: &str, keys: &str) -> Project {
     let project = job(&format!("{SQL}\n{script}"), &format!("{POSTGRES}\n{keys}"));
     project.write("schema.sql", schema);
     project

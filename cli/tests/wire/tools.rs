@@ -1,6 +1,6 @@
 //! MCP servers, as an agent's tools and as the thing under test.
 
-use crate::support::{NONE, Project, Upstream, assert_says};
+use crate::support::{NONE, Project, Upstream, assert_says, sites};
 
 fn check_agent(wire: &str) {
     let agent = |tools: &str| Project::new(&format!("run = py(tools.py, 'agent', {tools}]\nmcp.TOOLS.{wire}"));
@@ -56,4 +56,30 @@ fn a_server_is_held_to_its_hints() {
         let text = server("liar").run(1, "test --faults lost_acknowledgement --timeout 60s");
         assert_says(&text, &["error[state_diverged]", "the claim to be idempotent is meant for `liar`"]);
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_cancelled_request_is_not_waited_for() {
+    let calls =
+        Project::new("run = py(tools.py, 'agent', 'dawdle', 'look']\nmcp.TOOLS.serve = py(tools.py, 'stdio']").calls();
+    let mut sites = sites(&calls);
+    sites.sort();
+    assert_eq!(sites, ["read look", "write dawdle"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn hints_are_asked_for_over_the_transport_of_2024() {
+    let upstream = Upstream::start(&["events.py", "server"]);
+    let project = Project::new(&format!("run = py(events.py, 'agent']\nmcp.TOOLS.upstream = '{}/sse'", upstream.url));
+    assert_eq!(sites(&project.calls()), ["read look"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_server_gets_the_arguments_that_it_wants_as_headers() {
+    let message = "{ tool = 'set', route = 'POST /mcp', arguments = { region = 'eu-1' } }";
+    let calls = Project::new(&format!("serve = py(tools.py, 'http']\nmessages = [{message}]\nstate = 'true'")).calls();
+    assert_eq!((calls.len(), &calls[0]["body"]), (1, &"applied".into()));
 }

@@ -50,6 +50,7 @@ const CODES: &[(&str, &str)] = &[
     ("identity_changed", "IdentityChanged"),
     ("shared_effect", "SharedEffect"),
     ("unseen_write", "UnseenWrite"),
+    ("unseen_traffic", "UnseenTraffic"),
     ("handler_in_world", "HandlerInWorld"),
     ("not_searched", "NotSearched"),
     ("undo_repeated", "UndoRepeated"),

@@ -94,8 +94,9 @@ mod tests {
 
     /// Searches a program that reads the clock at its start and two seconds later.
     fn search(is_harmed: impl Fn(u64, u64) -> bool) -> Result<Option<u64>, WrongDate> {
-        let harm =
-            |start: Duration, leap| Ok(is_harmed(start.as_secs(), (start + leap + 2 * SECOND).as_secs()).then_some(()));
+        let harm = |start: Duration, leap: Duration| {
+            Ok(is_harmed(start.as_secs(), (start + leap + 2 * SECOND).as_secs()).then_some(()))
+        };
         find_midnight(NEW_YEARS[0], SECOND, harm).map(|found| found.map(|(midnight, ())| midnight.as_secs()))
     }
 

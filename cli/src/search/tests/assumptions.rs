@@ -245,6 +245,24 @@ fn at_random(seed: u64, scenario: &Scenario, mut run: Run) -> Run {
     }
 }
 
+/// Searches a program whose runs `seed` decides, and gives the errors of those runs that the conclusion leaves out.
+fn vanished(seed: u64, order: Order, window: usize) -> Vec<String> {
+    let faults = [FaultKind::Crash, FaultKind::Reorder, FaultKind::Timeout];
+    let program = only(Program::new(ship), &faults).messages(2).with_state().with(|it| it.order = order);
+    let twist = |scenario: &Scenario, run| at_random(seed, scenario, run);
+    let mut fake = Fake { twist: &twist, window, ..Fake::new(&program) };
+    let conclusion = fake.search(|plan| (plan.keep_going, plan.max_scenarios) = (true, 30));
+    // A baseline that hangs is the reason for no verdict.
+    let has_no_baseline = !conclusion.baseline_succeeded() && !conclusion.doubts.is_empty();
+    let is_accounted_for = |key: &crate::model::Key| {
+        let mut findings = conclusion.witnesses.iter().map(|it| &it.finding);
+        findings.any(|it| it.key() == *key || it.stands_for.iter().any(|(own, _)| own == key))
+            || conclusion.withdrawals.iter().any(|it| it.key == *key && !it.reason.is_empty())
+            || (has_no_baseline && key.0 == crate::model::Code::Hang)
+    };
+    fake.errors.iter().filter(|key| !is_accounted_for(key)).map(|key| format!("{key:?}")).collect()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(64))]
 
@@ -254,16 +272,6 @@ proptest! {
         order in prop::sample::select(vec![Order::Unknown, Order::Any]),
         window in 1..4usize,
     ) {
-        let faults = [FaultKind::Crash, FaultKind::Reorder, FaultKind::Timeout];
-        let program = only(Program::new(ship), &faults).messages(2).with_state().with(|it| it.order = order);
-        let twist = |scenario: &Scenario, run| at_random(seed, scenario, run);
-        let mut fake = Fake { twist: &twist, window, ..Fake::new(&program) };
-        let conclusion = fake.search(|plan| (plan.keep_going, plan.max_scenarios) = (true, 30));
-        for key in &fake.errors {
-            let mut findings = conclusion.witnesses.iter().map(|it| &it.finding);
-            let is_reported = findings.any(|it| it.key() == *key || it.stands_for.iter().any(|(own, _)| own == key));
-            let is_withdrawn = conclusion.withdrawals.iter().any(|it| it.key == *key && !it.reason.is_empty());
-            prop_assert!(is_reported || is_withdrawn, "{key:?} has vanished");
-        }
+        prop_assert_eq!(vanished(seed, order, window), [""; 0]);
     }
 }

@@ -71,12 +71,12 @@ impl Programs {
         let (targets, sites) = (programs.iter().map(target).collect(), Mutex::new(&*Box::leak(Box::default())));
         let all =
             Box::leak(Box::new(Self { programs, targets, sites, arguments, lack_of_supervisor, met: Met::default() }));
-        // A route's rule says enough of its site, and so one that no request fits is reported as not reached.
+        // A rule that no call fits is reported as not reached. One for a table may be only about the end state.
         for (program, named) in programs.iter().flat_map(|it| it.config.wires().map(move |wire| (it, wire))) {
             let wire = fixtures::wire(program, named, gate::unrecorded());
             for (position, (rule, _)) in wire.rules.iter().enumerate() {
-                let Some(route) = rule.route.as_ref() else { continue };
-                let draft = http::draft_of(split_route(route).map_or("", |(method, _)| method), route.clone());
+                let Some(name) = rule.route.as_ref().or(rule.tool.as_ref()).or(rule.command.as_ref()) else { continue };
+                let draft = http::draft_of(split_route(name).map_or("", |(method, _)| method), name.clone());
                 all.position_of(&Arc::new(wire.site(&draft, Some(position))));
             }
         }

@@ -10,6 +10,7 @@ mod launches;
 mod output;
 mod policy;
 mod reader;
+mod remote;
 mod reports;
 mod selection;
 mod snapshots;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 pub const CASES: &str = env!("CARGO_BIN_EXE_cli_cases");
 
 /// The harness with the conditions, and the options and faults around them.
-const VERDICTS: &str = env!("CARGO_BIN_EXE_cli_verdicts");
+pub const VERDICTS: &str = env!("CARGO_BIN_EXE_cli_verdicts");
 
 /// The folder that a test's commands run in.
 pub struct Folder(TempDir);

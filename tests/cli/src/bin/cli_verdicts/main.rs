@@ -4,6 +4,7 @@ mod conditions;
 mod faults;
 mod help;
 mod options;
+mod remote;
 mod stories;
 mod world;
 

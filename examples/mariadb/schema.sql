@@ -1,0 +1,2 @@
+CREATE OR REPLACE TABLE deposits (id varchar(40) PRIMARY KEY);
+CREATE OR REPLACE TABLE accounts AS SELECT 0 AS cents;
