@@ -200,6 +200,8 @@ pub(super) fn look(own: Vec<Endpoint>) -> Kin {
         kin.at_work.extend((is_running && !child.is_server).then_some(number));
     }
     let Some(supervisor) = &children.supervisor else { return Kin { changes: children.changes, ..kin } };
+    // A child that prints much sleeps whenever that pipe is full, and goes on by itself.
+    let was_printing = os::has_unread_output();
     let mut sight = supervisor.look(GLANCE, own.clone());
     if sight.is_asleep && !sight.is_at_rest {
         sight = supervisor.look(Duration::ZERO, own);
@@ -212,7 +214,7 @@ pub(super) fn look(own: Vec<Endpoint>) -> Kin {
     kin.refused = sight.refused.map(|address| address.to_string());
     kin.has_workers = sight.families.iter().any(|(family, _)| is_a_workers(*family));
 
-    if sight.is_at_rest {
+    if sight.is_at_rest && !was_printing && !os::has_unread_output() {
         children.changes += u64::from(children.outside != sight.outside);
         (children.outside, children.restless_since) = (sight.outside, None);
         kin.unanswered = children.outside.iter().any(|it| it.is_unanswered).then_some(children.changes);

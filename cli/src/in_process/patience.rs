@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
-use crate::boundary;
 use crate::boundary::outside::{Owed, Standing};
 use crate::boundary::thread::Origin;
 use crate::boundary::watch::{self, Threads, Watch};
+use crate::boundary::{self, children};
 use crate::model::{Caveat, Gap, Premise};
 use crate::simulation::{Move, Rest};
 
@@ -204,6 +204,7 @@ impl Patience {
             Move::Deadlock if outside.is_connected || threads.awaits_file_lock => (Duration::MAX, self.moved),
             Move::Turn(_) if boundary::is_owned() || !engine.simulation.is_contended() => return Duration::ZERO,
             _ if !boundary::is_owned() => (if is_in_body { PAUSE_IN_BODY.min(jump) } else { BLIND }, self.news.1),
+            Move::Deadlock if children::has_any() => (CHILD_BLOCKED, self.traffic.1.max(self.moved)),
             Move::Deadlock => (DEADLOCK, self.moved),
             // A reply may come in parts, and nothing says which is the last.
             _ if outside.is_connected && is_in_body => (PAUSE_IN_BODY.min(jump), self.traffic.1.max(self.moved)),

@@ -62,7 +62,7 @@ fn files_are_compared_even_with_no_wire() {
             .len()
     };
     assert_eq!(findings(1, "date >> $RETRIAL_DIR/sent.log", ""), 2);
-    assert_eq!(findings(1, "mktemp $RETRIAL_DIR/1XXXXXXXXXXX.eml", ""), 2);
+    assert_eq!(findings(1, "touch $RETRIAL_DIR/$(cat /proc/sys/kernel/random/uuid).eml", ""), 2);
     assert_eq!(findings(0, "date > $RETRIAL_DIR/sent.log", ""), 1);
     assert_eq!(findings(0, "date >> $RETRIAL_DIR/sent.log; touch $RETRIAL_DIR/done", "ignore = ['*.log']"), 1);
 }

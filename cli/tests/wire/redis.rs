@@ -60,7 +60,7 @@ fn a_rule_counts_a_command_that_leaves_nothing_behind() {
     let text = job("redis publish mails order-1", wire).run(1, "test --faults lost_acknowledgement --max-faults 1");
     assert_says(&text, &["error[duplicate_write]: `PUBLISH mails` took effect twice", "takes no key"]);
     let text = job("redis publish mails order-1", wire).run(0, "test --faults timeout --max-faults 1");
-    assert_says(&text, &["not reached: XADD\n"]);
+    assert_says(&text, &["not reached: REDIS::XADD\n"]);
 }
 
 #[test]

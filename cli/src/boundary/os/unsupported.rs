@@ -49,6 +49,10 @@ pub fn is_running(_: i32) -> bool {
     false
 }
 
+pub fn has_unread_output() -> bool {
+    false
+}
+
 pub fn set_no_delay(_: i32) {}
 
 pub fn holds_record_lock() -> bool {

@@ -25,7 +25,7 @@ impl Evidence<'_> {
         self.fresh = if first.reliance.on_cutoff { Fresh::of_endless_run(&recording) } else { Fresh::default() };
         self.set_baseline(&recording);
         if !first.has_ended() || !self.conclusion.baseline_succeeded() {
-            self.conclusion.witnesses.retain(|witness| witness.finding.is_error());
+            self.conclusion.witnesses.retain(|it| it.finding.is_error() || !it.finding.stands_for.is_empty());
             self.conclusion.output = first.output;
             self.conclusion.doubt(unacknowledged(&recording));
             self.conclusion.stopped_early = true;

@@ -252,15 +252,17 @@ fn vanished(seed: u64, order: Order, window: usize) -> Vec<String> {
     let twist = |scenario: &Scenario, run| at_random(seed, scenario, run);
     let mut fake = Fake { twist: &twist, window, ..Fake::new(&program) };
     let conclusion = fake.search(|plan| (plan.keep_going, plan.max_scenarios) = (true, 30));
-    // A baseline that hangs is the reason for no verdict.
-    let has_no_baseline = !conclusion.baseline_succeeded() && !conclusion.doubts.is_empty();
     let is_accounted_for = |key: &crate::model::Key| {
         let mut findings = conclusion.witnesses.iter().map(|it| &it.finding);
         findings.any(|it| it.key() == *key || it.stands_for.iter().any(|(own, _)| own == key))
             || conclusion.withdrawals.iter().any(|it| it.key == *key && !it.reason.is_empty())
-            || (has_no_baseline && key.0 == crate::model::Code::Hang)
     };
     fake.errors.iter().filter(|key| !is_accounted_for(key)).map(|key| format!("{key:?}")).collect()
+}
+
+#[test]
+fn a_baseline_that_hangs_keeps_the_condition_that_stands_for_its_errors() {
+    assert_eq!(vanished(3_606_917_637_469_034_651, Order::Any, 2), [""; 0]);
 }
 
 proptest! {

@@ -16,8 +16,8 @@ fn a_poll_is_told_once_for_each_delivery() {
 #[test]
 fn redeliveries_that_fail_alike_are_told_once() {
     judge("test cleanup_on_crash")
-        .says("(5 times) gets the message again")
-        .says("(5 times) fails: the order is locked");
+        .says("(14 times) gets the message again")
+        .says("(14 times) fails: the order is locked");
 }
 
 #[test]

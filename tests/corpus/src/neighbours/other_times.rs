@@ -199,8 +199,23 @@ mod late_task {
         shop.charge_async("o1", 100, &key_for("o1")).await
     }
 
+    #[retrial::write(may_repeat, may_skip)]
+    fn sweep() -> Result<()> {
+        Ok(())
+    }
+
     #[agent_target(setup = shop)]
     async fn safe_chore(shop: &Arc<Shop>) -> Result<()> {
+        tokio::spawn(async {
+            tokio::time::sleep(60 * MINUTE).await;
+            sweep()
+        });
+        shop.charge_async("o1", 100, &key_for("o1")).await
+    }
+
+    /// Each attempt leaves a task behind, and a write that comes an hour late counts like any other.
+    #[agent_target(setup = shop)]
+    async fn buggy_chore(shop: &Arc<Shop>) -> Result<()> {
         let own = shop.clone();
         tokio::spawn(async move {
             tokio::time::sleep(60 * MINUTE).await;

@@ -18,6 +18,11 @@ pub use self::memory::{Memory, find_statics};
 use super::thread::inside;
 pub(crate) use crate::processes::is_running;
 
+/// Whether the harness has yet to take something of what the scenario has printed.
+pub fn has_unread_output() -> bool {
+    rustix::io::ioctl_fionread(rustix::stdio::stdout()).is_ok_and(|bytes| bytes > 0)
+}
+
 /// What a descriptor is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -109,7 +109,9 @@ impl Pipes {
 
     /// Stops waiting for a request, as a server does not answer one that has been cancelled.
     fn cancel(&self, id: &Json) {
-        self.waiting().as_mut().and_then(|all| all.remove(&id.to_string())).map(|waiter| waiter.send(None));
+        if let Some(waiter) = self.waiting().as_mut().and_then(|all| all.remove(&id.to_string())) {
+            let _ = waiter.send(None);
+        }
     }
 
     fn waiting(&self) -> MutexGuard<'_, Option<HashMap<String, oneshot::Sender<Option<Answer>>>>> {

@@ -165,6 +165,7 @@ pub const OTHERS: &[Row] = &[
     ("other_times::late_task::buggy_beside_a_ticker", Unsafe(LOST, &[REFUSAL])),
     ("other_times::late_task::buggy_second_try", Unsafe(DUPLICATE, &[REFUSAL])),
     ("other_times::late_task::buggy_with_time_enough", Unsafe(LOST, &[REFUSAL])),
+    ("other_times::late_task::buggy_chore", Unsafe(DUPLICATE, &[REFUSAL])),
     ("other_times::late_task::safe_chore", Safe),
     ("other_times::late_task::safe_second_try", Safe),
     ("other_times::late_task::buggy_with_a_watchdog", Unsafe("aborted", &[])),
