@@ -188,7 +188,9 @@ impl Simulation {
         latest.repeats = if is_repeat && latest.news == self.polling.news { latest.repeats + 1 } else { 0 };
         latest.changes = if latest.events == self.polling.events { latest.changes } else { 0 };
         latest.changes += u32::from(!is_repeat && pause.is_some() && is_in_background);
-        if let Some(pause) = pause.filter(|_| is_repeat && (latest.rhythm.is_none() || !self.polling.has_strode)) {
+        // What each message or fault sets off is no poll.
+        let is_unprompted = is_repeat && latest.events == self.polling.events;
+        if let Some(pause) = pause.filter(|_| is_unprompted && (latest.rhythm.is_none() || !self.polling.has_strode)) {
             latest.rhythm = Some((pause, latest.calls_in_round));
         }
         latest.calls_in_round = if pause.is_some() { 1 } else { latest.calls_in_round + 1 };
