@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::script::Point;
 use super::{Command, Incarnation, Phase, Simulation};
-use crate::model::{Actor, Change, Delivery, Ending, FaultKind, FaultSet, Operation, message_place};
+use crate::model::{Actor, Change, Delivery, Ending, FaultKind, FaultSet, Moment, Operation, message_place};
 
 pub(super) const WORKERS: [Actor; 2] = [Actor::A, Actor::B];
 
@@ -284,6 +284,10 @@ impl Simulation {
     /// Kills an incarnation.
     pub fn crash(&mut self, incarnation: Incarnation) {
         self.ended(incarnation, Ending::Crashed);
+        // It waits no longer, even if it is never unwound.
+        let (actor, now) = (self.queue.lives[incarnation].actor, Moment { tick: self.ticks, elapsed: self.now() });
+        let open = self.recording.operations.iter_mut().filter(|call| call.actor == actor && call.answered.is_none());
+        open.filter(|call| call.site.kind.touches_world()).for_each(|call| _ = call.dropped.get_or_insert(now));
         self.commands.push_back(Command::Kill(incarnation));
         self.retire(incarnation);
     }

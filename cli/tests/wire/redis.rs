@@ -56,7 +56,7 @@ fn keys_are_compared_by_value() {
 #[test]
 #[ignore = "needs Redis"]
 fn a_rule_counts_a_command_that_leaves_nothing_behind() {
-    let wire = "redis.REDIS.sites = [{ command = 'PUBLISH', may_repeat = false }, { command = 'XADD' }]";
+    let wire = "redis.REDIS.sites = [{ command = 'PUBLISH', may_repeat = false },\n{ command = 'XADD' }]";
     let text = job("redis publish mails order-1", wire).run(1, "test --faults lost_acknowledgement --max-faults 1");
     assert_says(&text, &["error[duplicate_write]: `PUBLISH mails` took effect twice", "takes no key"]);
     let text = job("redis publish mails order-1", wire).run(0, "test --faults timeout --max-faults 1");
