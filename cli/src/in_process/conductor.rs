@@ -12,7 +12,7 @@ use crate::boundary::children::{self, Kin};
 use crate::boundary::watch::{self, Threads, Watch};
 use crate::boundary::{self, clock, outside};
 use crate::model::{Gap, HangCause, Premise, Stop};
-use crate::simulation::{Move, Phase, Rest};
+use crate::simulation::{LIMITS_FOR_WAITS, Move, Phase, Rest};
 
 /// The longest real wait between two looks at the threads and the time limit.
 const POLL: Duration = Duration::from_millis(1);
@@ -193,7 +193,11 @@ impl Conductor {
 
     /// The real time that counts against the limit.
     fn time_used(&self, engine: &Engine) -> Duration {
-        let imposed = if engine.is_clock_real { engine.simulation.imposed() } else { Duration::ZERO };
+        let imposed = match engine.is_clock_real {
+            true => engine.simulation.imposed(),
+            false if children::has_any() => engine.simulation.now().min(self.time_limit * LIMITS_FOR_WAITS),
+            false => Duration::ZERO,
+        };
         self.limited_since.elapsed().saturating_sub(self.excused + imposed)
     }
 

@@ -33,6 +33,9 @@ pub(crate) use self::turns::Strand;
 use self::{calls::OpenCall, faults::Outage, polling::Polling, queue::Queue, traffic::Traffic, turns::Turns};
 use crate::model::{Actor, Caveat, Change, Journal, Moment, Obstacle, Recording, Reliance, Run, Site, Stop};
 
+/// A wait on the virtual clock takes real time too, as every tick of a process runs. So it may add this many time limits to one.
+pub const LIMITS_FOR_WAITS: u32 = 4;
+
 /// One life of a worker or of `settle`, from its start to its crash. They are numbered in the order in which they begin.
 pub(crate) type Incarnation = usize;
 

@@ -4,6 +4,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
+/// Each scenario starts a PostgreSQL, so these tests leave out the other kinds.
+const FAULTS: &str = "--faults=crash,lost_acknowledgement";
+
 fn search(arguments: &[&str]) -> Value {
     let output =
         Command::new(env!("CARGO_BIN_EXE_example-skip-locked")).args(["test", "--json"]).args(arguments).output();
@@ -12,7 +15,7 @@ fn search(arguments: &[&str]) -> Value {
 
 #[test]
 fn the_duplicate_is_found_in_the_very_scenarios_in_which_the_books_are_wrong() {
-    let report = search(&["no_key"]);
+    let report = search(&["no_key", FAULTS]);
     let findings = report["results"].as_array().unwrap().iter().flat_map(|it| it["findings"].as_array().unwrap());
     let counts: Vec<_> = findings.map(|it| (it["code"].as_str().unwrap(), &it["details"]["scenarios"])).collect();
     let wrong = &report["targets"][0]["unsafe_scenarios"];
@@ -21,7 +24,7 @@ fn the_duplicate_is_found_in_the_very_scenarios_in_which_the_books_are_wrong() {
 
 #[test]
 fn with_a_key_the_books_are_right_in_every_scenario() {
-    let target = &search(&["key_from_order"])["targets"][0];
+    let target = &search(&["key_from_order", FAULTS])["targets"][0];
     assert_eq!((&target["verdict"], &target["invariants"][0]["result"]), (&"safe".into(), &"pass".into()), "{target}");
 }
 

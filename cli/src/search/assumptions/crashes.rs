@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::corrections::{fires_more, withdraw};
 use super::{End, Test, statics};
 use crate::model::{
-    Code, Delivery, Ending, FaultKind, Finding, HangCause, Obstacle, Premise, Recording, Stop, Subject, Variant,
+    Actor, Code, Delivery, Ending, FaultKind, Finding, HangCause, Obstacle, Premise, Recording, Stop, Subject, Variant,
 };
 use crate::search::{Shown, Trial};
 
@@ -134,6 +134,7 @@ fn is_left_waiting(killed: &Trial) -> bool {
     };
     let is_busy = |shown: &Shown| shown.finding.message.contains(SQLITE_BUSY);
     is_stuck
+        || has_settle_waited_in_vain(recording)
         || (outcome.reliance.on_open_transaction
             && (has_waited_in_vain(recording) || killed.findings.iter().any(is_busy)))
 }
@@ -147,4 +148,13 @@ fn has_waited_in_vain(recording: &Recording) -> bool {
     };
     let mut errors = recording.operations.iter().filter_map(|call| call.error.as_ref());
     recording.deliveries.iter().any(has_timed_out) || errors.any(|error| error.contains(SQLITE_BUSY))
+}
+
+/// `settle` uses the world's pools, from which a real kill takes no connection for good.
+fn has_settle_waited_in_vain(recording: &Recording) -> bool {
+    let failed = recording.operations.iter().filter(|call| call.error.is_some() && call.faults.is_empty());
+    let mut waits = failed
+        .filter(|call| call.actor == Actor::Settle)
+        .filter_map(|call| Some(call.answered?.elapsed - call.began.elapsed));
+    waits.any(|wait| wait >= LOCK_WAIT)
 }

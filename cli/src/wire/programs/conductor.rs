@@ -13,11 +13,8 @@ use super::worker::{Order, Worker};
 use super::world::World;
 use crate::interrupts::is_interrupted;
 use crate::model::{Gap, HangCause, Stop};
-use crate::simulation::{Command, Incarnation, Phase};
+use crate::simulation::{Command, Incarnation, LIMITS_FOR_WAITS, Phase};
 use crate::wire::protocols::listener::Task;
-
-/// A wait on the virtual clock takes real time too, as every tick runs. So it may add this many time limits to one.
-const LIMITS_FOR_WAITS: u32 = 2;
 
 /// What makes the simulation's moves.
 pub(super) enum Time<'a> {

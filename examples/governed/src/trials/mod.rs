@@ -28,11 +28,13 @@ macro_rules! trial {
         @one [$($option:tt)*] $world:ty, $setup:path, $run:ident($($argument:ident: $type:ty),*),
         $name:ident $flaw:ident $($reason:literal)?
     ) => {
-        // Every scenario compiles the policy, so the search stays at one fault.
+        // Every scenario compiles the policy, so the search stays at one fault, and at one length for each wait.
         #[retrial::agent_target(
             $(xfail = $reason,)?
             setup = || $setup(crate::flaw::Flaw::$flaw),
             max_faults = 1,
+            latency = "2m",
+            redeliver_after = "2m",
             skip_faults = [concurrent_delivery],
             $($option)*
         )]
