@@ -70,6 +70,8 @@ async fn dequeue_then_mail(_: &World, service: &SocketAddr) -> Result<()> {
 #[agent_target(
     setup = setup, boot = |world: &World| boot(world, Relay::MailThenDequeue),
     invariants = [paid_orders_have_receipts], max_scenarios = 400,
+    // An hour of a brisk poll, against a server that keeps the real time, would outrun the time limit.
+    latency = "2m",
 )]
 async fn mail_then_dequeue(_: &World, service: &SocketAddr) -> Result<()> {
     post_event(service).await

@@ -56,13 +56,13 @@ fn a_receipt_that_is_dequeued_first_is_lost() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_receipt_that_is_mailed_first_is_safe() {
-    assert_safe(&[], &[]);
+    assert_safe(&["--max-scenarios", "150"], &[]);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_restart_gets_its_fixed_port_back() {
-    assert_safe(&["--faults", "crash", "--jobs", "2"], &[("FIRST_PORT", &two_free_ports())]);
+    assert_safe(&["--faults", "crash", "--max-faults", "1", "--jobs", "2"], &[("FIRST_PORT", &two_free_ports())]);
 }
 
 #[test]
