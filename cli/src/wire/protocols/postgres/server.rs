@@ -153,8 +153,14 @@ impl Server {
 
     /// Drops `database`, whoever is still connected to it.
     pub async fn remove(&self, database: &Database) -> Result<(), String> {
-        let name = database.name();
-        let dropped = self.client.batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await;
+        let (name, mut dropped) = (database.name(), Ok(()));
+        // A plain user may not force autovacuum out, but a plain drop asks it to leave.
+        for option in ["WITH (FORCE)", "", "WITH (FORCE)"] {
+            dropped = self.client.batch_execute(&format!("DROP DATABASE IF EXISTS {name} {option}")).await;
+            if dropped.is_ok() {
+                break;
+            }
+        }
         dropped.map_err(|error| format!("the database `{name}` cannot be dropped: {}", explain(error)))
     }
 
