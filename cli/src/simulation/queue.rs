@@ -281,6 +281,12 @@ impl Simulation {
         }
     }
 
+    /// The worker of which this is a life.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn actor_of(&self, incarnation: Incarnation) -> Actor {
+        self.queue.lives[incarnation].actor
+    }
+
     /// Kills an incarnation.
     pub fn crash(&mut self, incarnation: Incarnation) {
         self.ended(incarnation, Ending::Crashed);

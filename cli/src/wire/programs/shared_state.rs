@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::threads::Members;
 use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop, goes_by_server_time};
-use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Phase, Simulation};
+use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Move, Phase, Simulation};
 use crate::supervisor::Endpoint;
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::gate::{Awaited, GUESSED_LULL, Gate, Ticket};
@@ -154,9 +154,11 @@ impl State {
         self.lulls.drain(..).filter_map(|lull| lull.send(()).ok()).count() > 0
     }
 
-    /// Tells the workers that are starting that all is calm. False if none is.
-    pub fn release_calm_waiters(&mut self) -> bool {
-        self.workers.values_mut().filter_map(|worker| worker.awaits_calm.take()?.send(()).ok()).count() > 0
+    /// Tells the workers that are starting that all is calm, but for one whose own call is `next`. False if none is told.
+    pub fn release_calm_waiters(&mut self, next: Move) -> bool {
+        let simulation = &self.simulation;
+        let calm = self.workers.iter_mut().filter(|(life, _)| next != Move::Turn(simulation.actor_of(**life)));
+        calm.filter_map(|(_, worker)| worker.awaits_calm.take()?.send(()).ok()).count() > 0
     }
 }
 

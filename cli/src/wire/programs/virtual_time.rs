@@ -116,7 +116,8 @@ impl<'a> VirtualTime<'a> {
         }
         let is_warming_up =
             matches!(next, Move::Advance(to) if to <= WARM_UP) && self.world.program().config.work.is_some();
-        if !matches!(next, Move::Turn(_)) && !is_warming_up && state.release_calm_waiters() {
+        // A second worker must get its message before the turn goes back, or the two would never race.
+        if !is_warming_up && state.release_calm_waiters(next) {
             return Ok(Some(Duration::ZERO));
         }
         match next {
