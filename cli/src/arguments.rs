@@ -227,7 +227,9 @@ pub(crate) fn own_faults(options: &TargetOptions) -> FaultSet {
     let skips = |kind| options.skip_faults.contains(kind);
     let implied = FaultSet::NONE
         .with_if(skips(FaultKind::Refusal), FaultKind::Outage)
+        .with_if(skips(FaultKind::Refusal), FaultKind::ErrorReply)
         .with_if(skips(FaultKind::Refusal) || skips(FaultKind::LostAcknowledgement), FaultKind::BadStatus)
+        .with_if(skips(FaultKind::Refusal) || skips(FaultKind::LostAcknowledgement), FaultKind::Streak)
         .with_if(options.order == Order::Fifo, FaultKind::Reorder)
         .with_if(options.order == Order::Fifo, FaultKind::Overlap);
     options.faults.without(options.skip_faults).without(implied)

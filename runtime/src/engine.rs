@@ -4,7 +4,7 @@
 /// What a run leaves behind, as plain data, and the pure functions of it that users' invariants need too.
 pub mod model {
     pub use crate::format::{FORMAT_VERSION, Unreadable, read_trace};
-    pub use crate::ledger::{Account, Booking, Fingerprints, Ledger, Unit};
+    pub use crate::ledger::{Account, Booking, Fingerprints, Ledger, Unit, other_ids};
     pub use crate::metrics::Metrics;
     pub use crate::model::*;
 }

@@ -2,11 +2,14 @@
 //! not matter.
 #![cfg_attr(not(feature = "harness"), allow(dead_code))]
 
+mod ids;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::time::Duration;
 
+pub use self::ids::other_ids;
 use crate::model::{Body, FaultKind, Operation, Recording, Site, SiteKind, Value};
 
 /// What the ledger made of one call.
@@ -152,15 +155,19 @@ impl<'a> Ledger<'a> {
         }
         let lands_late = call.suffered(FaultKind::LateWrite);
         let body = if lands_late { Body::Applied } else { call.body };
-        // A callee may answer a known key with "not applied", which still swallows the call.
-        if body == Body::NotRun || (body == Body::Declined && call.error.is_some()) {
+        if body == Body::NotRun {
             return Booking::Nothing;
         }
         if let Some(key) = &call.key {
             let now = if lands_late { self.recording.elapsed } else { call.landed.unwrap_or(call.began).elapsed };
-            let slot = (call.site.path.as_str(), key.fingerprint());
+            let slot = (call.site.key_scope(), key.fingerprint());
             let remembered = |since: Duration| call.site.key_ttl.is_none_or(|ttl| now.saturating_sub(since) < ttl);
-            if let Some((first, _)) = self.keys.get(&slot).filter(|(_, since)| remembered(*since)) {
+            let is_ignored =
+                |first: usize| body == Body::Applied && other_ids(&self.recording.operations[first], call).is_some();
+            // A callee may answer a known key with "not applied" or with an error, which still swallows the call.
+            if let Some((first, _)) =
+                self.keys.get(&slot).filter(|(first, since)| remembered(*since) && !is_ignored(*first))
+            {
                 return Booking::Swallowed(*first);
             }
             if matches!(body, Body::Applied | Body::Abandoned) {

@@ -12,6 +12,7 @@ pub(crate) mod clock;
 pub(crate) mod dormant;
 mod files;
 mod http;
+mod mishaps;
 pub(crate) mod outside;
 mod random;
 pub(crate) mod remote;
@@ -32,7 +33,7 @@ use std::sync::LazyLock;
 pub(crate) use self::files::{clear_litter, has_changed_outside_bodies};
 pub(crate) use self::os::find_statics;
 use self::thread::Process;
-use crate::model::{Sent, Variant};
+use crate::model::Variant;
 
 /// Whether the code under test passes through this module's symbols.
 pub(crate) fn is_owned() -> bool {
@@ -59,10 +60,7 @@ pub(crate) struct Settings<'a> {
     pub clock: clock::Mode,
     /// Hears that the thread in this body is about to change a file, and whether that is a database's.
     pub on_file_change: fn(usize, bool),
-    /// Hears of what is sent over a connection.
-    pub on_send: fn(Sent),
-    /// Hears that a `COMMIT` over the connection with this number has been answered with a rollback.
-    pub on_rollback: fn(u64),
+    pub on_traffic: outside::Hearers,
     /// Hears of a host on the internet that has been refused. With none, they are all allowed.
     pub on_refusal: Option<fn(String)>,
     pub variant: &'a Variant,
@@ -75,7 +73,7 @@ pub(crate) fn start(settings: &Settings<'_>) {
     clock::start(settings.clock, settings.seed);
     settings.shared_supervisor.into_iter().for_each(children::join);
     files::start(settings.on_file_change);
-    outside::start(settings.on_send, settings.on_rollback);
+    outside::start(settings.on_traffic);
     settings.on_refusal.into_iter().for_each(remote::guard);
     settings.variant.own_statics.iter().for_each(statics::keep_to);
     thread::start(settings.seed, settings.variant.crash_is_panic, is_owned());

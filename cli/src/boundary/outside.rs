@@ -14,11 +14,10 @@ use super::children::{self, Kin};
 use super::store_talk::Conversation;
 use super::thread::{Process, inside, lock};
 use super::{clock, http, os};
-use crate::model::{Destination, Sent, Statement, goes_by_server_time};
+use crate::model::{Destination, Mishap, Sent, Statement, goes_by_server_time};
 use crate::supervisor::Endpoint;
 
-static ON_SEND: OnceLock<fn(Sent)> = OnceLock::new();
-static ON_ROLLBACK: OnceLock<fn(u64)> = OnceLock::new();
+static HEARERS: OnceLock<Hearers> = OnceLock::new();
 static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
     sockets: BTreeMap::new(),
     listeners: Vec::new(),
@@ -29,6 +28,17 @@ static OUTSIDE: Mutex<Outside> = Mutex::new(Outside {
 
 /// Whether there has been any socket. Most scenarios have none, and ask at every call.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+/// What hears of the traffic. Each connection has a number.
+#[derive(Clone, Copy)]
+pub(crate) struct Hearers {
+    /// Hears of what is sent, and says what is to happen to it.
+    pub on_send: fn(Sent) -> Option<Mishap>,
+    /// Hears that such a mishap has come about, and whether the server had agreed to the request.
+    pub on_failure: fn(u64, bool),
+    /// Hears that a `COMMIT` has been answered with a rollback.
+    pub on_rollback: fn(u64),
+}
 
 /// Where a socket listens or connects.
 #[derive(Clone, Debug, PartialEq)]
@@ -153,9 +163,12 @@ impl Outside {
     }
 }
 
-pub(super) fn start(on_send: fn(Sent), on_rollback: fn(u64)) {
-    ON_ROLLBACK.get_or_init(|| on_rollback);
-    ON_SEND.get_or_init(|| on_send);
+pub(super) fn start(hearers: Hearers) {
+    HEARERS.get_or_init(|| hearers);
+}
+
+pub(super) fn tell_failure(inode: u64, took_effect: bool) {
+    HEARERS.get().inspect(|hearers| (hearers.on_failure)(inode, took_effect));
 }
 
 /// Whether a connection to another process is open that does not carry HTTP, and so may be a database's.
@@ -169,37 +182,33 @@ pub(crate) fn has_used_severed() -> bool {
     lock(&OUTSIDE).has_used_severed
 }
 
-/// Tells the engine that a message which begins with `start` is sent through the socket with this inode.
-pub(super) fn announce_send(inode: u64, start: &[u8]) {
+/// Tells the engine that a message of these `parts` is sent through the socket with this inode.
+pub(super) fn announce_send(inode: u64, parts: &[&[u8]]) -> Option<Mishap> {
+    let start = *parts.first()?;
     let sent = inside(|| {
         let mut outside = lock(&OUTSIDE);
         outside.has_used_severed |= outside.sockets.get(&inode)?.is_severed;
         let socket = outside.sockets.get_mut(&inode)?;
         let (to, mut start) = (socket.to.clone()?, Cow::Borrowed(start));
-        if !socket.unfinished_line.is_empty() {
+        let has_begun = !socket.unfinished_line.is_empty();
+        if has_begun {
             start = [&std::mem::take(&mut socket.unfinished_line), &*start].concat().into();
         }
         if http::is_unfinished(&start) {
             socket.unfinished_line = start.into_owned();
             return None;
         }
-        let request = http::request_line(&start);
+        let whole = start.iter().chain(parts[1..].iter().copied().flatten()).copied().take(http::LONGEST_LINE);
+        let may_be_request = start.first().is_some_and(u8::is_ascii_uppercase);
+        let request = may_be_request.then(|| http::request(&whole.collect::<Vec<_>>(), has_begun)).flatten();
         socket.is_http |= request.is_some();
         let (is_http, keeps_real_time) = (socket.is_http, socket.leads_to_stranger());
         let goes_by_clock = keeps_real_time && !is_http && goes_by_server_time(&start);
         let statements = if is_http { Vec::new() } else { socket.conversation.hear(&start) };
         socket.is_committing |= statements.contains(&Statement::Commit);
-        Some(Sent {
-            connection: inode,
-            statements,
-            to,
-            route: request.and_then(http::changing_route),
-            is_http,
-            keeps_real_time,
-            goes_by_clock,
-        })
+        Some(Sent { connection: inode, statements, to, request, is_http, keeps_real_time, goes_by_clock })
     });
-    sent.zip(ON_SEND.get()).into_iter().for_each(|(sent, on_send)| on_send(sent));
+    (HEARERS.get()?.on_send)(sent?)
 }
 
 /// Whether the next thing to come through the socket with this inode may be the answer to a `COMMIT`.
@@ -213,7 +222,7 @@ pub(super) fn hear_commit(inode: u64, answer: &[u8]) {
     let is_open = !has(b"Z\0\0\0\x05I");
     inside(|| lock(&OUTSIDE).sockets.get_mut(&inode).into_iter().for_each(|socket| socket.is_committing = is_open));
     if has(b"C\0\0\0\x0dROLLBACK\0") {
-        ON_ROLLBACK.get().into_iter().for_each(|on_rollback| on_rollback(inode));
+        HEARERS.get().inspect(|hearers| (hearers.on_rollback)(inode));
     }
 }
 

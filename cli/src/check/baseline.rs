@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use super::contrast::contrast;
+use super::contrast::{as_first_worded, contrast};
 use super::effects::note_keys;
 use super::excuses::{Excuses, spent_quota};
 use super::tally::Tally;
 use super::updates::Updates;
-use super::{Fresh, Judgement, brief, endless, help, state, times};
+use super::{Fresh, Judgement, addresses, brief, endless, help, state, times};
 use crate::model::{
     Account, Code, FaultKind, Finding, Fingerprints, Ledger, Operation, Premise, Recording, Site, TargetOptions, Unit,
     Value,
@@ -99,6 +99,9 @@ impl Baseline {
                 findings.extend(expected.and_then(|expected| self.extra_identities(recording, account, expected)));
             }
         }
+        let is_endless = |it: &Finding| it.site.as_ref().is_some_and(|site| self.fresh.endless.contains(&site.effect));
+        findings
+            .extend(addresses::excess(ledger, || Ledger::of(&self.recording)).into_iter().filter(|it| !is_endless(it)));
         let caveat = |effect: &String| endless::caveat(&self.recording, effect, self.fresh.identities.contains(effect));
         judgement.caveats.extend(self.fresh.endless.iter().filter_map(caveat));
         findings.extend(self.missing(ledger, |index| excuses.covers(index)));
@@ -183,8 +186,9 @@ impl Baseline {
     }
 
     fn diverged(&self, recording: &Recording, options: &TargetOptions) -> Option<Finding> {
-        let states = [&self.recording, recording].map(|run| run.state.as_ref());
-        let [usual, own] = state::comparable(states, &self.fresh.columns, options.ignore)?;
+        let own = recording.state.as_ref().map(|state| as_first_worded(recording, state));
+        let [usual, own] =
+            state::comparable([self.recording.state.as_ref(), own.as_deref()], &self.fresh.columns, options.ignore)?;
         let finding = |field: &str| {
             Finding::new(Code::StateDiverged, format!("the end state differs from that with no fault in `{field}`"))
                 .detail("field", field)

@@ -1,10 +1,20 @@
 //! Points at the part in which two values differ.
 
+use std::borrow::Cow;
+
 use super::brief;
-use crate::model::Value;
+use crate::model::{FaultKind, Recording, Value, wording};
 
 /// Of a text, this much is shown on either side of the part that differs.
 const CONTEXT_CHARS: usize = 24;
+
+/// A `value` of `recording` in the words that its model first used, as other words are no change.
+pub(super) fn as_first_worded<'a>(recording: &Recording, value: &'a Value) -> Cow<'a, Value> {
+    match recording.operations.iter().any(|call| call.suffered(FaultKind::Reworded)) {
+        true => Cow::Owned(wording::unworded_value(value)),
+        false => Cow::Borrowed(value),
+    }
+}
 
 /// The path to the first part of the value `name` that differs, and that part of each. None if they are equal.
 pub(super) fn contrast(name: &str, before: &Value, now: &Value) -> Option<(String, String)> {

@@ -2,7 +2,7 @@
 
 use super::contrast::contrast;
 use super::{brief, help, times};
-use crate::model::{Booking, Code, Finding, Ledger, Operation, Recording, Value};
+use crate::model::{Booking, Code, Finding, Ledger, Operation, Recording, Value, other_ids};
 
 /// The first identity to take effect twice, for each site.
 pub(super) fn duplicates(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Finding> {
@@ -33,10 +33,14 @@ pub(super) fn duplicates(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Find
     findings
 }
 
-/// Points at the part in which the keys of two attempts differ, if they do.
+/// Points at the part in which the keys of two attempts differ, and at the ids that the callee gave them, if those do.
 pub(super) fn note_keys(mut finding: Finding, first: &Operation, repeat: &Operation) -> Finding {
     let difference = first.key.as_ref().zip(repeat.key.as_ref()).and_then(|(a, b)| contrast("key", a, b));
     finding.notes.extend(difference.map(|(part, difference)| format!("the attempts differ in `{part}`: {difference}")));
+    if let Some([first, second]) = other_ids(first, repeat) {
+        finding.notes.push(format!("the callee answered with {}, and then with {}", brief(first), brief(second)));
+        finding.is_borne_out = true;
+    }
     finding
 }
 
@@ -55,7 +59,7 @@ pub(super) fn reused_keys(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Fin
                 .at(&swallowed.site)
                 .calls([first, index])
                 .detail("key", key)
-                .note(format!("the callee takes {later} for a retry, and does nothing"))
+                .note(format!("the callee takes {later} for a retry, and refuses it or does nothing"))
                 .help("build the key from everything that makes the effect distinct, such as the request's id");
             findings.push(finding);
         }
@@ -66,6 +70,7 @@ pub(super) fn reused_keys(recording: &Recording, ledger: &Ledger<'_>) -> Vec<Fin
 /// What each of two calls was for, if that differs.
 fn distinct_purposes(recording: &Recording, first: &Operation, second: &Operation) -> Option<[String; 2]> {
     match (first.identities(), second.identities()) {
+        _ if first.site.path != second.site.path => Some([first, second].map(|it| format!("`{}`", it.site.name))),
         ([a], [b]) => (a.fingerprint() != b.fingerprint()).then(|| [brief(a), brief(b)]),
         // A retry may leave out the entries that are known to have arrived.
         (a @ [_, ..], b @ [_, ..]) => {

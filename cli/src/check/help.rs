@@ -3,33 +3,70 @@
 use std::time::Duration;
 
 use super::times;
-use crate::model::{Actor, Body, Booking, Ending, FaultKind, Ledger, Operation, Recording, Scenario, SiteKind};
+use crate::model::{
+    Actor, Body, Booking, Ending, FaultKind, Keys, Ledger, Operation, Recording, Scenario, SiteKind, Value,
+};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const DECLARE_A_KEY: &str = "send an idempotency key that every attempt shares, and declare it with `key = ...`";
 const CHOOSE_ONE: &str = "choose, as this callee takes no key: say `may_repeat = true` in its rule, or note the attempt \
                           before the call and say `may_skip = true`";
 const SEND_THE_HEADER: &str = "send an `Idempotency-Key` header that every attempt shares";
+/// A field with one of these in its name may be a key.
+const KEY_WORDS: [&str; 8] = ["key", "uuid", "nonce", "dedup", "token", "request_id", "requestid", "client_"];
+
+/// How to have a second call of one site take no effect, as far as its callee is known.
+fn how_to_send_a_key(first: &Operation, repeat: &Operation) -> String {
+    let rule = match &repeat.site.keys {
+        Keys::Annotated => return DECLARE_A_KEY.into(),
+        Keys::None => return CHOOSE_ONE.into(),
+        Keys::Shared(_) => return SEND_THE_HEADER.into(),
+        Keys::Unknown(rule) => rule,
+    };
+    let is_tool = rule.starts_with("tool");
+    let root = if is_tool { "arguments" } else { "body" };
+    let [first, repeat] = [first, repeat].map(|call| call.args.iter().find(|(name, _)| name == root).map(|it| &it.1));
+    let is_candidate = |(name, value): &(&str, &Value)| {
+        KEY_WORDS.iter().any(|word| name.to_lowercase().contains(word)) && repeat.is_some_and(|it| it[*name] == **value)
+    };
+    let field = first.into_iter().flat_map(Value::fields).find(is_candidate).map_or("NAME", |(name, _)| name);
+    let header = if is_tool { "" } else { "in the header `Idempotency-Key`, or " };
+    format!(
+        "if the callee takes an idempotency key, send one that every attempt shares: {header}in a field that a rule names, as \
+         in `sites = [{{ {rule}, key = \"{root}.{field}\" }}]`. In that rule, `kind = \"read\"` says that the call changes \
+         nothing, and `may_repeat = true` that a second one does no harm"
+    )
+}
 
 pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &Operation) -> String {
     let anywhere = |kind| recording.operations.iter().any(|call| call.suffered(kind));
     let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
     let has = |kind| scenario.has(kind);
     let is_race = [first.actor, repeat.actor].contains(&Actor::B) && has(FaultKind::Switch);
-    // An HTTP proxy names its sites by method and route, and reads that header by itself.
-    let send_a_key = match &repeat.site {
-        site if site.is_of_store || site.is_tallied => CHOOSE_ONE,
-        site if site.name.contains(" /") => SEND_THE_HEADER,
-        _ => DECLARE_A_KEY,
-    };
+    let send_a_key = how_to_send_a_key(first, repeat);
+    let is_below_the_site = first.faults.iter().any(|fault| fault.during) && first.occurrence == repeat.occurrence;
+    let has_model = recording.operations.iter().any(|call| call.site.is_model);
     match (&first.key, &repeat.key) {
         _ if first.site.path != repeat.site.path => format!(
             "`{}` may have succeeded although it seemed to fail: store the choice before the first attempt, and \
              fall back on `{}` only after a definite refusal",
             first.site.name, repeat.site.name
         ),
+        (Some(a), Some(b)) if a == b && repeat.site.key_ttl.is_none() => {
+            "the callee ignores this key, as it gave two ids for it: look the effect up before a retry, or note the attempt \
+             before the call and declare `may_skip`. If a second one does no harm, declare `may_repeat`"
+                .into()
+        }
         (Some(a), Some(b)) if a == b => {
             "the callee had forgotten the key: look the effect up before a late retry, or keep your own record".into()
+        }
+        (Some(_), Some(_)) if has_model => {
+            "the attempts carry different keys. A model gives each tool call a new id, and may word it anew: derive the key \
+             from what the effect is, such as the order"
+                .into()
+        }
+        _ if is_below_the_site => {
+            format!("the HTTP client sent the request again by itself: turn its retries off, or {send_a_key}")
         }
         (Some(_), Some(_)) => {
             "the attempts carry different keys: derive the key from what the effect is, so that they all share it"
@@ -51,7 +88,7 @@ pub(super) fn for_duplicate(recording: &Recording, first: &Operation, repeat: &O
         {
             format!("an ambiguous error may hide a success: retry only a definite refusal, or {send_a_key}")
         }
-        _ => send_a_key.into(),
+        _ => send_a_key,
     }
 }
 
@@ -92,6 +129,9 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         _ if is_swallowed => {
             "the callee had seen this key for another effect: build it from what makes this one distinct"
         }
+        _ if recording.scenario.contains(",one_process") => {
+            "one process had two messages at once, and dropped one: have the second wait, or fail it so that it comes again"
+        }
         _ if was_undone && is_contended => {
             "one worker undid the effect that the other relied on: undo only what this attempt has made itself"
         }
@@ -117,6 +157,10 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
             "the message was acknowledged before the write, and nothing took that up again: acknowledge it only \
              afterwards, or keep the work where a timer or a restart finds it until it has succeeded"
         }
+        _ if has_suffered(FaultKind::ErrorReply) => {
+            "the callee refused inside a reply that looks like a success, and the message was acknowledged: read the reply's \
+             `ok`, `errors` or `isError`, and fail if the work is not done"
+        }
         Some(call) if call.suffered(FaultKind::BadStatus) => {
             "the response had a failing status, and the message was acknowledged: return an error for 429 and 5xx"
         }
@@ -127,7 +171,7 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
             "the write failed and the message was acknowledged all the same: return the error, so that it comes \
              again, or declare `may_skip`"
         }
-        None if has_suffered(FaultKind::Choose) => {
+        None if recording.operations.iter().any(|it| it.site.kind == SiteKind::Choice && !it.faults.is_empty()) => {
             "another answer led past the write, and the message was acknowledged: if the work is not done after that \
              answer, return an error. If the answer is a decision against it, make that a `#[gate]`"
         }
@@ -179,7 +223,12 @@ pub(super) fn retries(recording: &Recording, attempts: &[usize]) -> Option<Strin
 
 pub(super) fn for_divergence(recording: &Recording) -> Option<&'static str> {
     let scenario: Scenario = recording.scenario.parse().unwrap_or_default();
-    if recording.operations.iter().flat_map(|call| &call.faults).any(|fault| fault.during) {
+    if recording
+        .operations
+        .iter()
+        .flat_map(|call| &call.faults)
+        .any(|fault| fault.during && fault.kind == FaultKind::Crash)
+    {
         Some("the crash left the files half written: write a temporary file, and rename it when it is whole")
     } else if scenario.steps.iter().any(|step| step.kind.is_preemption()) {
         Some("two changes were under way at once: make each one atomic step, such as a conditional update")

@@ -1,5 +1,6 @@
 //! Checks: pure functions from what happened to what is wrong with it.
 
+mod addresses;
 mod answers;
 mod baseline;
 mod compare;
@@ -27,7 +28,7 @@ pub use fresh::Fresh;
 pub use saved::{SavedCheck, check_saved};
 pub use state::has_tables;
 
-use crate::model::{Booking, Caveat, Finding, Ledger, Premise, Recording, Run, Stop, TargetOptions};
+use crate::model::{Booking, Caveat, Code, Finding, Ledger, Premise, Recording, Run, Stop, TargetOptions};
 
 /// What the checks make of one run.
 #[derive(Default)]
@@ -55,6 +56,9 @@ pub fn check(run: &Run, baseline: Option<&Baseline>, options: &TargetOptions) ->
     findings.extend(baseline.into_iter().flat_map(|baseline| conditions::shared_effects(&ledger, &baseline.recording)));
     findings.extend(run.sightings.iter().filter_map(|sighting| conditions::of_sighting(recording, sighting)));
     findings.extend(run.invariants.iter().flat_map(|checked| endings::violations(recording, checked)));
+    if findings.iter().any(|it| matches!(it.code, Code::InvariantViolated | Code::StateDiverged)) {
+        findings.iter_mut().for_each(|it| it.is_borne_out |= matches!(it.code, Code::DuplicateWrite | Code::LostWrite));
+    }
     if run.stop.is_none() && !findings.iter().any(Finding::is_error) {
         findings.extend(endings::warnings(recording));
     }

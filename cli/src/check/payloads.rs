@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::contrast::contrast;
+use super::contrast::{as_first_worded, contrast};
 use super::{Baseline, Judgement, brief};
 use crate::model::{Body, Code, FaultKind, Finding, Operation, Premise, Recording, SiteKind, Value};
 
@@ -42,7 +42,7 @@ pub(super) fn changes(recording: &Recording, baseline: Option<&Baseline>, judgem
         let with_identity = is_once.then(|| *identified.entry(by_identity(call)).or_insert(index));
         let mut earlier = with_key.into_iter().chain(with_identity).filter(|earlier| *earlier != index);
         let finding = earlier.find_map(|earlier| between_attempts(recording, earlier, index)).or_else(|| {
-            let finding = against_baseline(call, usual)?.calls([index]);
+            let finding = against_baseline(recording, call, usual)?.calls([index]);
             if !has_other_answer(recording, index, &baseline?.recording) {
                 return Some(finding);
             }
@@ -79,6 +79,10 @@ fn between_attempts(recording: &Recording, first: usize, again: usize) -> Option
     {
         return None;
     }
+    let contrast = |name: &str, before: &Value, now: &Value| {
+        (before != now)
+            .then(|| contrast(name, &as_first_worded(recording, before), &as_first_worded(recording, now)))?
+    };
     if let (Some(before), Some(now)) = (&first.payload, &again.payload) {
         let (field, difference) = contrast("payload", before, now)?;
         let message = format!("two attempts of `{name}` differ in `{field}`: {difference}");
@@ -99,8 +103,9 @@ fn between_attempts(recording: &Recording, first: usize, again: usize) -> Option
     Some(finding)
 }
 
-fn against_baseline(call: &Operation, usual: &[&Value]) -> Option<Finding> {
-    let payload = call.payload.as_deref().filter(|payload| !usual.contains(payload))?;
+fn against_baseline(recording: &Recording, call: &Operation, usual: &[&Value]) -> Option<Finding> {
+    let payload = as_first_worded(recording, call.payload.as_deref().filter(|payload| !usual.contains(payload))?);
+    let payload = Some(&*payload).filter(|payload| !usual.contains(payload))?;
     let (field, difference) = contrast("payload", usual.first()?, payload)?;
     let message = format!("`{}` has another `{field}` than with no fault: {difference}", call.site.name);
     Some(declared(call, message, &field).against_baseline(usual.len()))

@@ -11,7 +11,9 @@ use super::engine::{self, Engine, current_thread, lock};
 use super::{nesting, unwind};
 use crate::boundary::thread::{Origin, Thread, set_dying};
 use crate::boundary::{self, clock, outside, scheduler, watch};
-use crate::model::{ErrorClass, Fault, FaultKind, FaultSet, Gap, Obstacle, Premise, Sent, Site, SiteKind, Stop, Value};
+use crate::model::{
+    ErrorClass, Fault, FaultKind, FaultSet, Gap, Mishap, Obstacle, Premise, Sent, Site, SiteKind, Stop, Value,
+};
 use crate::simulation::{Arrival, CallId, Crashed, Phase, Simulation, Strand};
 
 pub(super) struct InProcess {
@@ -92,6 +94,7 @@ fn describe(simulation: &mut Simulation, call: backend::Arrival, can_shut_down: 
         .with_if(site.kind.touches_world(), FaultKind::Latency)
         .with_if(site.kind.touches_world() && can_fail, FaultKind::Refusal)
         .with_if(site.kind.touches_world() && can_fail, FaultKind::Outage)
+        .with_if(site.kind.touches_world() && can_fail, FaultKind::Streak)
         .with_if(site.kind.touches_world() && call.has_status, FaultKind::BadStatus)
         .with_if(site.kind.touches_world() && can_shut_down, FaultKind::Shutdown)
         .with_if(is_write && can_fail, FaultKind::Timeout)
@@ -128,8 +131,13 @@ pub(super) fn change_file(call: CallId, is_database: bool) {
 }
 
 /// Hears from the boundary that something is sent over a connection.
-pub(super) fn sent(sent: Sent) {
-    lock().simulation.sent(sent);
+pub(super) fn sent(sent: Sent) -> Option<Mishap> {
+    lock().simulation.sent(sent)
+}
+
+/// Hears from the boundary that the request over this connection has met its fault.
+pub(super) fn request_failed(connection: u64, took_effect: bool) {
+    lock().simulation.request_failed(connection, took_effect);
 }
 
 /// Hears from the boundary that a `COMMIT` over this connection has been answered with a rollback.
@@ -168,8 +176,8 @@ pub(crate) fn arrive_on_wire(arrival: Arrival) -> Option<Box<dyn backend::Call>>
 
 /// Lets a proxy tell the simulation what the verdict must say.
 #[cfg(all(feature = "wire", unix))]
-pub(crate) fn with_simulation(tell: impl FnOnce(&mut Simulation)) {
-    tell(&mut lock().simulation);
+pub(crate) fn with_simulation<T>(tell: impl FnOnce(&mut Simulation) -> T) -> T {
+    tell(&mut lock().simulation)
 }
 
 /// A call in progress.
@@ -195,10 +203,12 @@ impl ShimCall {
             engine.simulation.qualify(Premise::Survivor.of(watch::describe(thread)));
         }
         engine.rouse_runtimes(false);
+        // The tasks of a current-thread runtime come to rest only if this call lets go of their thread.
+        let holds_up_tasks = boundary::is_owned() && engine.is_current_thread && engine.has_tasks(true);
         let Engine { simulation, tasks, .. } = &mut *engine;
         let (strand, nesting) = tasks.place(thread, simulation.now());
         let arrival = fill_in(simulation, Arrival { nesting, ..Arrival::new(site, incarnation, strand) });
-        let may_skip_line = strand == Strand::Main && !arrival.possible.is_empty();
+        let may_skip_line = strand == Strand::Main && !arrival.possible.is_empty() && !holds_up_tasks;
         let id = simulation.arrive(arrival)?;
         Some(Self { id, kind, may_skip_line, is_from_outside: false, has_asked: false, is_closed: false })
     }

@@ -12,7 +12,7 @@ use super::memory::Memory;
 use super::nesting::Tasks;
 use crate::boundary::thread::{Origin, Process, Thread};
 use crate::boundary::{self, clock, dormant, scheduler};
-use crate::model::Variant;
+use crate::model::{TargetOptions, Variant};
 use crate::simulation::{CallId, Command, Incarnation, Simulation};
 
 static ENGINE: Mutex<Option<Engine>> = Mutex::new(None);
@@ -52,6 +52,8 @@ pub(super) struct Engine {
     pub tasks: Tasks,
     /// Whether time passes by itself.
     pub is_clock_real: bool,
+    /// Whether each host's runtime has only the host's own thread.
+    pub is_current_thread: bool,
     /// The wakers of the calls that are pending.
     pub pending: BTreeMap<CallId, Waker>,
     /// Says what a crash does.
@@ -65,9 +67,10 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(simulation: Simulation, is_clock_real: bool, variant: Variant) -> Self {
+    pub fn new(simulation: Simulation, options: &TargetOptions, variant: Variant) -> Self {
+        let (is_clock_real, is_current_thread) = (options.real_clock, options.current_thread || !boundary::is_owned());
         let (hosts, tasks, pending, frozen, left_over, woken) = Default::default();
-        Self { simulation, hosts, tasks, is_clock_real, pending, variant, frozen, left_over, woken }
+        Self { simulation, hosts, tasks, is_clock_real, is_current_thread, pending, variant, frozen, left_over, woken }
     }
 
     pub fn host_of(&self, incarnation: Incarnation) -> Option<HostId> {

@@ -177,10 +177,13 @@ pub(super) struct Local {
 impl Local {
     fn serve(id: HostId, incarnation: Option<Incarnation>, is_async: bool) {
         let (thread, is_clock_real) = (current_thread(), lock().is_clock_real);
-        let runtime = match in_runtime(|| is_async.then(|| runtime::build(thread, is_clock_real)).transpose()) {
-            Ok(runtime) => runtime,
-            Err(error) => return lock().simulation.halt(cannot_start(error)),
-        };
+        let is_current_thread = lock().is_current_thread;
+        let runtime =
+            match in_runtime(|| is_async.then(|| runtime::build(thread, is_clock_real, is_current_thread)).transpose())
+            {
+                Ok(runtime) => runtime,
+                Err(error) => return lock().simulation.halt(cannot_start(error)),
+            };
         let handle = runtime.as_ref().map(|runtime| runtime.handle().clone());
         lock().hosts[id].runtime.clone_from(&handle);
         // Even a sync function may spawn a task, and so may a value that is dropped.
@@ -208,14 +211,18 @@ impl Local {
                 None => Poll::Pending,
             }
         };
+        let runs_tasks = lock().is_current_thread;
         match &self.runtime {
-            Some(runtime) if !boundary::is_owned() => runtime.block_on(poll_fn(|cx| poll(cx.waker()))),
+            Some(runtime) if runs_tasks => in_runtime(|| runtime.block_on(poll_fn(|cx| poll(cx.waker())))),
             _ => engine::block_on(poll),
         }
     }
 
     fn handle(&mut self, scene: &Scene, incarnation: Incarnation, message: Option<u32>) -> Result<(), Ending> {
         let world: &dyn Any = &*scene.world;
+        if self.memory.is_none() && scene.hooks.can_share_memory {
+            self.memory = shared_memory(incarnation);
+        }
         if let (Some(boot), None) = (&scene.hooks.boot, &self.memory) {
             let memory = Arc::new(Memory(self.complete(|| (boot.call)(Inputs { world, worker: &(), message: &() }))?));
             lock().hosts[self.id].memory = Arc::downgrade(self.memory.insert(memory));
@@ -278,6 +285,15 @@ impl Local {
         host.waker = Some(waker.clone());
         if host.is_retired { Some(Ending::Crashed) } else { host.is_cancelled.then_some(Ending::Cancelled) }
     }
+}
+
+/// The first worker's memory, if this incarnation of the second is to be a part of the same process.
+fn shared_memory(incarnation: Incarnation) -> Option<Arc<Memory>> {
+    let mut engine = lock();
+    let first = engine.simulation.first_worker_beside(incarnation).filter(|_| engine.variant.is_one_process)?;
+    let memory = engine.hosts[engine.host_of(first)?].memory.upgrade()?;
+    engine.simulation.booted(incarnation);
+    Some(memory)
 }
 
 fn in_runtime<T>(work: impl FnOnce() -> T) -> T {

@@ -53,7 +53,10 @@ impl Lifecycle {
             && !clock::has_shown_real_time()
             && !lock().tasks.has_strands;
         note_premises(&changed);
-        let reliance = reliance_on_one_process(changed);
+        // A server's handler is async, and shares what it keeps.
+        let could_share = self.hooks.can_share_memory && self.hooks.deliver.is_async;
+        let on_two_processes = could_share && lock().simulation.is_contended();
+        let reliance = Reliance { on_two_processes, ..reliance_on_one_process(changed) };
         if let Some(Stop::Hang(hang)) = &mut stop {
             hang.stuck = lock().simulation.stuck();
         }

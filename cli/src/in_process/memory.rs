@@ -6,8 +6,8 @@ use std::any::Any;
 /// What `boot` built.
 pub(super) struct Memory(pub Box<dyn Any>);
 
-// SAFETY: the memory need not be `Sync`, and only `shutdown` sees it from a second thread. That thread stands for a signal
-// handler. It starts while the worker is held at a site, and the scheduler runs one thread at a time.
+// SAFETY: memory that is not `Send` and `Sync` is seen from a second thread only by `shutdown`. That thread stands for a
+// signal handler. It starts while the worker is held at a site, and the scheduler runs one thread at a time.
 unsafe impl Send for Memory {}
 // SAFETY: as above.
 unsafe impl Sync for Memory {}

@@ -28,6 +28,7 @@ pub(crate) use self::call::{arrive_on_wire, with_simulation};
 use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;
+use crate::boundary::outside::Hearers;
 use crate::boundary::{self, clock, scheduler};
 use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, WallClock, Work};
 use crate::scratch::Scratch;
@@ -92,13 +93,12 @@ pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings
     let is_real = target.options.real_clock;
     let clock = if is_real { clock::Mode::Real } else { clock::Mode::Virtual(variant.wall_clock) };
 
-    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), is_real, variant.clone()));
+    engine::install(Engine::new(Simulation::new(rules, script, recording, journal), target.options, variant.clone()));
     boundary::start(&boundary::Settings {
         seed,
         clock,
         on_file_change: call::change_file,
-        on_send: call::sent,
-        on_rollback: call::rolled_back,
+        on_traffic: Hearers { on_send: call::sent, on_failure: call::request_failed, on_rollback: call::rolled_back },
         on_refusal: (!target.options.allow_remote).then_some(call::refused),
         variant,
         shared_supervisor: hooks.prepare.as_ref().map(|_| &*Scratch::current().supervisor),

@@ -14,14 +14,14 @@ use crate::boundary::{self, clock, dormant, thread::Thread};
 /// With two, one task can go on while another is held at a sync site.
 const WORKER_THREADS: usize = 2;
 
-/// Builds a runtime like that of `#[tokio::main]`. Call it on the host's own thread.
+/// Builds a runtime like that of `#[tokio::main]`, or of `#[tokio::test]`. Call it on the host's own thread.
 ///
 /// Its worker threads are dormant, so it must end with `shutdown_background`, which waits for none.
-pub(super) fn build(host: &'static Thread, is_clock_real: bool) -> io::Result<Runtime> {
+pub(super) fn build(host: &'static Thread, is_clock_real: bool, is_current_thread: bool) -> io::Result<Runtime> {
     if !boundary::is_owned() {
         return build_without_boundary(host, is_clock_real);
     }
-    let mut builder = Builder::new_multi_thread();
+    let mut builder = if is_current_thread { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder
         .worker_threads(WORKER_THREADS)
         .enable_all()

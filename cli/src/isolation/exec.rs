@@ -117,14 +117,26 @@ impl Lane for ExecLane {
         }
 
         if folder.join(ORDER).exists() {
-            return Err(io::Error::other(
-                "this binary, started again, did not come to the same call into `retrial_cli`",
-            ));
+            return Err(io::Error::other(went_astray(&gone)));
         }
         let mut frames = read_frames(&mut BufReader::new(File::open(folder.join(FRAMES))?))?;
         frames.push(gone);
         Ok(frames)
     }
+}
+
+/// What to say of a process that has ended like this before it took its task.
+fn went_astray(gone: &Frame) -> String {
+    let output = if let Frame::Gone(_, output) = gone { output.as_str() } else { "" };
+    let panic = output.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
+    let cause =
+        panic.map(|line| format!(": it panicked with `{}`", crate::text::clipped(line, 300))).unwrap_or_default();
+    format!(
+        "this binary, started again, did not come to the same call into `retrial_cli`{cause}. Each scenario runs the test \
+         again up to that call, beside the first run, so nothing before it may take a database, a port or a lock, as \
+         `#[sqlx::test]` does. Call `assert_safe` from a plain `#[test]` or `#[tokio::test]`, and build those in the \
+         target's `setup`, for example with `retrial_cli::wire::Database`"
+    )
 }
 
 impl Drop for ExecLane {

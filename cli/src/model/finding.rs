@@ -89,6 +89,9 @@ pub struct Finding {
     pub breach: Option<Breach>,
     /// For a hang: how it was detected.
     pub hang: Option<HangCause>,
+    /// Whether the run itself shows the harm, beside the ledger's count: in the callee's replies, in the end state or
+    /// in an invariant.
+    pub is_borne_out: bool,
     /// Further facts for the JSON report. Nothing else reads them.
     pub details: BTreeMap<String, Value>,
 }
@@ -111,6 +114,7 @@ impl Finding {
             baseline: None,
             breach: None,
             hang: None,
+            is_borne_out: false,
             details: BTreeMap::new(),
         }
     }

@@ -53,6 +53,8 @@ pub struct Reliance {
     pub on_prepared_server: bool,
     /// It ended without the whole wait for processes that might have done more.
     pub on_haste: bool,
+    /// Two workers had messages that one process could have had at once.
+    pub on_two_processes: bool,
     /// A crash unwound one of its threads.
     pub on_unwinding: bool,
     /// A crash ran `Drop`s.
@@ -73,13 +75,35 @@ pub struct Sent {
     pub connection: u64,
     pub statements: Vec<Statement>,
     pub to: Destination,
-    /// The method and the route, if it begins an HTTP request that may change something.
-    pub route: Option<String>,
+    /// The HTTP request that it begins, if it begins one.
+    pub request: Option<SentRequest>,
     /// Whether the connection carries plain HTTP.
     pub is_http: bool,
     /// Whether the receiver keeps the real time, and whether it is asked to go by that.
     pub keeps_real_time: bool,
     pub goes_by_clock: bool,
+}
+
+/// An HTTP request, as its first bytes show it.
+#[derive(Clone, Debug)]
+pub struct SentRequest {
+    /// Its method and its route, if it may change something.
+    pub route: Option<String>,
+    /// Equal for two attempts at one request.
+    pub fingerprint: u128,
+    /// What is equal for two attempts of which only one takes effect: their key, or the address of a PUT.
+    pub sameness: Option<u128>,
+    /// Whether a part of it has gone out already.
+    pub has_begun: bool,
+}
+
+/// What a fault does to an HTTP request on its socket.
+#[derive(Clone, Copy, Debug)]
+pub struct Mishap {
+    /// Whether the request reaches its server.
+    pub arrives: bool,
+    /// The status that the client gets. With none, the connection is reset.
+    pub status: Option<u16>,
 }
 
 /// Something that is said to a store, and is no handshake, ping or read.

@@ -49,6 +49,9 @@ impl Matrix {
             FaultKind::LateWrite | FaultKind::StaleRead | FaultKind::BadStatus | FaultKind::Shutdown => {
                 has_fired(*kind)
             }
+            FaultKind::ErrorReply | FaultKind::Streak | FaultKind::RepeatedToolCall | FaultKind::Reworded => {
+                has_fired(*kind)
+            }
             kind => kind.is_error() || kind.has_sides(),
         };
         let faults: Vec<FaultKind> = FaultKind::ALL.iter().copied().filter(is_shown).collect();
@@ -79,6 +82,7 @@ fn suits(site: &Site, fault: FaultKind) -> bool {
         FaultKind::Refusal | FaultKind::Latency | FaultKind::Outage | FaultKind::BadStatus | FaultKind::Shutdown => {
             true
         }
+        FaultKind::ErrorReply | FaultKind::Streak | FaultKind::RepeatedToolCall | FaultKind::Reworded => true,
         FaultKind::StaleRead => site.kind == SiteKind::Read,
         _ => site.kind == SiteKind::Write,
     }

@@ -212,7 +212,8 @@ fn fault_words(fault: &Injected) -> String {
         FaultKind::Refusal => "refused".to_owned(),
         FaultKind::Reorder => "overtaken".to_owned(),
         FaultKind::Choose => "another choice".to_owned(),
-        kind if fault.during => format!("{kind} between two file operations"),
+        FaultKind::Crash if fault.during => "crash between two file operations".to_owned(),
+        kind if fault.during => format!("{} on its socket", kind.name().replace('_', " ")),
         kind if kind.has_sides() => format!("{kind} {}", if fault.after { "after" } else { "before" }),
         kind => kind.name().replace('_', " "),
     }

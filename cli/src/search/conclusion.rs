@@ -50,6 +50,8 @@ pub struct Witness {
     pub scenarios: u64,
     /// The plainest of those, which need not be the first to have run.
     pub(super) plainest: (Scenario, Option<Plainness>),
+    /// Whether that one's run shows the harm itself.
+    pub(super) is_borne_out: bool,
     /// Whether it came back when the scenario was run again. None if that was not tried.
     pub is_confirmed: Option<bool>,
     /// Whether the target's `allow` accepts it.
@@ -66,6 +68,7 @@ impl Witness {
         let (is_confirmed, is_allowed, is_strict, is_of_whole_search) = Default::default();
         let plainest = (scenario.clone(), None);
         Self {
+            is_borne_out: finding.is_borne_out,
             finding,
             scenario,
             recording,

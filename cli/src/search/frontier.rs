@@ -18,6 +18,7 @@ const HEAD_START: u64 = 2_048;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Stage {
     pub faults: u32,
+    /// Its other steps, which mostly say who goes first.
     pub preemptions: u32,
     /// Whether it is a single fault in a message that behaves like many others.
     is_untypical: bool,
@@ -94,11 +95,11 @@ impl Frontier {
         self.parents.extend(parent.filter(|_| !leads.is_empty()));
         let parent_index = parent.map_or(ROOT, |_| self.parents.len().saturating_sub(1) as u32);
         for (step, lead) in leads {
-            let is_preemption = step.kind.is_preemption();
+            let is_counted = step.kind.is_counted();
             let stage = Stage {
-                faults: stage.faults + u32::from(!is_preemption),
-                preemptions: stage.preemptions + u32::from(is_preemption),
-                is_untypical: parent.is_none() && !is_preemption && lead.distance > 0,
+                faults: stage.faults + u32::from(is_counted),
+                preemptions: stage.preemptions + u32::from(!is_counted),
+                is_untypical: parent.is_none() && is_counted && lead.distance > 0,
             };
             let distance = lead.distance.saturating_add(parent.map_or(0, |parent| parent.lead.distance));
             let hash = hash((self.seed, parent.map(|parent| parent.hash), &step)) as u32;

@@ -15,6 +15,7 @@ mod outline;
 mod places;
 mod pruning;
 mod request;
+mod streak;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -34,11 +35,12 @@ pub use trial::{Shown, Trial, Withdrawal};
 use self::evidence::Evidence;
 use self::frontier::{Frontier, Node, Stage};
 use self::pruning::Pruning;
-use crate::model::{FaultKind, FaultSet, Order, Scenario, Site, TargetOptions, Work};
+use crate::model::{FaultKind, FaultSet, Order, Scenario, Sign, Site, TargetOptions, Work};
 
 /// How often the turn is taken from a worker that could have gone on, in one concurrent delivery.
 pub const MAX_PREEMPTIONS: usize = 2;
-const PREEMPTIONS: FaultSet = FaultSet::of(&[FaultKind::Switch, FaultKind::Race]);
+/// The steps that have bounds of their own.
+const SPECIAL: FaultSet = FaultSet::of(&[FaultKind::Switch, FaultKind::Race, FaultKind::Streak, FaultKind::Reworded]);
 
 /// What to search, with the target's options and the flags already merged.
 #[derive(Clone, Debug)]
@@ -161,8 +163,13 @@ impl Search<'_> {
         let has_rival = self.plan.interleaves && scenario.steps.iter().any(|step| step.kind.brings_rival());
         // A race within a worker can come at any call, so it takes the place of a fault, or the search would not end.
         let spent = stage.faults + scenario.races() - self.plan.root.races();
-        let faults = if spent < self.plan.max_faults { self.plan.faults.without(PREEMPTIONS) } else { FaultSet::NONE };
+        let faults = if spent < self.plan.max_faults { self.plan.faults.without(SPECIAL) } else { FaultSet::NONE };
+        let has = |kind| self.plan.faults.contains(kind) && self.plan.max_faults > 0;
+        let may_reword =
+            stage.faults == 1 && !scenario.has(FaultKind::Reworded) && self.evidence.has_sign(Sign::Worded, "");
         faults
+            .with_if(has(FaultKind::Streak) && stage == Stage::ROOT, FaultKind::Streak)
+            .with_if(has(FaultKind::Reworded) && may_reword, FaultKind::Reworded)
             .with_if(has_rival && scenario.preemptions() < MAX_PREEMPTIONS, FaultKind::Switch)
             .with_if(self.plan.races && spent < self.plan.max_faults.max(1), FaultKind::Race)
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::allow::set_allowed_apart;
 use super::outline::Outline;
 use super::places::Places;
+use super::streak::Streak;
 use super::{Request, novelty};
 use crate::check::{self, Baseline, Judgement};
 use crate::model::{
@@ -70,6 +71,8 @@ pub struct Outlook {
     pub outline: Option<Outline>,
     /// Whether an outage hit only one call, and so was no more than a refusal.
     pub is_outage_idle: bool,
+    /// How it has taken its streak, if it had one.
+    pub streak: Option<Streak>,
     /// Whether a crash came in a delivery that had left the baseline's path.
     pub has_crashed_off_course: bool,
 }
@@ -79,6 +82,7 @@ impl Outlook {
         let recording = &run.recording;
         let outlook = Self {
             is_outage_idle: recording.operations.iter().filter(|it| it.suffered(FaultKind::Outage)).count() == 1,
+            streak: if let Work::Play(scenario) = &request.work { Streak::of(scenario, recording) } else { None },
             has_crashed_off_course: run.reliance.on_drop
                 && baseline.is_some_and(|it| novelty::crashes_off_course(recording, &it.recording)),
             ..Self::default()

@@ -21,6 +21,8 @@ pub enum Rule {
     IdleStall,
     /// An outage of a site that is not called again is a refusal.
     IdleOutage,
+    /// A streak in which the same follows each failure leads to nothing that one failure does not.
+    UniformStreak,
     /// Crashes and cancellations that leave the same calls, answers and deliveries have the same sequels.
     SameCut,
     /// So have two schedules in which each worker sees the same, and each identity gets the same writes in order.
@@ -33,6 +35,7 @@ impl Rule {
         match self {
             Self::IdleStall => "stalls that nothing times",
             Self::IdleOutage => "outages of one call",
+            Self::UniformStreak => "streaks that nothing counts",
             Self::SameCut => "equivalent crashes",
             Self::SameSchedule => "equivalent schedules",
         }
@@ -41,7 +44,7 @@ impl Rule {
     /// What must be true of the target for that to be right.
     pub fn assumption(self) -> Option<&'static str> {
         match self {
-            Self::IdleStall => None,
+            Self::IdleStall | Self::UniformStreak => None,
             Self::IdleOutage | Self::SameCut => Some("the world changes only in sites"),
             Self::SameSchedule => Some("writes to different identities commute"),
         }
@@ -57,6 +60,7 @@ const ENDS_DELIVERY: FaultSet = FaultSet::of(&[
     FaultKind::Cancellation,
     FaultKind::Outage,
     FaultKind::BadStatus,
+    FaultKind::ErrorReply,
 ]);
 
 /// What the runs so far have shown. A *point* is a fault at a call, with all that the worker had seen by then.
@@ -83,6 +87,7 @@ impl Pruning {
         let rules = [
             (Rule::IdleStall, true),
             (Rule::IdleOutage, plan.faults.contains(FaultKind::Refusal)),
+            (Rule::UniformStreak, true),
             (Rule::SameCut, true),
             // It takes a redelivery after a crash at every write to show which answers depend on unfinished work.
             (Rule::SameSchedule, plan.faults.contains(FaultKind::Crash) && options.redeliveries != Some(0)),
@@ -181,6 +186,10 @@ impl Pruning {
             last.kind == FaultKind::Latency && outline.is_some_and(|it| it.is_timeless && it.is_undisturbed);
         let is_same_cut = outline.and_then(|outline| outline.course).is_some_and(|course| !self.courses.insert(course));
         self.prunes(Rule::IdleOutage, is_outage && outlook.is_outage_idle)
+            || self.prunes(
+                Rule::UniformStreak,
+                last.kind == FaultKind::Streak && outlook.streak.is_some_and(|it| it.is_uniform),
+            )
             || self.prunes(Rule::IdleStall, is_idle_stall)
             || self.prunes(Rule::SameCut, is_same_cut)
     }

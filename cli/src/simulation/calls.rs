@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use retrial::__engine::backend::{Entry, Returned};
 
+use super::requests::FirstRequest;
 use super::script::Pick;
 use super::turns::{Strand, Waiter};
 use super::{Incarnation, Phase, Simulation};
@@ -116,6 +117,8 @@ pub(super) struct OpenCall {
     pub is_rolled_back: bool,
     /// Whether its body has sent an HTTP request that may change something.
     pub has_sent_request: bool,
+    /// What has become of its body's first HTTP request.
+    pub first_request: FirstRequest,
 }
 
 impl OpenCall {
@@ -156,6 +159,7 @@ impl Simulation {
             file_operations: Some(0),
             is_rolled_back: false,
             has_sent_request: false,
+            first_request: FirstRequest::Unsent,
         };
         self.calls.insert(call.id, Box::new(call));
         Some(self.arrivals)
@@ -189,12 +193,16 @@ impl Simulation {
         self.with_call(id, |simulation, call| {
             let index = call.index.filter(|_| simulation.phase != Phase::Over)?;
             call.progress = Progress::PickFaultAfter;
-            if simulation.recording.operations[index].faults.iter().any(|fault| fault.during) {
+            if simulation.recording.operations[index]
+                .faults
+                .iter()
+                .any(|fault| fault.during && fault.kind == FaultKind::Crash)
+            {
                 simulation.land(index, Body::Interrupted);
                 return None;
             }
-            simulation
-                .land(index, if returned.applied && !call.is_rolled_back { Body::Applied } else { Body::Declined });
+            let applied = call.first_request.effect().unwrap_or(returned.applied && !call.is_rolled_back);
+            simulation.land(index, if applied { Body::Applied } else { Body::Declined });
             simulation.release_unfinished(index);
             if let (Some(question), Some(answer)) = (call.arrival.question, returned.answer) {
                 let earlier = simulation.answers.entry((call.arrival.site.clone(), question)).or_default();
@@ -261,7 +269,12 @@ impl Simulation {
             let is_forced = is_panicking || life.is_some_and(|life| life.is_dead || life.is_cancelled);
             let later = &self.recording.operations[index..];
             let is_in_nested_call = later.iter().any(|later| later.parent == call.index && later.answered.is_none());
-            self.land(index, if is_forced || is_in_nested_call { Body::Interrupted } else { Body::Abandoned });
+            let body = match call.first_request.effect() {
+                Some(false) => Body::Declined,
+                None if is_forced || is_in_nested_call => Body::Interrupted,
+                _ => Body::Abandoned,
+            };
+            self.land(index, body);
         } else if !call.faults.is_empty() {
             // Only a stall has happened to it so far.
             call.faults.retain(|fault| fault.kind == FaultKind::Latency);
@@ -372,7 +385,7 @@ impl Simulation {
         Entry::Run
     }
 
-    fn land(&mut self, index: usize, body: Body) {
+    pub(super) fn land(&mut self, index: usize, body: Body) {
         let landed = self.moment();
         let operation = &mut self.recording.operations[index];
         (operation.body, operation.landed) = (body, Some(landed));

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use retrial::__engine::backend::Answer;
 
+#[cfg(all(feature = "wire", unix))]
+use super::Incarnation;
 use super::calls::{CallId, OpenCall, Progress};
 use super::queue::{Duty, position_of};
 use super::script::{Pick, Point};
 use super::turns::Waiter;
 use super::{Command, Phase, Simulation};
 use crate::model::{
-    Actor, Body, Change, Fault, FaultKind, FaultSet, Gap, Injected, MAX_CRASHES_IN_A_BODY, Premise, Side,
+    Actor, Body, Change, ERROR_REPLY, Fault, FaultKind, FaultSet, Gap, Injected, MAX_CRASHES_IN_A_BODY, Premise, Side,
 };
 
 /// An outage ends after this many calls, so that a loop which never gives up gets through in the end.
@@ -50,6 +52,26 @@ impl Simulation {
         });
     }
 
+    /// The event that a model is about to answer the open call of `caller`, and could do so in these other ways.
+    /// `answers` are the options of `choose`.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn vary(&mut self, caller: Option<Incarnation>, ways: FaultSet, answers: &[String]) -> Option<FaultKind> {
+        let actor = caller.map_or(self.client(), |incarnation| self.actor_of(incarnation));
+        let bodies = self.open_bodies().filter(|call| call.arrival.site.kind.touches_world());
+        let id = bodies.max_by_key(|call| (call.actor == actor, call.arrival.site.is_model))?.id;
+        self.with_call(id, |simulation, call| {
+            let ways = if simulation.is_faulted(call) { ways } else { FaultSet::NONE };
+            let pick =
+                simulation.script.pick(&Point { answers, spared: call.arrival.spared, ..point_of(call, ways) })?;
+            simulation.inject(call, Injected::new(pick.kind));
+            Some(pick.kind).filter(|kind| *kind != FaultKind::Choose || pick.answer > 0)
+        })
+    }
+
+    pub(super) fn is_faulted(&self, call: &OpenCall) -> bool {
+        self.phase == if call.actor == Actor::Settle { Phase::Settle } else { Phase::Deliveries }
+    }
+
     /// The faults that can fire here and now.
     fn faults(&self, call: &OpenCall, side: Side) -> FaultSet {
         let life = self.queue.living(call.actor).map(|incarnation| &self.queue.lives[incarnation]);
@@ -59,14 +81,13 @@ impl Simulation {
         let can_cancel = self.queue.worker(call.actor).duty == Duty::Delivering
             && life.is_some_and(|life| life.is_cancellable && !life.is_cancelled);
         let is_settling = call.actor == Actor::Settle;
-        let is_faulted = self.phase == if is_settling { Phase::Settle } else { Phase::Deliveries };
         let ruled_out = FaultSet::NONE
             .with_if(is_settling, FaultKind::Shutdown)
             .with_if(!can_crash, FaultKind::Crash)
             .with_if(!can_cancel, FaultKind::Cancellation)
             .with_if(!life.is_some_and(|life| life.has_booted && !life.is_stopping), FaultKind::Shutdown);
         let at_this_side = match side {
-            _ if !is_faulted => FaultSet::NONE,
+            _ if !self.is_faulted(call) => FaultSet::NONE,
             Side::Before if call.arrival.has_run => {
                 FaultSet::of(&[FaultKind::LostAcknowledgement, FaultKind::Shutdown])
             }
@@ -216,11 +237,13 @@ impl Simulation {
 
     /// The failure for the caller, if the scenario picked one that comes after the body, or else in its place.
     pub(super) fn error(&mut self, call: &OpenCall, is_after_body: bool) -> Option<Fault> {
-        let is_failure = |pick: &Pick| pick.kind.is_error() || pick.kind == FaultKind::BadStatus;
+        let is_failure =
+            |pick: &Pick| pick.kind.is_error() || matches!(pick.kind, FaultKind::BadStatus | FaultKind::ErrorReply);
         let pick = call.pick.filter(|pick| is_failure(pick) && pick.hides_success() == is_after_body)?;
         self.recording.operations[call.index?].class = Some(pick.class);
         Some(match pick.kind {
             FaultKind::BadStatus => Fault::of_status(pick.status, is_after_body),
+            FaultKind::ErrorReply => Fault::of_status(ERROR_REPLY, false),
             kind => Fault::new(kind, pick.class),
         })
     }
@@ -238,14 +261,15 @@ impl Simulation {
         };
         *count += 1;
         call.occurrence = *count;
-        // An outage lasts for a whole delivery, so it begins at the site's first call in one.
+        // An outage lasts for a whole delivery and a streak may outlast it, so they begin at the site's first call in one.
         let delivery = self.queue.worker(call.actor).delivery;
         if deliveries[position_of(call.actor)].replace(delivery) == Some(delivery) {
-            call.arrival.possible = call.arrival.possible.without(FaultSet::of(&[FaultKind::Outage]));
+            call.arrival.possible =
+                call.arrival.possible.without(FaultSet::of(&[FaultKind::Outage, FaultKind::Streak]));
         }
     }
 
-    fn inject(&mut self, call: &mut OpenCall, fault: Injected) {
+    pub(super) fn inject(&mut self, call: &mut OpenCall, fault: Injected) {
         self.queue.note_fault();
         self.polling.note_event(self.now());
         // Background work gets as long to recover as it has had to begin with.
@@ -268,6 +292,6 @@ impl Simulation {
     }
 }
 
-fn point_of(call: &OpenCall, faults: FaultSet) -> Point<'_> {
+pub(super) fn point_of(call: &OpenCall, faults: FaultSet) -> Point<'_> {
     Point::new(&call.arrival.site.name, call.occurrence, faults)
 }

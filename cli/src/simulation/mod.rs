@@ -6,9 +6,11 @@
 
 mod calls;
 mod faults;
+mod lives;
 mod plan;
 mod polling;
 mod queue;
+mod requests;
 mod restarts;
 mod rules;
 mod script;
@@ -205,6 +207,12 @@ impl Simulation {
     #[cfg(all(feature = "wire", unix))]
     pub fn has_had_fault(&self) -> bool {
         self.script.has_fired()
+    }
+
+    /// What decides its random numbers.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn seed(&self) -> u64 {
+        self.recording.seed
     }
 
     /// Whether a crash may yet come.

@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use crate::model::{BAD_STATUSES, Detail, ErrorClass, FaultKind, FaultSet, Offer, Scenario, Side, Step, find_label};
+use crate::model::{
+    BAD_STATUSES, Detail, ErrorClass, FaultKind, FaultSet, Offer, STREAKS, Scenario, Side, Step, find_label,
+};
 
 /// A place and moment at which the run can depart from its course.
 pub(super) struct Point<'a> {
@@ -78,8 +80,12 @@ impl Script {
                 return Some(pick);
             }
         }
-        let faults = point.faults.intersection(self.wanted).without(point.spared);
+        let open = point.faults.without(point.spared);
+        let mut faults = open.intersection(self.wanted);
         if !faults.is_empty() && !point.redundant && self.steps.iter().skip(self.given).all(|(_, fired)| *fired) {
+            for (_, each) in STREAKS {
+                faults = faults.with_if(faults.contains(FaultKind::Streak) && open.contains(each), each);
+            }
             self.offers.push(Offer(point.place.into(), point.occurrence, point.side, faults, point.answers.into()));
         }
         None
@@ -111,14 +117,16 @@ impl Script {
 }
 
 fn pick_at(step: &Step, point: &Point<'_>) -> Option<Pick> {
+    let in_streak = STREAKS.iter().find(|(side, _)| step.kind == FaultKind::Streak && *side == step.side);
+    let (kind, side) = in_streak.map_or((step.kind, step.side), |(_, each)| (*each, Side::Before));
     let applies = (step.first..=step.last).contains(&point.occurrence)
-        && point.faults.contains(step.kind)
-        && step.side == point.side
+        && point.faults.contains(kind)
+        && side == point.side
         && step.place == point.place;
     if !applies {
         return None;
     }
-    let mut pick = Pick::of(step.kind);
+    let mut pick = Pick::of(kind);
     match &step.detail {
         Detail::None => {}
         Detail::Class(class) => pick.class = *class,

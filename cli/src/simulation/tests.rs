@@ -250,9 +250,10 @@ fn traffic_outside_all_sites_is_a_sighting_if_it_may_change_something() {
             [("api", Some("POST /mail"), true), ("cdn", None, true), ("database", None, false)]
         {
             let (to, route) = (Destination::Elsewhere(peer.into()), route.map(Into::into));
+            let request = is_http.then_some(SentRequest { route, fingerprint: 0, sameness: None, has_begun: false });
             worker.send(Sent {
                 to,
-                route,
+                request,
                 is_http,
                 keeps_real_time: true,
                 goes_by_clock: false,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{CallId, Phase, Simulation};
-use crate::model::{Destination, Gap, Premise, Recording, Sent, Sighting, Sign, SiteKind, Statement};
+use crate::model::{Destination, Gap, Mishap, Premise, Recording, Sent, Sighting, Sign, SiteKind, Statement};
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -46,11 +46,16 @@ impl Traffic {
 }
 
 impl Simulation {
-    /// The event that something is sent over a connection.
-    pub fn sent(&mut self, Sent { connection, statements, to, route, is_http, keeps_real_time, goes_by_clock }: Sent) {
-        if !matches!(self.phase, Phase::Deliveries | Phase::Settle) || to == Destination::Worker {
-            return;
+    /// The event that something is sent over a connection. If that is a request, it may be about to meet a fault.
+    pub fn sent(&mut self, sent: Sent) -> Option<Mishap> {
+        let Sent { connection, statements, to, request, is_http, keeps_real_time, goes_by_clock } = sent;
+        if !matches!(self.phase, Phase::Deliveries | Phase::Settle)
+            || to == Destination::Worker
+            || request.as_ref().is_some_and(|request| self.resend_request(request))
+        {
+            return None;
         }
+        let route = request.as_ref().and_then(|request| request.route.clone());
         let name = self.traffic.names.iter().find(|(peer, _)| *peer == to);
         let to = name.map_or(to.clone(), |(_, name)| Destination::Elsewhere((*name).to_owned()));
         if let (Destination::Elsewhere(peer), false, true) = (&to, is_http, keeps_real_time) {
@@ -82,6 +87,7 @@ impl Simulation {
             (None, ..) if self.traffic.to_world.last().is_some_and(|(_, has_reached)| !has_reached) => {}
             (route, ..) => self.traffic.to_world.push((route, false)),
         }
+        self.send_request(unspent?, connection, request?)
     }
 
     /// Takes in a statement for the store `peer`.

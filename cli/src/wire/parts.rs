@@ -12,7 +12,7 @@ use retrial::__engine::backend::{self, Entry, Returned};
 use tokio::sync::oneshot;
 
 use super::stores::{Database, address};
-use crate::model::{Caveat, Fault, Obstacle, Stop};
+use crate::model::{Caveat, Fault, FaultKind, FaultSet, Obstacle, Stop};
 use crate::simulation::Arrival;
 use crate::wire::config::WireOptions;
 use crate::wire::protocols::address::Address;
@@ -20,12 +20,12 @@ use crate::wire::protocols::gate::{self, Gate, Ticket, Wire};
 use crate::wire::protocols::http::{self, Http};
 use crate::wire::protocols::listener::runtime;
 use crate::wire::protocols::mcp::Mcp;
-use crate::wire::protocols::ports;
 use crate::wire::protocols::postgres::{self, Postgres};
 use crate::wire::protocols::process;
 use crate::wire::protocols::protocol::{Peer, Protocol};
 use crate::wire::protocols::rule::{Rule, split_route};
 use crate::wire::protocols::throwaway::pause;
+use crate::wire::protocols::{model, ports};
 use crate::{boundary, in_process};
 
 /// A [`Service`] gets this many pauses of this length to open its port.
@@ -55,7 +55,7 @@ impl Serving {
     }
 }
 
-/// An HTTP server on loopback that accepts every request, and remembers it. Start it in `setup`.
+/// An HTTP server on loopback that answers as a provider does, and remembers every request. Start it in `setup`.
 ///
 /// ```
 /// let payments = retrial_cli::wire::Fake::start(&[("POST /v1/charges", r#"{"id": "ch_1"}"#)])?;
@@ -82,7 +82,8 @@ pub struct Request {
 }
 
 impl Fake {
-    /// Starts it. Each of `replies` is a route, which may hold `{parameters}`, and its JSON. Other routes get `{}`.
+    /// Starts it. Each of `replies` is a route, which may hold `{parameters}`, and its JSON, in which `{id}` stands
+    /// for a new id. Any other write gets `{"id": ..}`, and any other read `{}`.
     ///
     /// # Errors
     /// If a route is not a method and a path, or no port can be opened.
@@ -101,7 +102,7 @@ impl Fake {
             let request = Request { method: head.method.to_string(), path: head.uri.to_string(), headers, body };
             record.lock().unwrap_or_else(PoisonError::into_inner).push(request);
         });
-        let fake = http::Callee { recorder: Some(recorder), ..http::Callee::default() };
+        let fake = http::Callee { fake: http::Fake::recording(recorder), ..http::Callee::default() };
         Ok(Self { serving: Serving::start(wire, Arc::new(fake))?, requests })
     }
 
@@ -115,6 +116,37 @@ impl Fake {
     #[must_use]
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// A scripted language model on loopback, for any client of OpenAI, Anthropic or Gemini. Start it in `setup`.
+///
+/// Each request to it is a site, unless it comes from the body of an annotated one.
+///
+/// ```
+/// let model = retrial_cli::wire::Model::start(
+///     r#"turns = [{ tool = "refund", arguments = { order = "{prompt}" } }, { text = "Refunded." }]"#,
+/// )?;
+/// assert!(model.url().starts_with("http://127.0.0.1:"));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Model(Serving);
+
+impl Model {
+    /// Starts it. `options` is TOML with the keys `turns` and `sites` of a `model` wire in `retrial.toml`.
+    ///
+    /// # Errors
+    /// If `options` cannot be read, or no port can be opened.
+    pub fn start(options: &str) -> io::Result<Self> {
+        let options = WireOptions::read(options, &model::Model)?;
+        let speaker = model::Speaker::following(options.turns.clone());
+        Serving::start(wire("model", &options), Arc::new(http::Callee { speaker, ..http::Callee::default() })).map(Self)
+    }
+
+    /// The base address to give a client, with no final slash.
+    #[must_use]
+    pub fn url(&self) -> String {
+        Address::local(self.0.port).url()
     }
 }
 
@@ -236,6 +268,14 @@ impl Gate for InProcess {
             Arc::make_mut(&mut arrival.site).name.insert_str(0, &format!("{} ", self.0));
         }
         in_process::arrive_on_wire(arrival).map(|call| Box::new(call) as _)
+    }
+
+    fn vary(&self, ways: FaultSet, answers: &[String]) -> Option<FaultKind> {
+        in_process::with_simulation(|simulation| simulation.vary(None, ways, answers))
+    }
+
+    fn seed(&self) -> u64 {
+        in_process::with_simulation(|simulation| simulation.seed())
     }
 
     fn qualify(&self, caveat: Caveat) {

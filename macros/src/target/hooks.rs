@@ -44,6 +44,7 @@ pub fn expand(target: &Signature, options: &Options) -> TokenStream {
         code.extend(add("messages", &reply(&call, &emit!(#private::Ok), messages.span(), private)));
     }
     code.extend(add("deliver", &reply(&call_target(target, options), &discard, target.ident.span(), private)));
+    code.extend(options.boot.as_ref().map(|_| emit!(__code.can_share_memory = __worker.can_be_shared();)));
     code.extend(options.invariants.iter().map(|entry| invariant(entry, options.setup.is_some(), private)));
     code
 }

@@ -27,6 +27,10 @@ const FAULTS: &[(&str, &str)] = &[
     ("bad_status", "BadStatus"),
     ("shutdown", "Shutdown"),
     ("clock_skew", "ClockSkew"),
+    ("error_reply", "ErrorReply"),
+    ("streak", "Streak"),
+    ("repeated_tool_call", "RepeatedToolCall"),
+    ("reworded", "Reworded"),
     ("race", "Race"),
 ];
 

@@ -31,6 +31,7 @@ const OPTIONS: &[&str] = &[
     "latency",
     "outage",
     "clock",
+    "runtime",
     "order",
     "strict",
     "allow",
@@ -128,6 +129,9 @@ impl Options {
             "invariants" => self.invariants = list(input, name, "[first, second]")?,
             "crate" => self.krate = Crate::parse(input, name)?,
             "clock" => self.settings.push(("real_clock".to_owned(), clock(&text(input, name, "real")?)?)),
+            "runtime" => {
+                self.settings.push(("current_thread".to_owned(), runtime(&text(input, name, "current_thread")?)?));
+            }
             other => self.settings.push((other.to_owned(), setting(input, name)?)),
         }
         Ok(())
@@ -235,5 +239,13 @@ fn clock(text: &LitStr) -> Result<Setting> {
         "real" => Ok(Setting::Plain(emit!(true))),
         "virtual" => Ok(Setting::Plain(emit!(false))),
         other => Err(unknown(text.span(), "clock", other, ["virtual", "real"].into_iter())),
+    }
+}
+
+fn runtime(text: &LitStr) -> Result<Setting> {
+    match text.value().as_str() {
+        "current_thread" => Ok(Setting::Plain(emit!(true))),
+        "multi_thread" => Ok(Setting::Plain(emit!(false))),
+        other => Err(unknown(text.span(), "runtime", other, ["multi_thread", "current_thread"].into_iter())),
     }
 }

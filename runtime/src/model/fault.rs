@@ -41,6 +41,14 @@ named_enum! {
         Shutdown = "shutdown",
         /// A worker's wall clock falls a little behind its timers.
         ClockSkew = "clock_skew",
+        /// The callee refuses inside a reply that looks like a success, as with Slack's `"ok": false`.
+        ErrorReply = "error_reply",
+        /// One site fails several times running, and then works.
+        Streak = "streak",
+        /// A model gives one tool call twice in an answer.
+        RepeatedToolCall = "repeated_tool_call",
+        /// A model gives a tool call again, in other words.
+        Reworded = "reworded",
         /// The other worker takes the turn. Part of a concurrent delivery, not a fault of its own.
         Switch = "switch",
         /// Another task or thread of the same worker goes first. It is a schedule, not a fault.
@@ -70,9 +78,14 @@ impl FaultKind {
         matches!(self, Self::Switch | Self::Race)
     }
 
+    /// Whether it counts against `max_faults`. A schedule is no mishap, and nor is a model's choice of words.
+    pub const fn is_counted(self) -> bool {
+        !self.is_preemption() && !matches!(self, Self::Reworded)
+    }
+
     /// Whether it can come either before or after a body.
     pub const fn has_sides(self) -> bool {
-        matches!(self, Self::Crash | Self::Cancellation | Self::Latency)
+        matches!(self, Self::Crash | Self::Cancellation | Self::Latency | Self::Streak)
     }
 
     /// Whether the caller gets an error.
@@ -92,7 +105,7 @@ impl FaultSet {
     /// Every fault.
     pub const ALL: Self = Self::of(FaultKind::ALL);
     /// The faults that are searched unless they are named.
-    pub const DEFAULT: Self = Self::ALL.without(Self::of(&[FaultKind::ClockSkew]));
+    pub const DEFAULT: Self = Self::ALL.without(Self::of(&[FaultKind::ClockSkew, FaultKind::RepeatedToolCall]));
 
     /// The set of these kinds.
     pub const fn of(mut kinds: &[FaultKind]) -> Self {
@@ -117,6 +130,11 @@ impl FaultSet {
     /// The set with `kind` added, if `condition` holds.
     pub const fn with_if(self, condition: bool, kind: FaultKind) -> Self {
         Self(self.0 | (condition as u32) << kind as u32)
+    }
+
+    /// The kinds in either set.
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 
     /// The kinds in both sets.

@@ -17,5 +17,5 @@ pub use annotations::{Decision, Usage, Verdict};
 pub use code::Code;
 pub use fault::{ErrorClass, Fault, FaultKind, FaultSet};
 pub use recording::{Actor, Batch, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
-pub use site::{Location, Site, SiteKind, path_ends_with};
+pub use site::{Keys, Location, Site, SiteKind, path_ends_with};
 pub use value::Value;

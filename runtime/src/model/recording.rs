@@ -52,7 +52,7 @@ pub struct Injected {
     pub kind: FaultKind,
     /// Whether it came after the body. Only for kinds that have sides.
     pub after: bool,
-    /// Whether it came between two file operations of the body. Only for a crash.
+    /// Whether it came inside the body: a crash between two file operations, or a fault on the socket of a request.
     #[cfg_attr(feature = "harness", serde(default, skip_serializing_if = "std::ops::Not::not"))]
     pub during: bool,
 }

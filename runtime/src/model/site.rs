@@ -44,6 +44,21 @@ impl fmt::Display for Location {
     }
 }
 
+/// What is known of the idempotency keys that a site's callee takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
+pub enum Keys {
+    /// Only what its annotation says.
+    #[default]
+    Annotated,
+    /// Nothing. It is on a wire, and a rule with this line is about it, as in `route = "POST /mail"`.
+    Unknown(String),
+    /// It takes none.
+    None,
+    /// It takes them in the usual header, and they hold for every site on the wire with this name.
+    Shared(String),
+}
+
 /// An annotated function or expression.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "harness", derive(serde::Serialize, serde::Deserialize), serde(default))]
@@ -77,6 +92,19 @@ pub struct Site {
     /// An identity may have several effects, as a recipient gets several mails, and only their number must stay.
     #[cfg_attr(feature = "harness", serde(skip_serializing_if = "std::ops::Not::not"))]
     pub is_tallied: bool,
+    /// It may repeat only at one address, which is its argument `path`.
+    #[cfg_attr(feature = "harness", serde(skip_serializing_if = "std::ops::Not::not"))]
+    pub is_addressed: bool,
+    /// What its callee does with keys.
+    #[cfg_attr(feature = "harness", serde(skip_serializing_if = "Keys::is_annotated"))]
+    pub keys: Keys,
+}
+
+impl Keys {
+    /// Whether the site is an annotation's, and not a wire's.
+    pub fn is_annotated(&self) -> bool {
+        *self == Self::Annotated
+    }
 }
 
 impl Default for Site {
@@ -102,12 +130,19 @@ impl Site {
             is_model: false,
             is_of_store: false,
             is_tallied: false,
+            is_addressed: false,
+            keys: Keys::Annotated,
         }
     }
 
     /// Whether it may both repeat and be skipped, as a lease or a log line may.
     pub fn is_incidental(&self) -> bool {
         self.may_repeat && self.may_skip
+    }
+
+    /// The name under which its callee remembers keys.
+    pub fn key_scope(&self) -> &str {
+        if let Keys::Shared(wire) = &self.keys { wire } else { &self.path }
     }
 
     /// Whether `name` is this site's path, or the end of it.

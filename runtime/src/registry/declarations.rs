@@ -131,6 +131,8 @@ pub struct TargetOptions {
     pub outage: Duration,
     /// `clock = "real"`.
     pub real_clock: bool,
+    /// `runtime = "current_thread"`.
+    pub current_thread: bool,
     /// `allow_remote`.
     pub allow_remote: bool,
     /// `order = ..`.
@@ -165,6 +167,7 @@ impl TargetOptions {
         latency: None,
         outage: Self::USUAL_WAIT,
         real_clock: false,
+        current_thread: false,
         allow_remote: false,
         order: Order::Unknown,
         strict: true,
@@ -253,6 +256,8 @@ pub struct Hooks {
     pub setup: Option<Hook<Shared>>,
     /// `boot = ..`. A worker's memory never leaves its thread, so it need not be `Send`.
     pub boot: Option<Hook<Box<dyn Any>>>,
+    /// Whether that memory is `Send` and `Sync`, so that two deliveries can use it at once.
+    pub can_share_memory: bool,
     /// `messages = ..`.
     pub messages: Option<Hook<Vec<Shared>>>,
     /// The target itself.

@@ -12,6 +12,7 @@ impl Code {
             prepare: self.prepare.map(hook),
             setup: self.setup.map(hook),
             boot: self.boot.map(hook),
+            can_share_memory: self.can_share_memory,
             messages: self.messages.map(hook),
             deliver: hook(self.deliver.expect("the macro always adds the target itself")),
             settle: self.settle.map(hook),

@@ -89,6 +89,7 @@ pub struct Code {
     pub(super) prepare: Option<Erased<()>>,
     pub(super) setup: Option<Erased<Shared>>,
     pub(super) boot: Option<Erased<Box<dyn Any>>>,
+    pub can_share_memory: bool,
     pub(super) messages: Option<Erased<Vec<Shared>>>,
     pub(super) settle: Option<Erased<()>>,
     pub(super) state: Option<Erased<Value>>,
@@ -117,6 +118,7 @@ impl Code {
         prepare: None,
         setup: None,
         boot: None,
+        can_share_memory: false,
         messages: None,
         settle: None,
         state: None,
@@ -165,6 +167,18 @@ impl<T: 'static> Type<T> {
             return Err(format!("there are more than {MAX_MESSAGES} messages; end the iterator with `take`"));
         }
         Ok(messages)
+    }
+}
+
+impl<T: Send + Sync> Type<T> {
+    pub fn can_be_shared(self) -> bool {
+        true
+    }
+}
+
+impl<T> Type<T, 1> {
+    pub fn can_be_shared(self) -> bool {
+        false
     }
 }
 

@@ -120,3 +120,9 @@ impl Memory {
 
     pub fn write(&self, _: &[u8]) {}
 }
+
+pub fn peek(_: i32) -> Option<Vec<u8>> {
+    None
+}
+
+pub fn shut_down(_: i32) {}

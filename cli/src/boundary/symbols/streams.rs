@@ -9,6 +9,7 @@ use libc::{epoll_event, iovec, msghdr, nfds_t, pollfd, sigset_t, sockaddr, sockl
 
 use super::files::{self, refuse};
 use super::real::{self, aside, fail, length_at, timespec_of};
+use crate::boundary::mishaps::{self, Reading};
 use crate::boundary::os::{self, Interest, Kind};
 use crate::boundary::outside::{self, Address};
 use crate::boundary::scheduler::{self, Wait};
@@ -120,7 +121,7 @@ pub unsafe extern "C" fn accept(socket: c_int, from: *mut sockaddr, length: *mut
 pub unsafe extern "C" fn accept4(socket: c_int, from: *mut sockaddr, length: *mut socklen_t, flags: c_int) -> c_int {
     // A loop that accepts tends to ignore errors, and the connections of the world's listener are not for the dead.
     Thread::intercepted().filter(|thread| thread.is_dead()).inspect(|thread| scheduler::yield_now(thread));
-    own(receive(socket, 0, || {
+    own(receive(socket, &[], 0, || {
         if is_dead() { fail(libc::EIO) } else { real::accept4(socket, from, length, flags) as isize }
     }) as c_int)
 }
@@ -186,8 +187,8 @@ pub unsafe extern "C" fn epoll_pwait(
     })
 }
 
-/// Makes a call that takes from `file`. If that would block, the scheduler does the waiting.
-unsafe fn receive(file: c_int, flags: c_int, call: impl FnOnce() -> isize) -> isize {
+/// Makes a call that takes from `file` into these parts. If that would block, the scheduler does the waiting.
+unsafe fn receive(file: c_int, parts: &[iovec], flags: c_int, call: impl FnOnce() -> isize) -> isize {
     let Some(thread) = Thread::intercepted() else { return call() };
     let kind = os::describe(file);
     if matches!(kind, Kind::File(..) | Kind::Other) {
@@ -213,7 +214,23 @@ unsafe fn receive(file: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
             length => outside::hear_commit(inode, &answer[..length as usize]),
         }
     }
-    let received = call();
+    let room = parts.iter().find(|part| part.iov_len > 0);
+    let instead = match (kind, room) {
+        (Kind::Socket(inode), Some(room)) => mishaps::read(file, inode, room.iov_len, flags & libc::MSG_PEEK != 0),
+        _ => None,
+    };
+    let received = match instead.zip(room) {
+        None => call(),
+        Some((Reading::WouldBlock, _)) => return fail(libc::EAGAIN),
+        Some((Reading::Reset, _)) => {
+            aside(|| outside::note_traffic(file, kind, false));
+            return fail(libc::ECONNRESET);
+        }
+        Some((Reading::Bytes(bytes), room)) => {
+            room.iov_base.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            bytes.len() as isize
+        }
+    };
     if received >= 0 {
         aside(|| outside::note_traffic(file, kind, false));
     }
@@ -221,15 +238,17 @@ unsafe fn receive(file: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
 }
 
 pub unsafe extern "C" fn read(file: c_int, bytes: *mut c_void, length: usize) -> isize {
-    receive(file, if length == 0 { libc::MSG_DONTWAIT } else { 0 }, || real::read(file, bytes, length))
+    receive(file, &whole(bytes, length), if length == 0 { libc::MSG_DONTWAIT } else { 0 }, || {
+        real::read(file, bytes, length)
+    })
 }
 
 pub unsafe extern "C" fn readv(file: c_int, parts: *const iovec, count: c_int) -> isize {
-    receive(file, 0, || real::readv(file, parts, count))
+    receive(file, parts_at(parts, count.max(0) as usize), 0, || real::readv(file, parts, count))
 }
 
 pub unsafe extern "C" fn recv(socket: c_int, bytes: *mut c_void, length: usize, flags: c_int) -> isize {
-    receive(socket, flags, || real::recv(socket, bytes, length, flags))
+    receive(socket, &whole(bytes, length), flags, || real::recv(socket, bytes, length, flags))
 }
 
 pub unsafe extern "C" fn recvfrom(
@@ -240,11 +259,13 @@ pub unsafe extern "C" fn recvfrom(
     a: usize,
     b: usize,
 ) -> isize {
-    receive(file, flags, || real::recvfrom(file, to, length, flags, a, b))
+    receive(file, &whole(to, length), flags, || real::recvfrom(file, to, length, flags, a, b))
 }
 
 pub unsafe extern "C" fn recvmsg(socket: c_int, message: *mut msghdr, flags: c_int) -> isize {
-    receive(socket, flags, || real::recvmsg(socket, message, flags))
+    receive(socket, parts_at((*message).msg_iov, (*message).msg_iovlen), flags, || {
+        real::recvmsg(socket, message, flags)
+    })
 }
 
 /// Makes a call that puts these parts into `file`, unless the dead make it.
@@ -259,10 +280,16 @@ unsafe fn transmit(file: c_int, parts: &[iovec], call: impl FnOnce() -> isize) -
         // A connection that the world opened stays usable, as a rollback over it stands for the one that a kill brings.
         Kind::Socket(inode) if thread.is_dead() && aside(|| outside::is_a_workers(inode)) => refuse(length() as isize),
         Kind::Pipe | Kind::Socket(_) => {
-            if let (Kind::Socket(inode), Some(first), false) =
-                (kind, parts.iter().find(|it| it.iov_len > 0), thread.is_dead())
-            {
-                outside::announce_send(inode, slice::from_raw_parts(first.iov_base.cast(), first.iov_len));
+            if let Kind::Socket(inode) = kind {
+                if !thread.is_dead() && !mishaps::has_ended(inode) {
+                    let parts = parts.iter().filter(|part| part.iov_len > 0);
+                    let parts: Vec<_> = parts.map(|it| slice::from_raw_parts(it.iov_base.cast(), it.iov_len)).collect();
+                    outside::announce_send(inode, &parts).inspect(|mishap| mishaps::begin(file, inode, *mishap));
+                }
+                if mishaps::has_ended(inode) {
+                    aside(|| outside::note_traffic(file, kind, false));
+                    return length() as isize;
+                }
             }
             let sent = call();
             aside(|| outside::note_traffic(file, kind, true));

@@ -32,6 +32,9 @@ pub enum Sign {
     Annotated,
     /// The code under test read a clock or set a timer. It has no name.
     Timed,
+    /// A model gave a tool call that it could have worded otherwise. It has no name.
+    #[cfg_attr(not(all(feature = "wire", unix)), allow(dead_code))]
+    Worded,
 }
 
 impl Sign {

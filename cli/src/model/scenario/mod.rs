@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::offer::{BAD_STATUSES, Offer, find_label};
+pub use self::offer::{BAD_STATUSES, ERROR_REPLY, ON_SOCKETS, Offer, STREAKS, find_label};
 pub use self::variant::{OwnStatics, Variant, WallClock};
 use crate::model::{ErrorClass, FaultKind};
 
@@ -33,7 +33,7 @@ pub struct Step {
     pub first: u32,
     /// The last one, which is [`Step::ALWAYS`] if there is no end.
     pub last: u32,
-    /// When in the call it comes. Only for kinds that have sides.
+    /// When in the call it comes.
     pub side: Side,
     /// What else is pinned.
     pub detail: Detail,
@@ -44,7 +44,8 @@ pub struct Step {
 pub enum Side {
     /// Before the body.
     Before,
-    /// Inside the body, when it has made this many file operations and is about to make another.
+    /// Inside the body: for a crash, when it has made this many file operations and is about to make another. For a
+    /// lost reply or a bad status, on the socket of its first HTTP request.
     During(usize),
     /// After the body.
     After,
@@ -115,9 +116,9 @@ impl Scenario {
         self.steps.iter().any(|step| step.kind.changes_order())
     }
 
-    /// How many faults it has. Who goes first is no fault, and is not counted.
+    /// How many faults it has that count against `max_faults`.
     pub fn faults(&self) -> u32 {
-        self.steps.iter().filter(|step| !step.kind.is_preemption()).count() as u32
+        self.steps.iter().filter(|step| step.kind.is_counted()).count() as u32
     }
 
     /// How many times it lets another task or thread of a worker go first.

@@ -8,6 +8,16 @@ use crate::model::{FaultKind, FaultSet};
 /// What `bad_status` answers: the first two in place of the body, and the others after it.
 pub const BAD_STATUSES: [u16; 4] = [503, 429, 502, 504];
 
+/// The status that stands for `error_reply` in a fault.
+pub const ERROR_REPLY: u16 = 200;
+/// The faults that also come on the socket of a body's HTTP request, below the client that sends it.
+pub const ON_SOCKETS: FaultSet = FaultSet::of(&[FaultKind::LostAcknowledgement, FaultKind::BadStatus]);
+/// What each call in a streak suffers, by the streak's side.
+pub const STREAKS: [(Side, FaultKind); 2] =
+    [(Side::Before, FaultKind::Refusal), (Side::After, FaultKind::LostAcknowledgement)];
+/// How many calls fail in a streak that the search adds.
+const LONGEST_STREAK: u32 = 5;
+
 /// A point that came after the scenario's last step, where the search may add another.
 ///
 /// It holds the place, the occurrence, the side, what can happen there, and the answers to pick from. They have no
@@ -24,9 +34,14 @@ impl Offer {
                 FaultKind::Choose => 1..answers.len(),
                 FaultKind::StaleRead => 0..answers.len(),
                 FaultKind::BadStatus => 0..BAD_STATUSES.len(),
+                FaultKind::Streak => 0..STREAKS.len(),
                 _ => 0..1,
             };
-            positions.map(move |position| {
+            positions.filter_map(move |position| {
+                if kind == FaultKind::Streak {
+                    let ((side, each), last) = (STREAKS[position], occurrence + LONGEST_STREAK - 1);
+                    return faults.contains(each).then(|| Step { side, last, ..Step::new(kind, place, *occurrence) });
+                }
                 let detail = match answers.get(position) {
                     _ if kind == FaultKind::BadStatus => Detail::Status(BAD_STATUSES[position]),
                     Some(label) if kind == FaultKind::Choose && names_itself(answers, position) => {
@@ -35,7 +50,7 @@ impl Offer {
                     _ if position > 0 => Detail::Position(position + 1),
                     _ => Detail::None,
                 };
-                Step { side: *side, detail, ..Step::new(kind, place, *occurrence) }
+                Some(Step { side: *side, detail, ..Step::new(kind, place, *occurrence) })
             })
         })
     }

@@ -6,7 +6,7 @@ use std::fmt::{self, Write as _};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{BAD_STATUSES, Detail, Scenario, Side, Step, message_place};
+use super::{BAD_STATUSES, Detail, ON_SOCKETS, Scenario, Side, Step, message_place};
 use crate::model::{ErrorClass, FaultKind};
 
 const BASELINE: &str = "baseline";
@@ -32,7 +32,7 @@ impl fmt::Display for Step {
             (first, last) => write!(f, "{first}..{last}")?,
         }
         match self.side {
-            _ if !self.kind.has_sides() => {}
+            Side::Before if !self.kind.has_sides() => {}
             Side::Before => f.write_str(":before")?,
             Side::During(1) => f.write_str(":during")?,
             Side::During(operations) => write!(f, ":during:{operations}")?,
@@ -116,8 +116,10 @@ fn parse_step(text: &str) -> Result<Step, String> {
         match (modifier, ErrorClass::from_name(modifier), modifier.parse()) {
             ("before", ..) if kind.has_sides() => step.side = Side::Before,
             ("after", ..) if kind.has_sides() => step.side = Side::After,
-            ("during", ..) if kind == FaultKind::Crash => step.side = Side::During(1),
-            (.., Ok(operations @ 1..)) if step.side == Side::During(1) => step.side = Side::During(operations),
+            ("during", ..) if kind == FaultKind::Crash || ON_SOCKETS.contains(kind) => step.side = Side::During(1),
+            (.., Ok(operations @ 1..)) if kind == FaultKind::Crash && step.side == Side::During(1) => {
+                step.side = Side::During(operations);
+            }
             (_, Some(class), _) if kind.is_error() => step.detail = Detail::Class(class),
             (.., Ok(position @ 1..)) if matches!(kind, FaultKind::Choose | FaultKind::StaleRead) => {
                 step.detail = Detail::Position(position);
@@ -228,6 +230,7 @@ mod tests {
                 },
                 side: match kind {
                     FaultKind::Crash if plain => Side::During(position),
+                    _ if after && ON_SOCKETS.contains(kind) => Side::During(1),
                     _ if after && kind.has_sides() => Side::After,
                     _ => Side::Before,
                 },
@@ -255,14 +258,16 @@ mod tests {
         ];
         let own = (prop::collection::vec("(?s).{1,8}", 1..3), any::<bool>());
         let own = prop::option::of(own.prop_map(|(names, keeps_setup)| OwnStatics { names, keeps_setup }));
-        (wall_clock, own, any::<[bool; 5]>()).prop_map(|(wall_clock, own_statics, switches)| {
-            let [crash_is_panic, drops_nothing, spares_threads, spares_connections, is_early] = switches;
+        (wall_clock, own, any::<[bool; 6]>()).prop_map(|(wall_clock, own_statics, switches)| {
+            let [crash_is_panic, drops_nothing, spares_threads, spares_connections, is_one_process, is_early] =
+                switches;
             Variant {
                 wall_clock,
                 crash_is_panic,
                 drops_nothing,
                 spares_threads,
                 spares_connections,
+                is_one_process,
                 own_statics,
                 first_redelivery: is_early.then_some(Duration::from_secs(1)),
             }

@@ -18,6 +18,8 @@ pub struct Variant {
     pub spares_threads: bool,
     /// Whether a connection that something still holds after a crash stays open.
     pub spares_connections: bool,
+    /// Whether the second worker's messages go to the first one's process.
+    pub is_one_process: bool,
     /// The statics of which each worker has a copy of its own, and loses it in a crash.
     pub own_statics: Option<OwnStatics>,
     /// How long each message waits for its first redelivery, if not for as long as usual.
@@ -74,12 +76,13 @@ impl Variant {
         *self == Self::default()
     }
 
-    fn switches(&mut self) -> [(&'static str, &mut bool); 4] {
+    fn switches(&mut self) -> [(&'static str, &mut bool); 5] {
         [
             ("no_drop", &mut self.drops_nothing),
             ("crash_as_panic", &mut self.crash_is_panic),
             ("spare_threads", &mut self.spares_threads),
             ("spare_connections", &mut self.spares_connections),
+            ("one_process", &mut self.is_one_process),
         ]
     }
 

@@ -8,9 +8,11 @@ mod crashes;
 mod delays;
 mod driver;
 mod midnight;
+mod one_process;
 mod order;
 mod right_runs;
 mod statics;
+mod streaks;
 
 use self::driver::Test;
 pub use self::driver::carry_out;
@@ -57,7 +59,7 @@ enum End {
     Untested(Caveat),
 }
 
-const TABLE: [Assumption; 18] = [
+const TABLE: [Assumption; 21] = [
     Assumption {
         name: "first_answers",
         tier: Tier::RightRuns,
@@ -71,6 +73,13 @@ const TABLE: [Assumption; 18] = [
         trigger: right_runs::has_diverged_in_any_order,
         test: right_runs::compare_with_orders,
         reason: "some order of the messages leaves that end state with no fault",
+    },
+    Assumption {
+        name: "giving_up",
+        tier: Tier::RightRuns,
+        trigger: streaks::has_outlasted_retries,
+        test: streaks::excuse,
+        reason: "the site never worked again before the retries ran out, after more than three failures in a row",
     },
     Assumption {
         name: "unwinding",
@@ -141,6 +150,20 @@ const TABLE: [Assumption; 18] = [
         trigger: crashes::has_dropped,
         test: crashes::drop_nothing,
         reason: "it came of waiting for a lock or a transaction that a real kill would have freed",
+    },
+    Assumption {
+        name: "one_process",
+        tier: Tier::Experiments,
+        trigger: one_process::could_share,
+        test: one_process::share,
+        reason: "it came of giving one process two messages at once, and took too long",
+    },
+    Assumption {
+        name: "shorter_streaks",
+        tier: Tier::Experiments,
+        trigger: streaks::is_counted,
+        test: streaks::shorten,
+        reason: "",
     },
     Assumption {
         name: "midnight",

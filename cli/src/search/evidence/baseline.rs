@@ -12,22 +12,25 @@ use crate::search::{Outcome, Remark, RightRuns, Shown, Trial, Withdrawal};
 
 const ANOTHER_DAY: Duration = Duration::from_secs(25 * 3600 + 61);
 const DRIFTED: &str = "the baseline does not repeat, so no comparison with it means anything";
+const PANICKED: &str = "the baseline panics, so no run of it means anything";
 const FRESH: &str = "it came of a value that is new in every run, or of the clock that was set back to find those";
 
 impl Evidence<'_> {
     /// Runs the baseline three times, as the other scenarios can be compared with it only as far as it repeats.
     pub fn run_baseline(&mut self, wanted: FaultSet) -> Option<Outcome> {
         let scenario = Scenario::default();
-        let first = self.play_alone(&scenario, wanted);
+        let mut first = self.play_alone(&scenario, wanted);
+        let panic = first.outcome.recording.as_deref().and_then(first_panic);
+        self.set_aside(&mut first.findings, PANICKED, |_| panic.is_some());
         self.conclusion.baseline = first.outcome.recording.clone().filter(|_| first.outcome.has_run());
         let first = self.take(&scenario, first)?;
         let recording = first.recording.clone().filter(|_| !self.is_abandoned)?;
         self.fresh = if first.reliance.on_cutoff { Fresh::of_endless_run(&recording) } else { Fresh::default() };
         self.set_baseline(&recording);
-        if !first.has_ended() || !self.conclusion.baseline_succeeded() {
+        if panic.is_some() || !first.has_ended() || !self.conclusion.baseline_succeeded() {
             self.conclusion.witnesses.retain(|it| it.finding.is_error() || !it.finding.stands_for.is_empty());
             self.conclusion.output = first.output;
-            self.conclusion.doubt(unacknowledged(&recording));
+            self.conclusion.doubt(panic.unwrap_or_else(|| unacknowledged(&recording)));
             self.conclusion.stopped_early = true;
             return None;
         }
@@ -139,6 +142,18 @@ fn failing_write(baseline: &Recording) -> Option<Remark> {
     ))
 }
 
+/// A panic with no fault mostly comes of the test's own fixture, so what follows from it says nothing about the target.
+fn first_panic(baseline: &Recording) -> Option<Remark> {
+    baseline.deliveries.iter().find_map(|delivery| {
+        let Some(Ending::Panicked(panic)) = delivery.ending() else { return None };
+        Some(Remark::new(
+            format!("even with no fault, the delivery of message {} panicked with `{panic}`", delivery.message),
+            "the target must succeed when nothing goes wrong. If its fixture keeps thread-locals, set them in `boot` and say \
+             `runtime = \"current_thread\"`",
+        ))
+    })
+}
+
 /// Why a baseline that did not succeed leaves no verdict.
 fn unacknowledged(baseline: &Recording) -> Remark {
     let Some(message) = baseline.unacknowledged().next() else {
@@ -149,7 +164,6 @@ fn unacknowledged(baseline: &Recording) -> Remark {
     };
     let cause = match baseline.last_ending(message) {
         Some(Ending::Failed(error)) => format!(": it failed with `{error}`"),
-        Some(Ending::Panicked(panic)) => format!(": it panicked with `{panic}`"),
         Some(_) => String::new(),
         None => return Remark::plain(format!("even with no fault, the delivery of message {message} did not end")),
     };

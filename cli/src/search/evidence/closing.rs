@@ -8,7 +8,7 @@ use crate::model::{
 };
 use crate::search::allow::{accepts, is_allowed, narrowest};
 use crate::search::assumptions::process_memory;
-use crate::search::{Remark, Shown, Witness};
+use crate::search::{Remark, Shown, Syntax, Witness};
 
 impl Evidence<'_> {
     pub(super) fn close(&mut self) {
@@ -18,7 +18,10 @@ impl Evidence<'_> {
             && self.conclusion.doubts.is_empty()
             && !self.conclusion.has_anything_to_check()
         {
-            let help = "put `#[write]` on the functions that change the outside world";
+            let help = match self.plan.syntax {
+                Syntax::Attribute => "put `#[write]` on the functions that change the outside world",
+                Syntax::Toml => "if one of its requests changes something, say `kind = \"write\"` in a rule for that",
+            };
             self.conclusion.skipped = Some(Remark::new("it reaches no write, and has no invariant", help));
         }
         if let Some(baseline) = self.conclusion.baseline.clone().filter(|_| self.conclusion.baseline_succeeded()) {
@@ -64,7 +67,7 @@ impl Evidence<'_> {
         }
     }
 
-    fn has_sign(&self, sign: Sign, name: &str) -> bool {
+    pub fn has_sign(&self, sign: Sign, name: &str) -> bool {
         self.signs.contains(&(sign, name.to_owned()))
     }
 

@@ -1,4 +1,4 @@
-//! Keeps one witness for each finding, and knows the plainest scenario that shows it.
+//! Keeps one witness for each finding, and knows the plainest scenario that shows it, and shows its harm if one does.
 
 use super::Evidence;
 use crate::model::{Code, Finding, Scenario};
@@ -45,17 +45,20 @@ impl Evidence<'_> {
             self.conclusion.witnesses[position].finding.stand_for(earlier.finding.stands_for);
             return position;
         }
-        let is_same_harm = shown.finding.severity == witness.finding.severity;
+        let (is_same_harm, is_borne_out) =
+            (shown.finding.severity == witness.finding.severity, shown.finding.is_borne_out);
         witness.finding.stand_for(shown.finding.stands_for);
         // Whether a deeper scenario repeats this experiment depends on when it started, so that must not show.
         if is_deep && witness.finding.code == Code::ProcessMemory {
             return position;
         }
         witness.scenarios += 1;
-        let size = |scenario: &Scenario| (scenario.faults(), scenario.steps.len());
+        let rank = |scenario: &Scenario, is_borne_out: bool| (scenario.faults(), !is_borne_out, scenario.steps.len());
         let (plainest, plainness) = &witness.plainest;
-        if is_same_harm && self.plainness.is_some() && (size(scenario), &self.plainness) < (size(plainest), plainness) {
-            witness.plainest = (scenario.clone(), self.plainness.clone());
+        let is_better =
+            (rank(scenario, is_borne_out), &self.plainness) < (rank(plainest, witness.is_borne_out), plainness);
+        if is_same_harm && self.plainness.is_some() && is_better {
+            (witness.plainest, witness.is_borne_out) = ((scenario.clone(), self.plainness.clone()), is_borne_out);
         }
         position
     }

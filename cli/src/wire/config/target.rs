@@ -11,6 +11,7 @@ use super::NamedWire;
 use crate::model::{Code, FaultKind, FaultSet, Order, TargetOptions};
 use crate::wire::protocols::command_line::{CommandLine, Text};
 use crate::wire::protocols::length::Length;
+use crate::wire::protocols::model::Turn;
 use crate::wire::protocols::options::{WireConfig, check_rule};
 use crate::wire::protocols::protocol::Protocol;
 use crate::wire::protocols::rule::{Rule, split_route};
@@ -42,6 +43,8 @@ pub struct TargetConfig {
     smtp: Wires,
     #[serde(default)]
     mcp: Wires,
+    #[serde(default)]
+    model: Wires,
     pub prepare: Option<CommandLine>,
     pub setup: Option<CommandLine>,
     pub settle: Option<CommandLine>,
@@ -82,13 +85,18 @@ pub struct TargetConfig {
 pub struct WireOptions {
     pub allow_remote: bool,
     pub sites: Vec<Rule>,
+    pub turns: Vec<Turn>,
 }
 
 impl WireOptions {
     pub fn read(text: &str, protocol: &dyn Protocol) -> std::io::Result<Self> {
         let options: Self = toml::from_str(text).map_err(std::io::Error::other)?;
         options.sites.iter().try_for_each(|rule| check_rule(rule, protocol)).map_err(std::io::Error::other)?;
-        Ok(options)
+        match (protocol.keys().contains(&"turns"), options.turns.is_empty()) {
+            (true, true) => Err(std::io::Error::other("a scripted model needs its `turns`")),
+            (false, false) => Err(std::io::Error::other("only a `Model` has `turns`")),
+            _ => Ok(options),
+        }
     }
 }
 
@@ -166,6 +174,7 @@ impl TargetConfig {
             ("redis", &self.redis),
             ("smtp", &self.smtp),
             ("mcp", &self.mcp),
+            ("model", &self.model),
         ];
         tables
             .into_iter()

@@ -48,7 +48,8 @@ impl<'a> NamedWire<'a> {
 
     /// Whether it only gives rules for its host, which is itself what answers.
     pub fn leads_to_its_host(&self) -> bool {
-        self.config.upstream.is_none() && self.host().is_some_and(|host| host.is_local() || self.config.allow_remote)
+        let has_own_peer = self.config.upstream.is_some() || self.config.turns.is_some();
+        !has_own_peer && self.host().is_some_and(|host| host.is_local() || self.config.allow_remote)
     }
 
     pub fn upstream(&self) -> Result<Option<Address>, String> {

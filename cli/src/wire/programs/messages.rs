@@ -121,7 +121,7 @@ async fn call_tool(
     gate.qualify(if claims_it { Premise::IdempotentTool } else { Premise::RepeatedTool }.of(tool));
     let wire = Wire::plain("tools", gate);
     let (mut call, entry) =
-        wire.enter(Draft { may_repeat: true, may_skip: true, ..mcp::draft_of(&content) }, None).await;
+        wire.enter(Draft { may_repeat: true, may_skip: true, key: None, ..mcp::draft_of(&content) }, None).await;
     let (fault, error) = match entry {
         Entry::Fail(fault) => (Some(fault), None),
         _ => {

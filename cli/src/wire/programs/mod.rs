@@ -37,10 +37,8 @@ use crate::search::{self, Outcome, Request, RightRuns, Runner, Trial};
 use crate::supervisor::Supervisor;
 use crate::wire::config::Program;
 use crate::wire::protocols::gate;
-use crate::wire::protocols::http;
 use crate::wire::protocols::listener::{hear_out, runtime};
 use crate::wire::protocols::process;
-use crate::wire::protocols::rule::split_route;
 
 /// How many requests wait for each lane, so that one slow scenario does not idle the others.
 const QUEUED_PER_LANE: usize = 4;
@@ -71,12 +69,11 @@ impl Programs {
         let (targets, sites) = (programs.iter().map(target).collect(), Mutex::new(&*Box::leak(Box::default())));
         let all =
             Box::leak(Box::new(Self { programs, targets, sites, arguments, lack_of_supervisor, met: Met::default() }));
-        // A rule that no call fits is reported as not reached. One for a table may be only about the end state.
+        // A rule that no call fits is reported as not reached.
         for (program, named) in programs.iter().flat_map(|it| it.config.wires().map(move |wire| (it, wire))) {
-            let wire = fixtures::wire(program, named, gate::unrecorded());
+            let (wire, protocol) = (fixtures::wire(program, named, gate::unrecorded()), named.protocol());
             for (position, (rule, _)) in wire.rules.iter().enumerate() {
-                let Some(name) = rule.route.as_ref().or(rule.tool.as_ref()).or(rule.command.as_ref()) else { continue };
-                let draft = http::draft_of(split_route(name).map_or("", |(method, _)| method), name.clone());
+                let Some(draft) = protocol.draft_of(rule) else { continue };
                 all.position_of(&Arc::new(wire.site(&draft, Some(position))));
             }
         }

@@ -51,15 +51,15 @@ impl Player {
     ) -> Result<(Run, String), String> {
         let config = &self.fixtures.program.config;
         let scenario = if let Work::Play(scenario) = &request.work { scenario } else { &Scenario::default() };
-        let Variant { wall_clock, first_redelivery, .. } = scenario.variant;
+        let Variant { wall_clock, first_redelivery, is_one_process, .. } = scenario.variant;
         let is_set = matches!(wall_clock, WallClock::Set { .. });
-        if scenario.variant != (Variant { wall_clock, first_redelivery, ..Variant::default() }) {
+        if scenario.variant != (Variant { wall_clock, first_redelivery, is_one_process, ..Variant::default() }) {
             return Err(format!("`{scenario}` has a variant that only annotated targets have: leave it out"));
         } else if is_set && supervisor.is_none() {
             return Err(format!("`{scenario}` sets the wall clock, and this target has the real one: leave that out"));
         }
         let simulation = self.simulation(request, scenario, time_limit);
-        let shared = SharedState::new(simulation, config.can_shut_down(), supervisor.is_none());
+        let shared = SharedState::new(simulation, config.can_shut_down(), is_one_process, supervisor.is_none());
         let world = Arc::new(World::new(self.fixtures.clone(), self.job)?);
         if request.work == Work::Prepare {
             return self.prepare(&world, &shared, supervisor, time_limit).await;
@@ -124,6 +124,8 @@ impl Player {
         run.offers.retain(|offer| offer.1 == 1 || !polls.contains(&offer.0));
         run.caveats.extend(polls.iter().map(|site| Premise::Poll.of(site)));
         run.caveats.extend(state.connected.iter().map(|wire| Sign::Connected.of(wire)));
+        let has_port = config.serve.is_some() && !self.fixtures.program.speaks_stdio();
+        run.reliance.on_two_processes = has_port && state.simulation.is_contended();
         let has_left_process = matches!(&conductor.time, Time::Real(time) if time.has_left_process);
         if let Time::Real(time) = &conductor.time {
             (run.reliance.on_haste, run.reliance.on_cutoff) = (has_left_process && !time.is_patient, has_left_process);

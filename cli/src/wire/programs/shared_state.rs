@@ -10,7 +10,7 @@ use retrial::__engine::backend::{Entry, Returned};
 use tokio::sync::{Notify, oneshot};
 
 use super::threads::Members;
-use crate::model::{Caveat, Fault, FaultKind, Obstacle, SiteKind, Stop, goes_by_server_time};
+use crate::model::{Caveat, Fault, FaultKind, FaultSet, Obstacle, SiteKind, Stop, goes_by_server_time};
 use crate::simulation::{Arrival, CallId, Command, Crashed, Incarnation, Move, Phase, Simulation};
 use crate::supervisor::Endpoint;
 use crate::wire::protocols::address::Address;
@@ -43,6 +43,9 @@ pub(super) struct State {
     /// Whether a worker went on after a call of its had failed, and so may try that again later.
     pub may_retry_later: bool,
     pub can_shut_down: bool,
+    /// Whether the second worker's messages go to the first one's process, and which incarnation of it has no process.
+    pub is_one_process: bool,
+    pub guest: Option<Incarnation>,
     /// The messages whose commands have run, or are running.
     pub sent: BTreeSet<u32>,
     /// Where the supervised processes listen.
@@ -90,7 +93,7 @@ impl Presence {
 }
 
 impl SharedState {
-    pub fn new(simulation: Simulation, can_shut_down: bool, is_clock_real: bool) -> Arc<Self> {
+    pub fn new(simulation: Simulation, can_shut_down: bool, is_one_process: bool, is_clock_real: bool) -> Arc<Self> {
         let (workers, commands, held, connected, background, may_retry_later, sent, listeners, activity) =
             Default::default();
         let (read_at, horizon) = (is_clock_real.then(Instant::now), Duration::MAX);
@@ -106,6 +109,8 @@ impl SharedState {
             background,
             may_retry_later,
             can_shut_down,
+            is_one_process,
+            guest: None,
             sent,
             listeners,
             activity,
@@ -147,6 +152,18 @@ impl State {
     pub fn backends(&self) -> Vec<i32> {
         let is_unseen = |it: &&Awaited| it.upstream.as_ref().is_some_and(|upstream| !self.listeners.contains(upstream));
         self.workers.values().flat_map(Presence::replies).filter(is_unseen).filter_map(|it| it.backend).collect()
+    }
+
+    /// Whose a new call is that comes from the process of `owner`. Of two deliveries in one process, it is that of the one
+    /// which has no call open, and else of the one that has the turn.
+    fn caller(&self, owner: Incarnation) -> Incarnation {
+        let simulation = &self.simulation;
+        let guest = self.guest.filter(|guest| simulation.first_worker_beside(*guest) == Some(owner));
+        let rank = |life: &Incarnation| {
+            let worker = &self.workers[life];
+            (worker.is_working, worker.open_calls == 0, simulation.holder() == Some(*life))
+        };
+        guest.filter(|guest| self.workers[guest].is_working && rank(guest) > rank(&owner)).unwrap_or(owner)
     }
 
     /// Tells of a rest. False if nobody waits for one.
@@ -210,15 +227,33 @@ impl Gate for Caller {
         if state.simulation.phase() == Phase::Over {
             return None;
         }
-        let worker = state.touch(self.incarnation);
+        let incarnation = state.caller(self.incarnation);
+        let worker = state.touch(incarnation);
         worker.open_calls += 1;
         if !worker.is_working && state.simulation.phase() == Phase::Deliveries {
             let reads = u32::from(arrival.site.kind == SiteKind::Read);
             *state.background.entry(arrival.site.name.clone()).or_default() += reads;
         }
         arrival.possible = arrival.possible.with_if(state.can_shut_down, FaultKind::Shutdown);
-        let id = state.simulation.arrive(Arrival { incarnation: Some(self.incarnation), ..arrival })?;
-        Some(Box::new(WorkerTicket { caller: self.clone(), id, is_closed: false }))
+        if state.is_one_process {
+            arrival.possible = arrival.possible.without(FaultSet::of(&[FaultKind::Crash, FaultKind::Shutdown]));
+        }
+        let id = state.simulation.arrive(Arrival { incarnation: Some(incarnation), ..arrival })?;
+        Some(Box::new(WorkerTicket { caller: Self { incarnation, ..self.clone() }, id, is_closed: false }))
+    }
+
+    /// Which delivery has ended shows only at a rest.
+    fn hold(&self) -> Option<Pending<'static, ()>> {
+        let has_guest = self.shared.lock().guest.is_some();
+        has_guest.then(|| self.lull())
+    }
+
+    fn vary(&self, ways: FaultSet, answers: &[String]) -> Option<FaultKind> {
+        self.shared.lock().simulation.vary(Some(self.incarnation), ways, answers)
+    }
+
+    fn seed(&self) -> u64 {
+        self.shared.lock().simulation.seed()
     }
 
     fn exchange(&self, awaited: Awaited) -> Option<Box<dyn Send + Sync>> {

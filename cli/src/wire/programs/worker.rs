@@ -168,6 +168,9 @@ impl Worker {
     }
 
     async fn serve(&mut self, command: &CommandLine, number: Option<u32>) -> Result<(), Failure> {
+        if let Some(port) = self.service.is_none().then(|| self.port_of_host()).flatten() {
+            return self.serve_as_guest(port, number).await;
+        }
         if self.service.is_none() {
             self.service = Some(self.boot(command).await?);
             self.shared.lock().simulation.booted(self.incarnation);
@@ -186,6 +189,32 @@ impl Worker {
             }
             (None, None) => unreachable!("each message for `work` has a command"),
         }
+    }
+
+    /// Where the first worker listens, if this is the second and the two are to be one process.
+    fn port_of_host(&self) -> Option<u16> {
+        let state = self.shared.lock();
+        let host = state.simulation.first_worker_beside(self.incarnation).filter(|_| state.is_one_process)?;
+        state.workers.get(&host)?.port.filter(|_| !self.world.program().speaks_stdio())
+    }
+
+    async fn serve_as_guest(&self, port: u16, number: Option<u32>) -> Result<(), Failure> {
+        {
+            let mut state = self.shared.lock();
+            (state.guest, state.touch(self.incarnation).port) = (Some(self.incarnation), Some(port));
+            state.simulation.booted(self.incarnation);
+        }
+        let Some(message) = number.map(|number| &self.world.program().messages[number as usize - 1]) else {
+            return Ok(());
+        };
+        if let Some(command) = &message.run {
+            return self.send_by(command).await;
+        }
+        let (own, recipient) =
+            (self.world.wire_up(None, Some(port)), Recipient::Port(ports::await_listener(port).await));
+        let variables = own.map_err(Failure::Fatal)?.variables;
+        let sent = recipient.send(message, &variables, &self.world.fixtures.own_tools, self.gate()).await;
+        sent.map_err(Failure::Fatal)?.map_err(Failure::Program)
     }
 
     /// Runs a message's command. Its own requests to the upstreams are not the worker's.

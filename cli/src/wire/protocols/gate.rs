@@ -15,7 +15,9 @@ use super::listener::{Listener, reset};
 use super::protocol::{Connection, Peer, Pending};
 use super::rule::{Applied, Facts, Rule, Selector};
 use super::stream::Stream;
-use crate::model::{Caveat, Fault, FaultKind, FaultSet, Gap, Location, Premise, Site, SiteKind, Value};
+use crate::model::{
+    Caveat, ERROR_REPLY, Fault, FaultKind, FaultSet, Gap, Keys, Location, Premise, Site, SiteKind, Value,
+};
 use crate::secrets::{self, Place};
 use crate::simulation::{Arrival, Strand};
 use crate::supervisor::Endpoint;
@@ -42,6 +44,21 @@ pub(crate) trait Gate: Send + Sync {
     /// Waits until all that has been set off has come to rest.
     fn lull(&self) -> Pending<'static, ()> {
         Box::pin(tokio::time::sleep(GUESSED_LULL))
+    }
+
+    /// What a request has to wait for before it can be announced, if anything.
+    fn hold(&self) -> Option<Pending<'static, ()>> {
+        None
+    }
+
+    /// In which of these other `ways` a model is to answer the call that is under way. `answers` are those of `choose`.
+    fn vary(&self, _ways: FaultSet, _answers: &[String]) -> Option<FaultKind> {
+        None
+    }
+
+    /// Decides the ids that are made up.
+    fn seed(&self) -> u64 {
+        0
     }
 
     /// Notes something that the verdict must account for.
@@ -127,8 +144,13 @@ pub(crate) struct Draft {
     pub has_run: bool,
     /// Whom it goes to, if its effects are counted for each.
     pub recipients: Option<Vec<Json>>,
-    /// Whether it can be answered with a bad status.
+    /// Whether it can be answered with a bad status, and with a refusal that looks like a success.
     pub has_status: bool,
+    pub has_error_reply: bool,
+    /// Whether it may repeat only at one address.
+    pub is_addressed: bool,
+    /// With none, its callee takes no key.
+    pub keys: Option<Keys>,
     /// What selectors choose from.
     pub facts: Facts,
     pub args: Vec<(&'static str, Json)>,
@@ -243,6 +265,8 @@ impl Wire {
             is_model: draft.is_model,
             is_of_store: draft.is_of_store,
             is_tallied: draft.recipients.is_some() && rule.identity.is_none() && rule.identities.is_none(),
+            is_addressed: draft.is_addressed && is_write && rule.may_repeat.is_none() && rule.identity.is_none(),
+            keys: draft.keys.clone().unwrap_or(Keys::None),
             undoes: rule.undoes,
             ..Site::named(name, if is_write { SiteKind::Write } else { SiteKind::Read })
         }
@@ -258,7 +282,9 @@ impl Wire {
         let rule = position.map(|position| self.rules[position].0.clone()).unwrap_or_default();
         let is_write = site.kind == SiteKind::Write;
         let possible = FaultSet::of(&[FaultKind::Refusal, FaultKind::Outage, FaultKind::Latency])
+            .with_if(!draft.is_of_store, FaultKind::Streak)
             .with_if(draft.has_status, FaultKind::BadStatus)
+            .with_if(draft.has_error_reply, FaultKind::ErrorReply)
             .with_if(is_write, FaultKind::Timeout)
             .with_if(is_write, FaultKind::LostAcknowledgement)
             .with_if(is_write, FaultKind::Crash)
@@ -297,7 +323,11 @@ impl Wire {
             question: (rule.eventually_consistent && !is_write).then(question),
             ..Arrival::new(site.clone(), None, Strand::Main)
         };
-        let mut call = ProxiedCall { ticket: self.gate.arrive(arrival), gate: self.gate.clone(), site, rule };
+        if let Some(hold) = self.gate.hold() {
+            hold.await;
+        }
+        let (key, gate) = (arrival.key.as_ref().map(Value::fingerprint), self.gate.clone());
+        let mut call = ProxiedCall { ticket: self.gate.arrive(arrival), gate, site, key, rule };
         let entry = match &mut call.ticket {
             Some(ticket) => poll_fn(|cx| ticket.poll_enter(cx)).await,
             None => Entry::Run,
@@ -339,7 +369,9 @@ fn identities(entries: &[Json], selector: &Selector, rule: &Rule) -> Vec<Value> 
 pub(crate) struct ProxiedCall {
     ticket: Option<Box<dyn Ticket>>,
     gate: Arc<dyn Gate>,
-    site: Arc<Site>,
+    pub site: Arc<Site>,
+    /// The fingerprint of its idempotency key.
+    pub key: Option<u128>,
     pub rule: Rule,
 }
 
@@ -384,8 +416,11 @@ impl ProxiedCall {
     pub async fn leave(mut self, fault: Option<&Fault>) {
         let Some(ticket) = &mut self.ticket else { return };
         if let Some(fault) = fault {
-            let error =
-                fault.bad_status().map_or_else(|| "connection reset".to_owned(), |status| format!("status {status}"));
+            let error = match fault.bad_status() {
+                Some(ERROR_REPLY) => "a reply that says it has failed".to_owned(),
+                Some(status) => format!("status {status}"),
+                None => "connection reset".to_owned(),
+            };
             ticket.replaced(Returned { error: Some(error), ..Returned::default() });
         }
         poll_fn(|cx| ticket.poll_leave(cx)).await;

@@ -11,6 +11,7 @@ pub(crate) mod length;
 pub(crate) mod link;
 pub(crate) mod listener;
 pub(crate) mod mcp;
+pub(crate) mod model;
 pub(crate) mod opaque;
 pub(crate) mod options;
 pub(crate) mod ports;
@@ -34,6 +35,7 @@ pub(crate) fn all() -> Vec<Arc<dyn Protocol>> {
     vec![
         Arc::new(http::Http),
         Arc::new(mcp::Mcp::default()),
+        Arc::new(model::Model),
         Arc::new(postgres::Postgres::default()),
         Arc::new(redis::Redis::default()),
         Arc::new(smtp::Smtp),

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::command_line::{CommandLine, Text};
+use super::model::Turn;
 use super::protocol::Protocol;
 use super::rule::{Rule, split_route};
 use crate::model::{FaultKind, FaultSet};
@@ -20,6 +21,7 @@ pub(crate) struct WireConfig {
     pub template: Option<Text>,
     #[serde(alias = "run")]
     pub serve: Option<CommandLine>,
+    pub turns: Option<Vec<Turn>>,
 }
 
 impl WireConfig {
@@ -30,14 +32,24 @@ impl WireConfig {
 
     /// Checks its own keys, and not its rules.
     pub fn check(&self, protocol: &dyn Protocol) -> Result<(), String> {
-        let given =
-            [("schema", self.schema.is_some()), ("template", self.template.is_some()), ("serve", self.serve.is_some())];
+        let given = [
+            ("schema", self.schema.is_some()),
+            ("template", self.template.is_some()),
+            ("serve", self.serve.is_some()),
+            ("turns", self.turns.is_some()),
+        ];
         if let Some((key, _)) = given.iter().find(|(key, is_given)| *is_given && !protocol.keys().contains(key)) {
             return Err(format!("a wire under `{}` cannot have `{key}`; remove it", protocol.name()));
         }
         Err(match self {
             _ if protocol.keys().contains(&"serve") && self.upstream.is_some() == self.serve.is_some() => {
                 "an MCP wire needs exactly one of `upstream` and `serve`; `serve` is for stdio"
+            }
+            _ if protocol.keys().contains(&"turns") && self.upstream.is_some() => {
+                "a scripted model has no `upstream`; for a model of your own, put the wire under `http`"
+            }
+            _ if protocol.keys().contains(&"turns") && self.turns.as_ref().is_none_or(Vec::is_empty) => {
+                "a scripted model needs its `turns`; write them like `[{ tool = \"refund\" }, { text = \"Done.\" }]`"
             }
             Self { template: Some(_), upstream: None, .. } => {
                 "a throwaway server has no database to be a `template`; give `schema`, or `upstream`"

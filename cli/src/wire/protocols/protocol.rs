@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::address::Address;
 use super::command_line::CommandLine;
-use super::gate::Wire;
+use super::gate::{Draft, Wire};
 use super::options::WireConfig;
 use super::process::Output;
 use super::rule::Rule;
@@ -58,6 +58,11 @@ pub(crate) trait Protocol: Send + Sync {
     fn read_address(&self, text: &str) -> Result<Address, &'static str>;
 
     fn recognises(&self, opening: Opening<'_>) -> bool;
+
+    /// What is known of the calls that `rule` is about, before any has come. None if it may be only about the end state.
+    fn draft_of(&self, rule: &Rule) -> Option<Draft> {
+        Some(Draft { name: rule.tool.clone().or(rule.command.clone())?, is_write: true, ..Draft::default() })
+    }
 
     /// Whether the server speaks first.
     fn greets(&self) -> bool {

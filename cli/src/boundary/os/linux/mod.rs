@@ -12,6 +12,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, FlockOperation, flock, fstat, fstatfs};
 use rustix::io::{DupFlags, Errno, dup3};
+use rustix::net::RecvFlags;
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::memory::{Memory, find_statics};
@@ -97,6 +98,22 @@ pub fn has_unsent(socket: i32) -> bool {
 /// Has a TCP socket send at once, and not keep data in the kernel while every thread sleeps.
 pub fn set_no_delay(socket: i32) {
     borrow(socket).map(|socket| rustix::net::sockopt::set_tcp_nodelay(socket, true));
+}
+
+/// The first bytes that have come through a socket, which stay there. None if nothing has come yet.
+pub fn peek(socket: i32) -> Option<Vec<u8>> {
+    let mut start = [0; 16];
+    match inside(|| {
+        rustix::net::recv(borrow(socket).ok_or(Errno::BADF)?, &mut start, RecvFlags::PEEK | RecvFlags::DONTWAIT)
+    }) {
+        Err(Errno::AGAIN) => None,
+        read => Some(start[..read.map_or(0, |(length, _)| length)].to_vec()),
+    }
+}
+
+/// Ends a connection in both directions, and leaves its descriptor open.
+pub fn shut_down(socket: i32) {
+    borrow(socket).map(|socket| rustix::net::shutdown(socket, rustix::net::Shutdown::Both));
 }
 
 /// Tries `flock` without waiting. False if another holds the lock.

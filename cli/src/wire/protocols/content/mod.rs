@@ -124,6 +124,16 @@ impl Content {
         self.field(path).ok().flatten().map(|found| found.json).unwrap_or_default()
     }
 
+    /// The same from the outline, which costs no further pass over the body unless that is too large to have one.
+    pub fn peek(&self, path: &str) -> Json {
+        let step = |json: &'_ Json, name: &str| {
+            name.parse::<usize>().ok().and_then(|at| json.get(at)).or(json.get(name)).cloned()
+        };
+        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+        let found = self.outline.get(first).cloned().or_else(|| self.outline.get("digest").map(|_| self.get(first)));
+        rest.split('.').filter(|it| !it.is_empty()).fold(found, |found, name| step(&found?, name)).unwrap_or_default()
+    }
+
     /// Why it has no field that can be read, if it has none.
     pub fn obscurity(&self) -> Option<&str> {
         if let Fields::Opaque(why) | Fields::Unread(why) = &self.fields { Some(why) } else { None }

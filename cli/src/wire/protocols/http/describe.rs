@@ -5,60 +5,22 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value as Json};
 
 use super::body::header;
-use crate::model::{Premise, route_of};
+use crate::model::{Habits, HttpRequest, Keys, Premise, route_of};
 use crate::secrets;
 use crate::wire::protocols::content::Content;
 use crate::wire::protocols::gate::{Draft, Wire};
 use crate::wire::protocols::rule::{Facts, Rule, split_route};
 
-const KEY_HEADERS: [&str; 6] = [
-    "idempotency-key",
-    "x-idempotency-key",
-    "idempotency-token",
-    "x-idempotency-token",
-    "paypal-request-id",
-    "repeatability-request-id",
-];
-/// A request to one of these asks a model, if its body names one. Without that, `/messages` may well send a message.
-const MODEL_PATHS: [&str; 8] = [
-    "/completions",
-    "/responses",
-    "/embeddings",
-    "/messages",
-    "/count_tokens",
-    "/api/chat",
-    "/api/generate",
-    "/api/embed",
-];
-/// These have the model in the path.
-const MODEL_METHODS: [&str; 6] =
-    [":generateContent", ":streamGenerateContent", ":countTokens", ":embedContent", "/converse", "/converse-stream"];
-/// The ends of the routes of OpenTelemetry, Zipkin, Datadog, Sentry, LangSmith, Langfuse and OpenAI's traces.
-const TELEMETRY_ROUTES: [&str; 12] = [
-    "/v1/traces",
-    "/v1/metrics",
-    "/v1/logs",
-    "/api/v2/spans",
-    "/v0.4/traces",
-    "/v0.5/traces",
-    "/api/{id}/envelope/",
-    "/api/{id}/store/",
-    "/runs/batch",
-    "/runs/multipart",
-    "/api/public/ingestion",
-    "/v1/traces/ingest",
-];
-/// AWS posts everything to `/`, and names the operation in a header. These change nothing.
-const AWS_READS: [&str; 6] = ["Get", "BatchGet", "List", "Describe", "Query", "Scan"];
-
-/// What the method alone says about the site with this name.
-pub fn draft_of(method: &str, name: String) -> Draft {
-    let (is_write, may_repeat) = (!["GET", "HEAD", "OPTIONS"].contains(&method), ["PUT", "DELETE"].contains(&method));
-    Draft { name, is_write, may_repeat, has_status: true, ..Draft::default() }
+/// What a rule's route alone says about its site.
+pub fn draft_of_route(route: &str) -> Option<Draft> {
+    let (method, path) = split_route(route).ok()?;
+    let habits = Habits::of(&HttpRequest { method, path, header: &|_| None, field: &|_| Json::Null });
+    Some(Draft { name: route.to_owned(), is_write: habits.is_write, may_repeat: habits.may_repeat, ..Draft::default() })
 }
 
-/// The call that a request is, and the position of its rule. `base` is the path of the upstream's address.
-pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft, Option<usize>) {
+/// The call that a request is, the position of its rule, and its provider's habits. `base` is the path of the upstream's
+/// address.
+pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft, Option<usize>, Habits) {
     let (method, whole) = (head.method.as_str(), head.uri.path());
     // The upstream's own path may be a credential, as that of a chat's webhook is.
     let path = match whole.strip_prefix(base) {
@@ -66,9 +28,13 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft,
         Some(rest) if rest.starts_with('/') => rest,
         _ => whole,
     };
-    let names_model = MODEL_PATHS.iter().any(|end| whole.ends_with(end)) && body.get("model").is_string();
-    let is_model = method == "POST" && (names_model || MODEL_METHODS.iter().any(|end| whole.ends_with(end)));
     let query = head.uri.query().map(|query| Content::of_form(query.to_owned().into())).unwrap_or_default();
+    let habits = Habits::of(&HttpRequest {
+        method,
+        path: whole,
+        header: &|name| head.headers.contains_key(name).then(|| header(&head.headers, name).to_owned()),
+        field: &|path| Some(body.peek(path)).filter(|it| !it.is_null()).unwrap_or_else(|| query.peek(path)),
+    });
     let mut facts = Facts::from([("query", query), ("body", body)]);
     if !wire.rules.is_empty() {
         let headers = head.headers.keys().map(|name| (name.as_str(), header(&head.headers, name)));
@@ -87,27 +53,33 @@ pub fn describe(wire: &Wire, base: &str, head: &Parts, body: Content) -> (Draft,
     let position = wire.rules.iter().position(|(rule, _)| is_about(rule));
     let route = position.and_then(|position| wire.rules[position].0.route.clone());
     let route = route.unwrap_or_else(|| format!("{method} {}", route_of(path)));
-    let operation = header(&head.headers, "x-amz-target").rsplit('.').next().unwrap_or_default();
 
     let route = secrets::site_name(&route, position);
     let path = route.contains('{').then(|| ("path", path.into()));
     let args = path.into_iter().chain(["query", "body"].map(|name| (name, facts[name].outline.clone())));
-    let draft = draft_of(method, format!("{route} {operation}").trim().to_owned());
-    let is_telemetry = position.is_none() && TELEMETRY_ROUTES.iter().any(|end| route_of(whole).ends_with(end));
-    if is_telemetry && draft.is_write {
-        wire.gate.qualify(Premise::Chore.of(&draft.name));
+    let name = habits.operation.as_ref().map_or(route.clone(), |operation| format!("{route} {operation}"));
+    let is_telemetry = position.is_none() && habits.is_telemetry && habits.is_write;
+    if is_telemetry {
+        wire.gate.qualify(Premise::Chore.of(&name));
     }
+    let keys =
+        if habits.shares_keys { Keys::Shared(wire.name.clone()) } else { Keys::Unknown(format!("route = {route:?}")) };
     let draft = Draft {
-        may_repeat: draft.may_repeat || is_telemetry,
+        name,
+        is_write: habits.is_write,
+        may_repeat: habits.may_repeat || is_telemetry,
         may_skip: is_telemetry,
-        is_write: draft.is_write && !is_model && !AWS_READS.iter().any(|verb| operation.starts_with(verb)),
-        is_model,
+        is_model: habits.is_model,
+        has_status: true,
+        has_error_reply: habits.refusal.is_some(),
+        is_addressed: method == "PUT" && route.contains('{'),
+        keys: (!habits.takes_no_key).then_some(keys),
         args: args.filter(|(_, value)| !value.is_null()).collect(),
-        key: KEY_HEADERS.iter().map(|name| header(&head.headers, *name)).find(|key| !key.is_empty()).map(Json::from),
+        key: habits.key.clone(),
         facts,
-        ..draft
+        ..Draft::default()
     };
-    (draft, position)
+    (draft, position, habits)
 }
 
 /// The values of the `{parameters}` in `pattern`, if `path` fits it.

@@ -2,7 +2,9 @@
 
 mod body;
 mod describe;
+mod fake;
 mod proxy;
+mod reply;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -10,11 +12,13 @@ mod upstream;
 use std::sync::Arc;
 
 pub(crate) use self::body::{Body, header, is_event_stream, learn_secrets};
-pub(crate) use self::describe::{describe, draft_of};
-pub(crate) use self::proxy::{Callee, Recorder};
+pub(crate) use self::fake::{Fake, Recorder};
+pub(crate) use self::proxy::Callee;
 pub(crate) use self::upstream::Upstream;
 use super::address::Address;
+use super::gate::Draft;
 use super::protocol::{Opening, Peer, Protocol};
+use super::rule::Rule;
 
 pub(crate) struct Http;
 
@@ -36,6 +40,10 @@ impl Protocol for Http {
         let Opening::Client(bytes) = opening else { return false };
         let line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
         line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0")
+    }
+
+    fn draft_of(&self, rule: &Rule) -> Option<Draft> {
+        describe::draft_of_route(rule.route.as_ref()?)
     }
 
     fn meet(&self, address: Option<Address>) -> Option<Arc<dyn Peer>> {

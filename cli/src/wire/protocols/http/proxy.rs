@@ -1,48 +1,52 @@
-//! The HTTP proxy, and the fake that answers where there is no upstream.
+//! The HTTP proxy.
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, UPGRADE};
+use hyper::header::{HOST, HeaderValue, LOCATION, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use retrial::__engine::backend::{Answer, Entry};
-use serde_json::Value as Json;
 
-use crate::model::{Fault, Premise};
+use super::describe::describe;
+use super::fake::{self, Fake, Flight};
+use super::reply::{self, JSON, response};
+use super::{Body, Upstream, header, is_event_stream, learn_secrets};
+use crate::model::{ERROR_REPLY, Fault, Habits, Premise, SiteKind};
 use crate::wire::protocols::address::Address;
-use crate::wire::protocols::content::Content;
 use crate::wire::protocols::gate::{Awaited, ProxiedCall, Reply, Wire};
-use crate::wire::protocols::http::{Body, Upstream, describe, header, is_event_stream, learn_secrets};
 use crate::wire::protocols::link::Link;
 use crate::wire::protocols::listener::reset;
+use crate::wire::protocols::model::{Question, Speaker};
 use crate::wire::protocols::protocol::{Connection, Peer, Pending};
-use crate::wire::protocols::rule::Rule;
 use crate::wire::protocols::stream::Stream;
 use crate::wire::protocols::{mcp, opaque};
-
-/// A reply of unknown length that pauses for this long is a stream, and is passed on as it comes.
-const STREAM_PAUSE: Duration = Duration::from_millis(250);
-/// If a rule needs a field of it, it gets this long to end instead.
-const NEEDED_REPLY: Duration = Duration::from_secs(5);
-
-/// Hears of each request that the fake answers, with its body.
-pub(crate) type Recorder = Box<dyn Fn(&Parts, Vec<u8>) + Send + Sync>;
 
 /// What answers a wire's requests.
 #[derive(Default)]
 pub(crate) struct Callee {
     /// With none, it is the fake.
     pub address: Option<Address>,
+    pub fake: Fake,
+    /// What answers at a model's endpoints, or goes over the answers that come from there.
+    pub speaker: Speaker,
     /// Whether its wire carries nothing but MCP, and what is known of its tools.
     pub is_mcp: bool,
     pub tools: mcp::Tools,
-    pub recorder: Option<Recorder>,
+}
+
+/// A request that has been read, and what is known of it.
+struct Asked {
+    head: Parts,
+    body: Body,
+    habits: Habits,
+    /// What the fake knows it by.
+    fingerprint: u128,
+    is_mcp: bool,
 }
 
 /// One connection of a client's. It has connections of its own to the upstream, which end with it.
@@ -102,33 +106,38 @@ impl Proxy {
         let described = body.content(&head.headers);
         let may_be_mcp = self.is_captured && self.upstream.is_some() && self.wire.rules.is_empty();
         let is_mcp = self.callee.is_mcp || (may_be_mcp && mcp::is_spoken(&head.headers, &described));
-        let (draft, rule) = match (is_mcp.then_some(&self.callee.tools), &self.upstream) {
+        let mut refusal = None;
+        let (draft, rule, habits) = match (is_mcp.then_some(&self.callee.tools), &self.upstream) {
             (Some(tools), Some(upstream)) if mcp::is_tool_call(&self.wire, &described) => {
                 let _exchange = self.exchange(false);
                 let server = mcp::Server::Http(upstream.clone().into(), head.uri.clone(), head.headers.clone());
-                tools.describe(&self.wire, &server, &described).await
+                let (draft, rule) = tools.describe(&self.wire, &server, &described).await;
+                refusal = Some(mcp::refusal(&described));
+                (draft, rule, Habits::default())
             }
-            (Some(_), _) => {
+            (Some(_), Some(upstream)) => {
                 let _exchange = self.exchange(false);
                 self.callee.tools.note_request(&head);
-                return self.forward(head, body, &Rule::default()).await.map_err(io::Error::other);
+                return self.forward(upstream, head, body).await.map_err(io::Error::other);
             }
-            (None, upstream) => {
+            (_, upstream) => {
                 describe(&self.wire, upstream.as_ref().map_or("", |it| &it.address.path), &head, described)
             }
         };
+        let own_rule = rule.map(|position| &self.wire.rules[position].0);
+        let fingerprint = if self.upstream.is_none() { fake::fingerprint(&head, &draft, own_rule) } else { 0 };
         let (call, entry) = self.wire.enter(draft, rule).await;
         match entry {
             Entry::Fail(fault) | Entry::Dead { fault, .. } => {
                 call.leave(Some(&fault)).await;
-                failure(&fault)
+                failure(&fault, refusal.or(habits.refusal.map(str::to_owned)))
             }
             Entry::Stale(answer) => {
                 call.leave(None).await;
                 let stored = answer.lock().unwrap_or_else(PoisonError::into_inner).downcast_ref::<Stored>().cloned();
                 stored.map(|(head, body)| Response::from_parts(head, Body::of(body))).ok_or_else(reset)
             }
-            Entry::Run => self.run(call, head, body, is_mcp).await,
+            Entry::Run => self.run(call, Asked { head, body, habits, fingerprint, is_mcp }).await,
         }
     }
 
@@ -137,24 +146,41 @@ impl Proxy {
         self.wire.gate.exchange(Awaited { is_open_ended, ..awaited })
     }
 
-    /// Carries out a call that is to reach the upstream.
-    async fn run(
-        self: Arc<Self>,
-        mut call: ProxiedCall,
-        head: Parts,
-        body: Body,
-        is_mcp: bool,
-    ) -> io::Result<Response<Body>> {
-        let is_get = head.method == Method::GET;
-        let (proxy, rule, exchange) = (self.clone(), call.rule.clone(), self.exchange(false));
+    /// Carries out a call that is to reach its callee.
+    async fn run(self: Arc<Self>, mut call: ProxiedCall, mut asked: Asked) -> io::Result<Response<Body>> {
+        let (is_get, is_graphql, flight) =
+            (asked.head.method == Method::GET, asked.habits.is_graphql, Flight::default());
+        let question = asked.habits.is_model.then(|| Question::of(&asked.head, &asked.body)).flatten();
+        if question.is_some() {
+            self.callee.speaker.restore_ids(&mut asked.head.headers, &mut asked.body);
+        }
+        let faked = self.upstream.is_none().then(|| self.fake(&call, &asked, question.as_ref(), &flight));
+        let (proxy, is_needed, exchange) = (self.clone(), call.rule.reads_reply(), self.exchange(false));
+        let is_scripted = faked.is_some() && call.rule.reply.is_none();
         // A request that is out lands even if its caller hangs up.
         let fetch = tokio::spawn(async move {
             let _exchange = exchange;
-            let mut response = proxy.forward(head, body, &rule).await?;
-            let reply = proxy.read(&mut response, &rule, is_mcp).await.map_err(|error| error.to_string())?;
+            let mut response = match (faked, &proxy.upstream) {
+                (None, Some(upstream)) => proxy.forward(upstream, asked.head, asked.body).await?,
+                (faked, _) => faked.unwrap_or_default(),
+            };
+            let read = async {
+                let said = match question.filter(|_| response.status().is_success()) {
+                    Some(question) => {
+                        proxy.callee.speaker.review(&*proxy.wire.gate, &question, &mut response, is_scripted).await?
+                    }
+                    None => None,
+                };
+                let reply = proxy.read(&mut response, is_needed, asked.is_mcp).await?;
+                hyper::Result::Ok(Reply { body: said.unwrap_or(reply.body), ..reply })
+            };
+            let reply = read.await.map_err(|error| error.to_string())?;
             Ok::<_, String>((response, reply))
         });
         let (response, reply) = match fetch.await? {
+            Ok((response, reply)) if call.site.kind == SiteKind::Write => {
+                (Some(response), reply::believed(reply, is_graphql))
+            }
             Ok((response, reply)) => (Some(response), reply),
             Err(error) => (None, Reply { error: Some(error), ..Reply::default() }),
         };
@@ -170,56 +196,38 @@ impl Proxy {
             body.exchange = self.exchange(is_get && is_event_stream(&head.headers));
         }
         match fault {
-            Some(fault) => failure(&fault),
+            Some(fault) => failure(&fault, None),
             None => head.zip(body).map(|(head, body)| Response::from_parts(head, body)).ok_or_else(reset),
         }
     }
 
-    /// Reads as much of a response as it takes to say what came of its request.
-    async fn read(&self, response: &mut Response<Body>, rule: &Rule, is_mcp: bool) -> hyper::Result<Reply> {
-        let status = response.status();
-        if is_mcp && status.is_success() {
-            let answer = mcp::read_answer(response).await?;
-            if answer.is_none() {
-                self.wire.gate.qualify(Premise::LateResult.of(&self.wire.name));
-            }
-            return Ok(answer.as_ref().map_or_else(mcp::unseen_reply, mcp::reply_of));
+    async fn read(&self, response: &mut Response<Body>, is_needed: bool, is_mcp: bool) -> hyper::Result<Reply> {
+        if !is_mcp || !response.status().is_success() {
+            return reply::read(response, is_needed).await;
         }
-        if !is_event_stream(response.headers()) {
-            let body = response.body_mut();
-            body.gather(STREAM_PAUSE).await?;
-            if rule.reads_reply() {
-                tokio::time::timeout(NEEDED_REPLY, body.gather(NEEDED_REPLY)).await.unwrap_or(Ok(()))?;
-            }
+        let answer = mcp::read_answer(response).await?;
+        if answer.is_none() {
+            self.wire.gate.qualify(Premise::LateResult.of(&self.wire.name));
         }
-        // A form's handler that has done its work answers with one of these two, which lead on to a GET.
-        let is_applied = status.is_success() || [StatusCode::FOUND, StatusCode::SEE_OTHER].contains(&status);
-        let is_failure = status.is_client_error() || status.is_server_error();
-        let body = match status.is_success() || is_failure {
-            true => response.body().content(response.headers()),
-            false => Content::unread(Json::from(format!("status {}", status.as_u16())), "is a redirect"),
-        };
-        Ok(Reply {
-            status: Some(status.as_u16()),
-            body,
-            error: is_failure.then(|| format!("status {}", status.as_u16())),
-            is_applied,
-        })
+        Ok(answer.as_ref().map_or_else(mcp::unseen_reply, mcp::reply_of))
     }
 
-    async fn forward(&self, head: Parts, body: Body, rule: &Rule) -> Result<Response<Body>, String> {
-        let Some(upstream) = &self.upstream else {
-            if self.is_captured && rule.reply.is_none() && head.method == Method::GET {
-                self.wire.gate.qualify(Premise::EmptyAnswer.of(&self.wire.name));
+    fn fake(&self, call: &ProxiedCall, asked: &Asked, question: Option<&Question>, flight: &Flight) -> Response<Body> {
+        let (gate, Callee { fake, speaker, .. }) = (&*self.wire.gate, &*self.callee);
+        if self.is_captured && call.rule.reply.is_none() && call.site.kind == SiteKind::Read && !asked.habits.is_model {
+            gate.qualify(Premise::EmptyAnswer.of(&self.wire.name));
+        }
+        fake.recorder.iter().for_each(|record| record(&asked.head, asked.body.bytes().to_vec()));
+        match question.filter(|_| call.rule.reply.is_none()) {
+            Some(question) => {
+                let (kind, body) = speaker.answer(gate, question);
+                response(call.rule.status.unwrap_or(200), kind, body)
             }
-            self.callee.recorder.iter().for_each(|record| record(&head, body.bytes().to_vec()));
-            let reply = match &rule.reply {
-                Some(toml::Value::String(text)) => text.clone(),
-                Some(table) => serde_json::to_string(table).unwrap_or_default(),
-                None => "{}".to_owned(),
-            };
-            return Ok(answer(rule.status.unwrap_or(200), reply));
-        };
+            None => fake.answer(call, &asked.habits, asked.fingerprint, gate.seed(), flight),
+        }
+    }
+
+    async fn forward(&self, upstream: &Upstream, head: Parts, body: Body) -> Result<Response<Body>, String> {
         let own_origin = format!("{}://{}", self.scheme, header(&head.headers, HOST));
         let (is_get, mut request) = (head.method == Method::GET, Request::from_parts(head, body));
         let upgrade = request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
@@ -255,15 +263,9 @@ impl Proxy {
     }
 }
 
-/// What the caller gets for an injected fault: a reply with a bad status, or a reset.
-fn failure(fault: &Fault) -> io::Result<Response<Body>> {
+/// What the caller gets for an injected fault: its callee's `refusal`, a reply with a bad status, or a reset.
+fn failure(fault: &Fault, refusal: Option<String>) -> io::Result<Response<Body>> {
     let status = fault.bad_status().ok_or_else(reset)?;
-    Ok(answer(status, r#"{"error":{"message":"injected by retrial"}}"#.to_owned()))
-}
-
-fn answer(status: u16, json: String) -> Response<Body> {
-    let mut response = Response::new(Body::of(json));
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    let usual = || r#"{"error":{"message":"injected by retrial"}}"#.to_owned();
+    Ok(response(status, JSON, refusal.filter(|_| status == ERROR_REPLY).unwrap_or_else(usual)))
 }

@@ -16,6 +16,7 @@ use serde_json::{Value as Json, json};
 pub(crate) use self::headers::parameter_headers;
 pub(crate) use self::server::{Client, Server, read_answer};
 pub(crate) use self::stdio::{Pipes, RELAY_PREFIX, StdioProxy, relay};
+use crate::model::{HttpRequest, Keys};
 use crate::secrets;
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::content::Content;
@@ -49,7 +50,7 @@ impl Protocol for Mcp {
     }
 
     fn meet(&self, address: Option<Address>) -> Option<Arc<dyn Peer>> {
-        Some(Arc::new(Callee { address: Some(address?), is_mcp: true, tools: self.0.clone(), recorder: None }))
+        Some(Arc::new(Callee { address: Some(address?), is_mcp: true, tools: self.0.clone(), ..Callee::default() }))
     }
 }
 
@@ -112,6 +113,7 @@ impl Tools {
             is_write: hints["readOnlyHint"] != true,
             may_repeat: hints["idempotentHint"] == true,
             has_status: matches!(server, Server::Http(..)),
+            has_error_reply: true,
             ..draft_of(call)
         };
         let rule = wire.rules.iter().position(|(rule, _)| {
@@ -123,9 +125,13 @@ impl Tools {
 
 /// What a `tools/call` says by itself.
 pub(crate) fn draft_of(call: &Content) -> Draft {
-    let arguments = call.part("params.arguments").unwrap_or_default();
+    let (name, arguments) =
+        (call.text("params.name").unwrap_or_default(), call.part("params.arguments").unwrap_or_default());
+    let request = HttpRequest { method: "POST", path: "", header: &|_| None, field: &|path| arguments.peek(path) };
     Draft {
-        name: call.text("params.name").unwrap_or_default(),
+        key: request.key(),
+        keys: Some(Keys::Unknown(format!("tool = {name:?}"))),
+        name,
         is_write: true,
         args: Vec::from_iter((!arguments.outline.is_null()).then(|| ("arguments", arguments.outline.clone()))),
         facts: Facts::from([("arguments", arguments.clone()), ("body", arguments)]),
@@ -145,6 +151,13 @@ pub(crate) fn is_tool_call(wire: &Wire, message: &Content) -> bool {
         wire.pass_unread("a batch, or a message that is too large or is not JSON-RPC,");
     }
     message.get("method") == "tools/call" && !message.get("id").is_null() && message.text("params.name").is_some()
+}
+
+/// The answer with which a tool says that `call` has failed.
+pub(crate) fn refusal(call: &Content) -> String {
+    let content = json!([{ "type": "text", "text": "injected by retrial" }]);
+    let result = json!({ "resultType": "complete", "content": content, "isError": true });
+    json!({ "jsonrpc": "2.0", "id": call.get("id"), "result": result }).to_string()
 }
 
 /// What the answer to a `tools/call` says.

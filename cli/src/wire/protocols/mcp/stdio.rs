@@ -191,7 +191,8 @@ impl StdioProxy {
             match self.wire.enter(draft, rule).await {
                 (call, Entry::Fail(fault)) => {
                     call.leave(Some(&fault)).await;
-                    return Err(reset());
+                    fault.bad_status().ok_or_else(reset)?;
+                    return client.send(format!("{}\n", super::refusal(&message)).into()).await.map_err(|_| reset());
                 }
                 (entered, _) => call = Some(entered),
             }
