@@ -1,5 +1,9 @@
-"""A LangGraph agent that refunds the order named on its input, and resumes from its checkpoint after a crash."""
+"""A LangGraph agent that refunds the order on its input, and resumes from its checkpoint after a crash.
 
+Its argument says what the key is made of.
+"""
+
+import hashlib
 import json
 import operator
 import os
@@ -15,7 +19,10 @@ from openai import OpenAI
 Message = dict[str, Any]
 REFUND_TOOL: Message = {
     "type": "function",
-    "function": {"name": "refund", "parameters": {"type": "object", "properties": {"order": {"type": "string"}}}},
+    "function": {
+        "name": "refund",
+        "parameters": {"type": "object", "properties": {"order": {"type": "string"}, "reason": {"type": "string"}}},
+    },
 }
 
 
@@ -30,11 +37,15 @@ def ask_model(state: State) -> State:
 
 def refund(state: State) -> State:
     call = state["messages"][-1]["tool_calls"][0]
-    order = json.loads(call["function"]["arguments"])["order"]
-    # The bug: a node that is resumed runs from its start, and so makes a new key.
-    key = f"refund-{order}" if "--key-from-order" in sys.argv else str(uuid.uuid4())
-    headers = {"Content-Type": "application/json", "Idempotency-Key": key}
-    request = urllib.request.Request(f"{os.environ['SHOP_URL']}/refunds", json.dumps({"order": order}).encode(), headers)
+    arguments = call["function"]["arguments"].encode()
+    keys = {
+        "uuid": str(uuid.uuid4()),  # Wrong: a node that is resumed runs from its start.
+        "call_id": call["id"],  # Wrong: each answer of a model has new ids.
+        "wording": hashlib.sha256(arguments).hexdigest(),  # Wrong: a model rewords.
+        "order": f"refund-{json.loads(arguments)['order']}",
+    }
+    headers = {"Content-Type": "application/json", "Idempotency-Key": keys[sys.argv[1]]}
+    request = urllib.request.Request(f"{os.environ['SHOP_URL']}/refunds", arguments, headers)
     with urllib.request.urlopen(request) as response:
         return {"messages": [{"role": "tool", "tool_call_id": call["id"], "content": response.read().decode()}]}
 

@@ -3,6 +3,7 @@
 
 mod bad_programs;
 mod bodies;
+mod calls;
 mod clock;
 mod commands;
 mod conditions;

@@ -1,10 +1,10 @@
 //! The rig agent, and its connection to the MCP server.
 
 use anyhow::{Result, ensure};
-use rig::operation::Completion;
+use rig::providers::openai::OpenAIConfig;
 use rig::tool::DynamicTool;
 use rig::tool::rmcp::tools_from_server;
-use rig::{Agent, AgentBuilder, DynModel};
+use rig::{Agent, AgentBuilder};
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, RoleServer, ServiceExt};
 
@@ -21,13 +21,6 @@ pub struct Ticket {
     pub order: &'static str,
 }
 
-impl Ticket {
-    /// What the agent is asked.
-    pub fn prompt(&self) -> String {
-        format!("Make up for the damage to {}", self.order)
-    }
-}
-
 /// An agent with a live MCP session.
 pub struct Assistant {
     pub agent: Agent,
@@ -36,15 +29,16 @@ pub struct Assistant {
 }
 
 impl Assistant {
-    /// Serves the tools in this process, and gives them to an agent that thinks with `model`.
-    pub async fn start(model: DynModel<Completion>, payments: Payments) -> Result<Self> {
+    /// Serves the tools in this process, and gives them to an agent whose model is at `model_url`.
+    pub async fn start(model_url: &str, payments: Payments) -> Result<Self> {
         let (client_end, server_end) = tokio::io::duplex(4096);
         let (client, server) = tokio::join!(().serve(client_end), Tools { payments }.serve(server_end));
         let (client, server) = (client?, server?);
 
         let tools = tools_from_server(client.list_all_tools().await?, client.peer());
+        let model = OpenAIConfig::new("unused").with_base_url(model_url).client().chat("scripted");
         let agent = AgentBuilder::new(model)
-            .preamble("You handle complaints. Track the order, and refund it if it was damaged.")
+            .preamble("You handle complaints. Track the order that you are given, and refund it if it was damaged.")
             .default_max_turns(MAX_TURNS)
             .dynamic_tools(tools.into_iter().map(DynamicTool::try_from).collect::<Result<_, _>>()?)
             .build();

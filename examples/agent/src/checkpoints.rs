@@ -21,7 +21,7 @@ impl Checkpoints {
     pub fn resume(&self, agent: &Agent, ticket: &Ticket) -> Result<AgentRunner> {
         let runner = match self.load(ticket.id)? {
             Some(run) => agent.resume(run),
-            None => agent.prompt(ticket.prompt()),
+            None => agent.prompt(ticket.order),
         };
         Ok(runner.add_hook(Saver { checkpoints: self.clone(), ticket: ticket.id }))
     }

@@ -4,8 +4,7 @@
 
 use anyhow::{Result, ensure};
 use retrial::{Trace, agent_target};
-use scripted_model::{Script, scripted_model};
-use serde_json::json;
+use retrial_cli::wire::Model;
 
 use crate::assistant::{Assistant, Ticket, confirm_refund};
 use crate::checkpoints::Checkpoints;
@@ -14,22 +13,25 @@ use crate::payments::Payments;
 
 const TICKET: Ticket = Ticket { id: "ticket-1", order: "order-7" };
 
+const SCRIPT: &str = r#"turns = [
+    { tool = "track", arguments = { order = "{prompt}" } },
+    { tool = "refund", arguments = { order = "{prompt}", reason = "It arrived broken" } },
+    { text = "Refunded." },
+]"#;
+
 /// What outlives a crash of the agent.
-#[derive(Default)]
 struct World {
+    model: Model,
     payments: Payments,
     checkpoints: Checkpoints,
 }
 
+fn setup() -> Result<World> {
+    Ok(World { model: Model::start(SCRIPT)?, payments: Payments::default(), checkpoints: Checkpoints::default() })
+}
+
 async fn boot(world: &World) -> Result<Assistant> {
-    let model = scripted_model(|prompt| {
-        let order = prompt.split_whitespace().last();
-        Script::answering("Refunded.")
-            .call("track", json!({ "order": order }))
-            .call("refund", json!({ "order": order, "reason": "damaged" }))
-            .or_reworded(json!({ "order": order, "reason": "arrived broken" }))
-    });
-    Assistant::start(model, world.payments.clone()).await
+    Assistant::start(&world.model.url(), world.payments.clone()).await
 }
 
 /// Checks retrial's own count against the provider's books.
@@ -40,43 +42,43 @@ fn refunded_once(world: &World, _: &Trace) -> Result<()> {
 }
 
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
-    faults = [lost_acknowledgement],
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [lost_acknowledgement, choose],
     xfail = "the model retries under a new call id",
 )]
 async fn key_from_call_id(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
-    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::CallId).await?;
+    assistant.agent.prompt(ticket.order).add_hook(KeyFrom::CallId).await?;
     confirm_refund(&world.payments, ticket.order)
 }
 
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
-    faults = [lost_acknowledgement, choose],
-    xfail = "the model retries in other words",
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [crash, reworded],
+    xfail = "after a crash the model gives its reason in other words",
 )]
 async fn key_from_arguments(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
-    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Arguments).await?;
+    assistant.agent.prompt(ticket.order).add_hook(KeyFrom::Arguments).await?;
     confirm_refund(&world.payments, ticket.order)
 }
 
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
-    faults = [before_operation_failure, choose],
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [before_operation_failure],
     xfail = "the model claims a refund that failed",
 )]
 async fn trusts_the_answer(_: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
-    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    assistant.agent.prompt(ticket.order).add_hook(KeyFrom::Ticket(ticket.id)).await?;
     Ok(())
 }
 
-#[agent_target(setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once])]
+#[agent_target(setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once])]
 async fn key_from_ticket(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
-    assistant.agent.prompt(ticket.prompt()).add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    assistant.agent.prompt(ticket.order).add_hook(KeyFrom::Ticket(ticket.id)).await?;
     confirm_refund(&world.payments, ticket.order)
 }
 
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
     faults = [crash],
     xfail = "a crash between the refund and the next checkpoint repeats the refund",
 )]
@@ -87,7 +89,7 @@ async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Tick
 
 // Every single fault, and a sample of the pairs. `--max-scenarios all` runs the rest.
 #[agent_target(
-    setup = World::default, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
     max_scenarios = 1_000,
 )]
 async fn resumes_with_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {

@@ -35,8 +35,7 @@ impl Tools {
     }
 
     #[tool(description = "Pays a goodwill refund for an order")]
-    // A model words its reason anew on a retry, and the provider does not mind: only the order has to stay the same.
-    #[write(identity = refund.order, key = refund.key, payload = refund.order)]
+    #[write(identity = refund.order, key = refund.key)]
     async fn refund(&self, Parameters(refund): Parameters<Refund>) -> Result<String, String> {
         self.payments.refund(&refund.order, refund.key.as_deref());
         Ok(format!("refunded {}", refund.order))

@@ -35,21 +35,21 @@ fn column<'a>(story: &'a Value, name: &str, pointer: &str) -> Vec<&'a Value> {
 #[test]
 fn a_retry_under_a_new_call_id_refunds_twice() {
     let story = counterexample("key_from_call_id", "duplicate_write", 2, "key_from_ticket");
-    assert_eq!(story["scenario"], "lost_acknowledgement@Tools::refund#1");
-    assert_eq!(column(&story, "Tools::refund", "/key"), ["call_2", "call_3"]);
+    let keys = column(&story, "Tools::refund", "/key");
+    assert!(keys.len() == 2 && keys[0] != keys[1], "{keys:?}");
 }
 
 #[test]
 fn a_retry_in_other_words_refunds_twice() {
     let story = counterexample("key_from_arguments", "duplicate_write", 2, "key_from_ticket");
-    assert_eq!(story["scenario"], "lost_acknowledgement@Tools::refund#1,choose@reaction#1=Reword");
-    assert_eq!(column(&story, "Tools::refund", "/args/refund/reason"), ["damaged", "arrived broken"]);
+    let reasons = column(&story, "Tools::refund", "/args/refund/reason");
+    assert_eq!(reasons, ["It arrived broken", "Rephrased: It arrived broken"]);
 }
 
 #[test]
 fn a_false_claim_of_success_loses_the_refund() {
     let story = counterexample("trusts_the_answer", "lost_write", 0, "key_from_ticket");
-    assert_eq!(column(&story, "model", "/result").pop().unwrap(), "Refunded.");
+    assert_eq!(story["scenario"], "before_operation_failure@Tools::refund#1");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod real_io;
 mod restarts;
 mod sites;
 mod spawned;
+mod thread_locals;
 mod unruly;
 mod waits;
 

@@ -9,12 +9,12 @@ use retrial::{agent_target, read, write};
 
 use crate::fakes::Shop;
 
-struct Api {
-    shop: Shop,
-    url: String,
+pub struct Api {
+    pub shop: Shop,
+    pub url: String,
 }
 
-async fn api() -> Result<Api> {
+pub async fn api() -> Result<Api> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     let routes =
@@ -23,7 +23,7 @@ async fn api() -> Result<Api> {
     Ok(Api { shop: Shop::default(), url })
 }
 
-fn client() -> reqwest::Result<Client> {
+pub fn client() -> reqwest::Result<Client> {
     Client::builder().no_proxy().build()
 }
 

@@ -2,6 +2,7 @@
 
 mod answers;
 mod batches;
+mod client_retries;
 mod files;
 mod gates;
 mod graceful_stops;
@@ -11,6 +12,7 @@ mod harmless_statics;
 mod http_calls;
 mod identities;
 mod long_waits;
+mod one_process;
 mod other_times;
 mod payloads;
 mod pools;
@@ -18,6 +20,7 @@ mod recovery_paths;
 mod settling;
 mod static_memory;
 mod std_clock;
+mod streaks;
 mod undos;
 mod updates;
 mod waits;
