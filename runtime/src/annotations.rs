@@ -247,6 +247,7 @@ pub use retrial_macros::event;
 /// | `redeliver_after = "2m"` | 2 minutes | The time between deliveries. If it is not set, one second and one hour are tried too. |
 /// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. If it is not set, one hour is tried too. |
 /// | `outage = "2m"` | 2 minutes | How long an `outage` lasts for background work. |
+/// | `runtime = "current_thread"` | `"multi_thread"` | Run a worker's tasks on one thread, as `#[tokio::test]` does. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
 /// | `strict = false` | `true` | Lets the target pass on a condition, which is a finding that is a bug or not, depending on a fact that only you know. |

@@ -1,4 +1,4 @@
-//! The recipes for a polling worker and for an agent.
+//! The recipe for a polling worker.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use retrial::{agent_target, choose, read, write};
+use retrial::{agent_target, read, write};
 
 #[derive(Default)]
 struct Outbox(Mutex<BTreeSet<String>>);
@@ -56,26 +56,4 @@ fn relay(outbox: &Outbox) -> Result<()> {
 #[agent_target(setup = || Arc::new(Outbox::default()), boot = start_relay, messages = ["order-1"])]
 fn receipts(outbox: &Outbox, _worker: &(), order: &str) -> Result<()> {
     outbox.add(order)
-}
-
-mod payments {
-    pub fn refund(_cents: u32, _reason: &str, _key: &str) -> anyhow::Result<()> {
-        Ok(())
-    }
-}
-
-#[read]
-fn ask_model(_prompt: &str) -> Result<(u32, &'static str)> {
-    Ok((1500, choose("wording", ["damaged", "arrived broken"])))
-}
-
-#[write(identity = ticket, key = key, payload = cents)]
-fn refund_tool(ticket: &str, cents: u32, reason: &str, key: &str) -> Result<()> {
-    payments::refund(cents, reason, key)
-}
-
-#[agent_target(messages = ["ticket-7"])]
-fn support(ticket: &str) -> Result<()> {
-    let (cents, reason) = ask_model(ticket)?;
-    refund_tool(ticket, cents, reason, &format!("refund-{ticket}"))
 }

@@ -88,7 +88,7 @@ fn the_fixes_and_the_recipes_are_safe() {
     // The budget covers all but the polling worker, whose pairs of faults are sampled.
     let arguments = "test after expiring::fixed events::fixed recipes reference --max-scenarios 700";
     let output = harness(&arguments.split(' ').collect::<Vec<_>>(), 0);
-    assert!(output.contains("\n7 safe;") && !output.contains("warning["), "{output}");
+    assert!(output.contains("\n6 safe;") && !output.contains("warning["), "{output}");
 }
 
 #[test]

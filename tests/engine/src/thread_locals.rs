@@ -1,8 +1,8 @@
 //! A fixture that keeps its state in a thread-local, which spawned tasks must see too.
 
 use std::cell::Cell;
+use std::io::{Error, Result};
 
-use anyhow::{Result, ensure};
 use retrial::{agent_target, write};
 
 thread_local! {
@@ -11,8 +11,7 @@ thread_local! {
 
 #[write(key = "comment")]
 async fn comment() -> Result<()> {
-    ensure!(IS_MOCKED.get(), "this thread has no mock");
-    Ok(())
+    IS_MOCKED.get().then_some(()).ok_or_else(|| Error::other("this thread has no mock"))
 }
 
 async fn comment_from_a_task() -> Result<()> {

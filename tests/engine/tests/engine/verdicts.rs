@@ -193,3 +193,16 @@ fn the_fallback_for_platforms_without_proc_tells_simple_targets_apart() {
         assert_eq!(report.verdict(), verdict, "{target}: {report}");
     }
 }
+
+#[test]
+fn tasks_share_a_thread_local_only_on_a_current_thread_runtime() {
+    assert_eq!(Report::of(&mut strain(&["on_one_thread"])).verdict(), "safe");
+    assert_eq!(Report::of(&mut strain(&["on_several_threads"])).0["exit_code"], 2);
+}
+
+#[test]
+fn a_baseline_that_panics_is_no_verdict() {
+    let report = Report::of(&mut strain(&["panics_after_a_write"]));
+    assert!(report.0["exit_code"] == 2 && report.to_string().contains("the fixture is missing"), "{report}");
+    assert!(!report.codes().contains(&"duplicate_write"), "{report}");
+}
