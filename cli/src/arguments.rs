@@ -143,6 +143,9 @@ pub(crate) struct Search {
     /// How many scenarios run at once [default: the number of cores]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    /// Run only the Kth of N parts of each search, such as 1/4
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    pub shard: Option<(u32, u32)>,
     #[command(flatten)]
     pub limit: Limit,
     /// Run only this scenario, such as 'lost_acknowledgement@refund#1'
@@ -188,13 +191,21 @@ impl Search {
             keep_going: self.keep_going,
             seed: self.seed,
             time_limit: self.limit.get(),
-            shard: (0, 1),
+            // One shard may well be safe while the target is not, which says nothing against an `xfail`.
+            shard: self.shard.filter(|_| options.xfail.is_none()).unwrap_or((0, 1)),
             is_exhaustive: self.exhaustive,
             syntax: if back_end::current().is_in_process() { Syntax::Attribute } else { Syntax::Toml },
         };
         if let Some(scenario) = &self.scenario {
             select::check_sites(scenario)?;
-            return Ok(Plan { root: scenario.clone(), interleaves: false, races: false, max_faults: 0, ..plan });
+            return Ok(Plan {
+                root: scenario.clone(),
+                interleaves: false,
+                races: false,
+                max_faults: 0,
+                shard: (0, 1),
+                ..plan
+            });
         }
         for text in options.scenarios {
             let misread = |cause| {
@@ -253,6 +264,13 @@ fn scenario(text: &str) -> std::result::Result<Scenario, String> {
 fn budget(text: &str) -> std::result::Result<u64, &'static str> {
     let number = || text.replace('_', "").parse().ok().filter(|number| *number > 0);
     if text == "all" { Ok(u64::MAX) } else { number().ok_or("give a number from 1 on, or `all`") }
+}
+
+/// Counts the part from 0.
+fn shard(text: &str) -> std::result::Result<(u32, u32), &'static str> {
+    let numbers = text.split_once('/').and_then(|(part, parts)| Some((part.parse::<u32>().ok()?, parts.parse().ok()?)));
+    let shard = numbers.filter(|(part, parts)| (1..=*parts).contains(part)).map(|(part, parts)| (part - 1, parts));
+    shard.ok_or("give which part of how many, from `1/4` to `4/4` for four")
 }
 
 fn duration(text: &str) -> std::result::Result<Duration, &'static str> {

@@ -114,7 +114,9 @@ fn mcp(tools: &Fake) -> io::Result<Proxy> {
 
 fn call(proxy: &Proxy, tool: &str) -> io::Result<()> {
     let call = format!(r#"{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {{"name": "{tool}"}}}}"#);
-    accepted(minreq::post(proxy.url()).with_body(call))
+    let response = minreq::post(proxy.url()).with_body(call).send().map_err(io::Error::other)?;
+    let has_worked = response.status_code == 200 && !response.as_str().is_ok_and(|it| it.contains("isError"));
+    has_worked.then_some(()).ok_or_else(|| io::Error::other("the tool has failed"))
 }
 
 #[agent_target(setup = tools, boot = mcp, max_faults = 1, xfail = "the tool has no hint")]

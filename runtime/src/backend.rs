@@ -30,9 +30,9 @@ pub fn active() -> bool {
     ACTIVE.load(Ordering::Relaxed)
 }
 
-/// Makes this process a scenario's. It stays one until it exits.
+/// Makes this process a scenario's. It stays one until it exits, or the engine resets its statics.
 pub fn install(backend: &'static dyn Backend) {
-    assert!(BACKEND.set(backend).is_ok(), "a process runs only one scenario");
+    assert!(BACKEND.set(backend).is_ok(), "a process runs one scenario at a time");
     ACTIVE.store(true, Ordering::SeqCst);
 }
 

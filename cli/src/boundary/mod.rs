@@ -12,6 +12,8 @@ pub(crate) mod clock;
 pub(crate) mod dormant;
 mod files;
 mod http;
+#[cfg(has_boundary)]
+pub(crate) mod leftovers;
 mod mishaps;
 pub(crate) mod outside;
 mod random;

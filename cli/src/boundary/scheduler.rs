@@ -89,6 +89,8 @@ pub(super) struct Scheduler {
     /// Counts the times that a thread was let run.
     pub turns: u64,
     started: usize,
+    /// The kernel's ids of the threads that are ending or have ended.
+    ended: Vec<u32>,
     has_waited_for_files: bool,
 }
 
@@ -103,6 +105,7 @@ impl Scheduler {
             frozen: Vec::new(),
             turns: 0,
             started: 0,
+            ended: Vec::new(),
             has_waited_for_files: false,
         }
     }
@@ -201,6 +204,20 @@ pub(crate) fn has_had_helpers() -> bool {
     HAS_HAD_HELPERS.load(Relaxed)
 }
 
+/// Whether a thread is still there that the engine has not started.
+pub(crate) fn has_helpers() -> bool {
+    lock(&SCHEDULER).threads.iter().any(|thread| !matches!(thread.origin, Origin::Main | Origin::Runtime))
+}
+
+/// Waits for the threads that are ending. False if any is left.
+#[cfg(has_boundary)]
+pub(crate) fn await_end_of_all() -> bool {
+    let mut scheduler = lock(&SCHEDULER);
+    let (ended, are_all) = (std::mem::take(&mut scheduler.ended), scheduler.threads.is_empty());
+    drop(scheduler);
+    are_all && ended.into_iter().all(os::await_end_of_thread)
+}
+
 /// Makes the record of a thread that is about to be started. It runs once it has called [`begin`].
 pub(super) fn announce(process: &'static Process, origin: Origin) -> &'static Thread {
     HAS_HAD_HELPERS.fetch_or(origin != Origin::Main, Relaxed);
@@ -222,6 +239,7 @@ pub(super) fn forget(thread: &'static Thread) {
     let mut scheduler = lock(&SCHEDULER);
     scheduler.threads.retain(|other| !other.is(thread));
     scheduler.ready.retain(|other| !other.is(thread));
+    scheduler.ended.push(thread.os_id.load(Relaxed));
     scheduler.end_waits(|waiter| matches!(waiter.wait, Wait::Exit(handle) if handle == thread.handle.load(Relaxed)));
     let next = scheduler.release(thread);
     drop(scheduler);

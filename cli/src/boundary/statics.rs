@@ -41,6 +41,28 @@ impl Watched {
     }
 }
 
+/// Those of `all` that belong to `crates`, under the names by which the user knows them.
+pub(crate) fn of_crates(all: &[Static], crates: &[&str]) -> Vec<Static> {
+    let own = |found: &Static| Some(Static { name: own_name(&found.name, crates)?, ..*found });
+    let mut own: Vec<_> = all.iter().filter_map(own).collect();
+    own.sort_by(|a, b| a.name.cmp(&b.name));
+    own
+}
+
+/// The path by which the user knows a static, if it is one of `crates`' own, and not a macro's bookkeeping.
+fn own_name(path: &str, crates: &[&str]) -> Option<String> {
+    // `lazy_static!` keeps its value inside the `Deref` of a type that has the static's name.
+    let lazy = path.strip_suffix(">::deref::__stability::LAZY").and_then(|header| header.split(" as ").next());
+    let path = lazy.unwrap_or(path).trim_start_matches('<');
+    let last = path.rsplit("::").next()?;
+    // In a trait's method the path is `<Type as Trait>::..`, and either of the two may be the user's.
+    let is_own = path.split(" as ").any(|part| part.split("::").next().is_some_and(|first| crates.contains(&first)));
+    // The logging macros link their call sites into lists that other statics point into.
+    let is_bookkeeping = last.starts_with("__") || last.contains("CALLSITE");
+    let opening = if path.contains(" as ") { "<" } else { "" };
+    (is_own && !is_bookkeeping).then(|| format!("{opening}{}", path.replace("::{{closure}}", "")))
+}
+
 /// Takes a copy of all of `table`, which serves every process that is forked afterwards. Call it before any of the
 /// user's code runs.
 pub(crate) fn copy(table: &[Static]) {
@@ -119,5 +141,26 @@ pub(super) fn switch_to(process: &Process) {
     let own = stored.iter().position(|(incarnation, _)| *incarnation == next).map(|found| stored.swap_remove(found).1);
     for (index, watched) in all.iter().enumerate() {
         watched.memory.write(own.as_ref().map_or(&watched.bytes, |own| &own[index]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::own_name;
+
+    #[test]
+    fn only_what_the_user_wrote_is_the_users() {
+        for (path, name) in [
+            ("shop::orders::SEEN", Some("shop::orders::SEEN")),
+            ("shop::run::{{closure}}::LOCK", Some("shop::run::LOCK")),
+            ("<shop::SEEN as core::ops::deref::Deref>::deref::__stability::LAZY", Some("shop::SEEN")),
+            ("<str as shop::Filter>::is_new::SEEN", Some("<str as shop::Filter>::is_new::SEEN")),
+            ("shop::run::__CALLSITE", None),
+            ("shop::_::__NODE", None),
+            ("shopping::SEEN", None),
+            ("tokio::runtime::NEXT_ID", None),
+        ] {
+            assert_eq!(own_name(path, &["shop"]).as_deref(), name, "{path}");
+        }
     }
 }

@@ -113,6 +113,15 @@ impl Engine {
         }
     }
 
+    /// Ends every host as the end of this process would, so that nothing more reaches the outside.
+    #[cfg(has_boundary)]
+    pub fn kill_all(&mut self) {
+        for host in 0..self.hosts.len() {
+            boundary::kill(self.hosts[host].process, true);
+            self.retire(host);
+        }
+    }
+
     /// Lets the frozen hosts unwind, as what they hold may be part of the world, which is about to be torn down.
     pub fn thaw(&mut self) {
         for (host, _) in std::mem::take(&mut self.frozen) {
@@ -163,6 +172,13 @@ impl Engine {
 
 pub(super) fn install(engine: Engine) {
     *ENGINE.lock().unwrap_or_else(PoisonError::into_inner) = Some(engine);
+}
+
+#[cfg(has_boundary)]
+pub(super) fn uninstall() {
+    let engine = ENGINE.lock().unwrap_or_else(PoisonError::into_inner).take();
+    // With a waker may go a task of the user's, whose code must not run on this thread.
+    engine.into_iter().flat_map(|engine| engine.pending.into_values()).for_each(std::mem::forget);
 }
 
 /// Access to the engine. No user code runs while it is held, and dropping it carries out the simulation's commands.

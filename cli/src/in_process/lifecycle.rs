@@ -1,5 +1,6 @@
 //! A scenario from end to end: set-up, deliveries, settling, invariants and tear-down.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use retrial::__engine::registry::{Check, Hook, Hooks, Inputs, Shared};
@@ -13,7 +14,7 @@ use crate::boundary::statics::{self, Changed};
 use crate::boundary::{self, children, clock, outside, scheduler};
 use crate::model::{
     Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed, Sign, Stop,
-    Value,
+    TELLS_CLASSES, Value,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -251,17 +252,30 @@ fn check(local: &Local, name: &str, check: &Check, scene: &Scene, trace: &Trace)
             // A query for a name that does not exist is a mistake in the invariant, not in the target.
             match trace.take_misnamed() {
                 Some(why) => invalid(name, why),
-                None => {
-                    Checked { name: name.to_owned(), clauses: vec![(String::new(), true)], violations, invalid: None }
-                }
+                None => Checked {
+                    name: name.to_owned(),
+                    clauses: vec![(String::new(), true)],
+                    violations,
+                    ..Checked::default()
+                },
             }
         }
-        Check::Contract(contract) => match unwind::catch(|| contract.check(trace).into_parts()) {
-            Ok((clauses, violations, invalid)) => {
-                Checked { name: contract.name().to_owned(), clauses, violations, invalid }
+        Check::Contract(contract) => {
+            let offered = || if trace.is_baseline() { contract.scenarios(trace) } else { Vec::new() };
+            let ((clauses, violations, why), offered) =
+                match unwind::catch(|| (contract.check(trace).into_parts(), offered())) {
+                    Ok(parts) => parts,
+                    Err(ending) => {
+                        return invalid(contract.name(), format!("it panicked: {}", ending.text().unwrap_or_default()));
+                    }
+                };
+            let read =
+                |text: &String| text.parse().map_err(|error| format!("it offers the scenario `{text}`: {error}"));
+            match offered.iter().filter(|text| !text.is_empty()).map(read).collect() {
+                Ok(edges) => Checked { name: contract.name().to_owned(), clauses, violations, edges, invalid: why },
+                Err(why) => invalid(contract.name(), why),
             }
-            Err(ending) => invalid(contract.name(), format!("it panicked: {}", ending.text().unwrap_or_default())),
-        },
+        }
     }
 }
 
@@ -298,6 +312,7 @@ fn note_premises(changed: &Changed) {
         (boundary::has_changed_outside_bodies(), Premise::LooseFile.of("")),
         (clock::has_read_date(), Premise::Midnight.of("")),
         (clock::is_in_use(), Sign::Timed.of("")),
+        (TELLS_CLASSES.swap(false, Relaxed), Sign::Classed.of("")),
     ];
     facts.into_iter().filter(|(holds, _)| *holds).for_each(|(_, caveat)| simulation.qualify(caveat));
 }

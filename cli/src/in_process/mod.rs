@@ -13,6 +13,8 @@ mod memory;
 mod nesting;
 mod own_crates;
 mod patience;
+#[cfg(has_boundary)]
+mod reuse;
 mod runtime;
 mod unwind;
 
@@ -28,6 +30,8 @@ pub(crate) use self::call::{arrive_on_wire, with_simulation};
 use self::conductor::Conductor;
 use self::engine::Engine;
 use self::lifecycle::Lifecycle;
+#[cfg(has_boundary)]
+pub(crate) use self::reuse::Reusable;
 use crate::boundary::outside::Hearers;
 use crate::boundary::{self, clock, scheduler};
 use crate::model::{FaultSet, Journal, Order, Recording, Run, Scenario, Static, Target, WallClock, Work};
@@ -76,8 +80,7 @@ pub(crate) fn warm_up() {
     nest(1);
 }
 
-/// Does `work`. A process can do this only once, and should exit afterwards: the target's threads
-/// may still be running.
+/// Does `work`. The target's threads may still be running afterwards, so the process should exit unless it is `Reusable`.
 pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings, journal: Option<Journal>) -> Run {
     let baseline = Scenario::default();
     let scenario = if let Work::Play(scenario) = work { scenario } else { &baseline };
@@ -117,18 +120,23 @@ pub(crate) fn run(target: &Target, hooks: Hooks, work: &Work, settings: Settings
     }
 }
 
-/// The statics of the user's own crates. None if they cannot be found.
-pub(crate) fn statics() -> Option<&'static [Static]> {
+/// All statics of this binary. None if they cannot be found.
+fn all_statics() -> Option<&'static [Static]> {
     static STATICS: LazyLock<Option<Vec<Static>>> =
-        LazyLock::new(|| boundary::is_owned().then(|| boundary::find_statics(&own_crates::names()))?);
+        LazyLock::new(|| boundary::is_owned().then(boundary::find_statics)?);
     STATICS.as_deref()
+}
+
+/// The statics of the user's own crates.
+pub(crate) fn statics() -> Vec<Static> {
+    boundary::statics::of_crates(all_statics().unwrap_or_default(), &own_crates::names())
 }
 
 /// Why [`statics`] may lack some of the user's, if it may.
 pub(crate) fn unseen_statics() -> Option<&'static str> {
     const STRIPPED: &str = "the harness binary has no symbol table";
     const UNKNOWN: &str = "`cargo metadata` could not name your crates when the harness was built";
-    if statics().is_none() { Some(STRIPPED) } else { (!own_crates::are_all_known()).then_some(UNKNOWN) }
+    if all_statics().is_none() { Some(STRIPPED) } else { (!own_crates::are_all_known()).then_some(UNKNOWN) }
 }
 
 /// The recording of a scenario in which nothing has happened yet.

@@ -37,6 +37,9 @@ pub(super) struct Assignment {
     hooks: fn() -> Hooks,
     baseline: Option<Baseline>,
     brief: Option<(serde_json::Value, Wrapper)>,
+    /// Those whose owners are known, and the user's.
+    #[cfg(has_boundary)]
+    statics: [Vec<crate::model::Static>; 2],
 }
 
 impl Assignment {
@@ -49,11 +52,33 @@ impl Assignment {
             hooks,
             baseline: context.baseline.map(|(recording, fresh)| Baseline::of(recording, fresh)),
             brief: context.brief.map(|brief| (brief, wrapper)),
+            #[cfg(has_boundary)]
+            statics: [context.known_statics, context.statics],
         })
     }
 
     /// Carries out `task`, and reports to `frames`. The process must exit afterwards.
     pub fn serve(&self, task: &Task, frames: &Arc<File>) {
+        finish(self.play(task, frames), frames);
+    }
+
+    /// Carries out `task`, and those that follow on `tasks` for as long as no scenario leaves anything behind.
+    #[cfg(has_boundary)]
+    pub fn reside(&self, mut task: Task, mut tasks: impl std::io::BufRead, frames: &Arc<File>) -> std::io::Result<()> {
+        let (mut process, mut line) = (in_process::Reusable::new(&self.statics[0], &self.statics[1]), Vec::new());
+        loop {
+            let outcome = self.play(&task, frames);
+            if !(outcome.has_ended() && process.as_mut().is_some_and(in_process::Reusable::clear)) {
+                finish(outcome, frames);
+                return Ok(());
+            }
+            send(&**frames, &Frame::Ready(Box::new(outcome)))?;
+            let Some(next) = super::frames::receive(&mut tasks, &mut line)?.flatten() else { return Ok(()) };
+            task = next;
+        }
+    }
+
+    fn play(&self, task: &Task, frames: &Arc<File>) -> Outcome {
         let request = &task.request;
         let settings = Settings {
             time_limit: task.time_limit,
@@ -73,12 +98,15 @@ impl Assignment {
             Some((brief, wrapper)) => wrapper(brief, (self.hooks)(), &request.work, settings, &mut play),
             None => play((self.hooks)()),
         };
-        let outcome = Outcome::judge(self.target.options, request, run, self.baseline.as_ref());
-        if outcome.recording.is_some() {
-            flush_output();
-        }
-        let _ = send(&**frames, &Frame::Done(Box::new(outcome)));
+        Outcome::judge(self.target.options, request, run, self.baseline.as_ref())
     }
+}
+
+fn finish(outcome: Outcome, frames: &File) {
+    if outcome.recording.is_some() {
+        flush_output();
+    }
+    let _ = send(frames, &Frame::Done(Box::new(outcome)));
 }
 
 /// Writes out a last, unfinished line, unless one of the target's threads keeps standard output locked.

@@ -2,7 +2,7 @@
 //! heap worth copying, which forks a process for each task and watches it.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,6 +21,8 @@ use crate::processes;
 enum Instruction<C, O> {
     Context(C),
     Task(O),
+    /// The first task of a resident, which gets the later ones through a pipe of its own.
+    FirstTask(O),
 }
 
 /// What a forker reads of a task. It leaves the rest to the process that it forks, as every page
@@ -39,20 +41,21 @@ pub(super) fn lanes(count: usize, wrapper: Wrapper) -> io::Result<Vec<Box<dyn La
     // With a lane for every core, the scheduler has no idle one to find, and only moves processes about.
     let cores = Cores::allowed().filter(|cores| (2..=count).contains(&cores.count()));
     for position in 0..count {
-        let ((orders, instructions), (frames, reports)) = (io::pipe()?, io::pipe()?);
+        let ((orders, instructions), (frames, reports), (later_tasks, tasks)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let Some(forker) = unix::fork()? else {
             // A forker ends when its instructions do, so none may hold another's pipe open.
-            drop((instructions, frames));
-            lanes.iter_mut().for_each(|lane| lane.instructions = None);
+            drop((instructions, tasks, frames));
+            lanes.iter_mut().for_each(|lane| lane.pipes = None);
             if let Some(cores) = cores {
                 cores.nth(position % cores.count()).run_on();
             }
-            let _ = Forker::new(orders, reports, cores).and_then(|forker| forker.serve(wrapper));
+            let _ = Forker::new(orders, later_tasks, reports, cores).and_then(|forker| forker.serve(wrapper));
             unix::exit_now();
         };
         lanes.push(ForkLane {
             forker,
-            instructions: Some(instructions),
+            pipes: Some(Pipes { instructions, tasks }),
+            has_resident: false,
             frames: BufReader::new(frames),
             context: None,
         });
@@ -62,20 +65,64 @@ pub(super) fn lanes(count: usize, wrapper: Wrapper) -> io::Result<Vec<Box<dyn La
 
 struct ForkLane {
     forker: Pid,
-    instructions: Option<PipeWriter>,
+    pipes: Option<Pipes>,
+    /// Whether the forker is busy watching a resident.
+    has_resident: bool,
     frames: BufReader<PipeReader>,
     /// What the forker has been told.
     context: Option<Arc<Context>>,
 }
 
+/// The ways to the forker, and to its resident.
+struct Pipes {
+    instructions: PipeWriter,
+    tasks: PipeWriter,
+}
+
+impl ForkLane {
+    fn pipes(&self) -> io::Result<&Pipes> {
+        Ok(self.pipes.as_ref().ok_or(io::ErrorKind::BrokenPipe)?)
+    }
+
+    fn knows(&self, context: &Arc<Context>) -> bool {
+        self.context.as_ref().is_some_and(|told| Arc::ptr_eq(told, context))
+    }
+
+    /// Has the forker start a process, in place of any resident.
+    fn instruct(&mut self, context: &Arc<Context>, instruction: &Instruction<(), &Task>) -> io::Result<()> {
+        if std::mem::take(&mut self.has_resident) {
+            send(&self.pipes()?.tasks, &None::<Task>)?;
+            read_frames(&mut self.frames)?;
+        }
+        if !self.knows(context) {
+            self.context = Some(context.clone());
+            send(&self.pipes()?.instructions, &Instruction::<_, ()>::Context(context))?;
+        }
+        send(&self.pipes()?.instructions, instruction)
+    }
+}
+
 impl Lane for ForkLane {
     fn run(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<Vec<Frame>> {
-        let instructions = self.instructions.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
-        if !self.context.replace(context.clone()).is_some_and(|told| Arc::ptr_eq(&told, context)) {
-            send(instructions, &Instruction::<_, ()>::Context(context))?;
-        }
-        send(instructions, &Instruction::<(), _>::Task(task))?;
+        self.instruct(context, &Instruction::Task(task))?;
         read_frames(&mut self.frames)
+    }
+
+    fn run_in_resident(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<(Vec<Frame>, bool)> {
+        let was_used = self.has_resident && self.knows(context);
+        if was_used {
+            send(&self.pipes()?.tasks, task)?;
+        } else {
+            let custody = Custody { kill_after: Duration::MAX, ..task.custody };
+            self.instruct(context, &Instruction::FirstTask(&Task { custody, ..task.clone() }))?;
+        }
+        // The forker does not know when a resident's task began, but ends the process if this pipe stirs.
+        if unix::readable([Some(self.frames.get_ref().as_fd())], task.custody.kill_after) == [false] {
+            (&self.pipes()?.instructions).write_all(b"\n")?;
+        }
+        let frames = read_frames(&mut self.frames)?;
+        self.has_resident = matches!(frames.last(), Some(Frame::Ready(_)));
+        Ok((frames, was_used))
     }
 
     fn interrupter(&self) -> Box<dyn Fn() + Send> {
@@ -86,13 +133,15 @@ impl Lane for ForkLane {
 
 impl Drop for ForkLane {
     fn drop(&mut self) {
-        self.instructions = None;
+        self.pipes = None;
         unix::reap(self.forker);
     }
 }
 
 struct Forker {
     instructions: BufReader<PipeReader>,
+    /// What only a resident reads.
+    later_tasks: PipeReader,
     frames: Arc<File>,
     /// What the scenarios print.
     output: PipeReader,
@@ -102,7 +151,12 @@ struct Forker {
 }
 
 impl Forker {
-    fn new(instructions: PipeReader, frames: PipeWriter, cores: Option<Cores>) -> io::Result<Self> {
+    fn new(
+        instructions: PipeReader,
+        later_tasks: PipeReader,
+        frames: PipeWriter,
+        cores: Option<Cores>,
+    ) -> io::Result<Self> {
         let (output, printed) = io::pipe()?;
         unix::redirect(File::open("/dev/null")?, printed)?;
         unix::forbid_core_dumps();
@@ -110,7 +164,14 @@ impl Forker {
         crate::in_process::warm_up();
         unix::hand_code_on();
         let frames = Arc::new(File::from(OwnedFd::from(frames)));
-        Ok(Self { instructions: BufReader::new(instructions), frames, output, buffer: vec![0; 1 << 16], cores })
+        Ok(Self {
+            instructions: BufReader::new(instructions),
+            later_tasks,
+            frames,
+            output,
+            buffer: vec![0; 1 << 16],
+            cores,
+        })
     }
 
     fn serve(mut self, wrapper: Wrapper) -> io::Result<()> {
@@ -122,7 +183,11 @@ impl Forker {
                     // A baseline makes for a long line, which every fork would have to map.
                     (assignment, line) = (Assignment::new(context, wrapper), Vec::new());
                 }
-                Some(Instruction::Task(Envelope { custody })) => {
+                Some(Instruction::Task(Envelope { custody }) | Instruction::FirstTask(Envelope { custody })) => {
+                    // The last resident may have died before it read what it was sent.
+                    while unix::readable([Some(self.later_tasks.as_fd())], Duration::ZERO) == [true]
+                        && self.later_tasks.read(&mut self.buffer)? > 0
+                    {}
                     let child = self.start(assignment.as_ref().ok_or(io::ErrorKind::NotFound)?, &line)?;
                     let (is_killed, output) = self.watch(child, custody);
                     // Until it is reaped, no other process can get the id of its group.
@@ -154,8 +219,13 @@ impl Forker {
         }
         // A bug of ours must not unwind into the forker's loop.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            if let Ok(Instruction::<IgnoredAny, Task>::Task(task)) = serde_json::from_slice(line) {
-                assignment.serve(&task, &self.frames);
+            match serde_json::from_slice::<Instruction<IgnoredAny, Task>>(line) {
+                #[cfg(has_boundary)]
+                Ok(Instruction::FirstTask(task)) => {
+                    drop(assignment.reside(task, BufReader::new(&self.later_tasks), &self.frames));
+                }
+                Ok(Instruction::Task(task)) => assignment.serve(&task, &self.frames),
+                _ => {}
             }
         }));
         unix::exit_now()
@@ -167,7 +237,7 @@ impl Forker {
         let patience = Duration::from_millis(if notice.is_some() { 100 } else { 1 });
         let (mut asked, mut is_killed) = (None, false);
         loop {
-            // While a task runs, the harness says nothing. So if that pipe stirs, the harness is gone.
+            // While a task runs, the harness says nothing. So if that pipe stirs, it is gone or has lost patience.
             let harness = Some(self.instructions.get_ref().as_fd()).filter(|_| asked.is_none());
             let [has_output, is_orphaned, _] =
                 unix::readable([Some(self.output.as_fd()), harness, notice.as_ref().map(AsFd::as_fd)], patience);

@@ -1,8 +1,9 @@
 //! What the harness and a scenario's process say to each other: one JSON value to a line.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::check::Fresh;
@@ -21,6 +22,8 @@ pub(super) struct Context {
     pub baseline: Option<(Recording, Fresh)>,
     /// The user's statics.
     pub statics: Vec<Static>,
+    /// The statics whose owners are known, if the target may have a process run several scenarios.
+    pub known_statics: Vec<Static>,
     pub scratch: Scratch,
     /// What to tell the [`Wrapper`](super::Wrapper) that goes around the target.
     pub brief: Option<serde_json::Value>,
@@ -64,7 +67,10 @@ pub(super) enum Frame {
     Call(usize, Box<Recording>, Option<usize>, Option<usize>),
     /// The delivery with this index.
     Delivery(usize, Delivery),
+    /// The process is about to exit.
     Done(Box<Outcome>),
+    /// The process is as it was before the scenario, and waits for the next task.
+    Ready(Box<Outcome>),
     /// Sent by whoever watched the process, with the end of its output.
     Gone(Death, String),
 }
@@ -93,6 +99,19 @@ pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<(
     serde_json::to_writer(&mut line, message)?;
     line.push(b'\n');
     to.write_all(&line)
+}
+
+/// The next message, skipping what is half written. None at the end.
+pub(super) fn receive<T: DeserializeOwned>(from: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<T>> {
+    loop {
+        line.clear();
+        if from.read_until(b'\n', line)? == 0 {
+            return Ok(None);
+        }
+        if let Some(Ok(message)) = (line.len() > 1).then(|| serde_json::from_slice(line)) {
+            return Ok(Some(message));
+        }
+    }
 }
 
 /// The end of a stream of any length.

@@ -3,16 +3,22 @@
 use std::io::{self, BufRead};
 use std::sync::Arc;
 
-use super::frames::{Context, Death, Frame, Task};
+use super::frames::{Context, Death, Frame, Task, receive};
 use crate::in_process::blank_recording;
 use crate::interrupts::is_interrupted;
 use crate::model::{Operation, Recording, Scenario, Stop, Target, Work};
-use crate::search::{self, Outcome, Request, RightRuns, Trial};
+use crate::search::{Outcome, Request};
 
-/// A way to get fresh processes.
+/// A way to get processes.
 pub(super) trait Lane: Send {
     /// Has a new process carry out `task`, and gives what it reported, ending in [`Frame::Gone`].
     fn run(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<Vec<Frame>>;
+
+    /// Has a process carry out `task` that may have carried out others, and may stay for more. Gives what it reported,
+    /// ending in [`Frame::Ready`] or [`Frame::Gone`], and whether it had.
+    fn run_in_resident(&mut self, context: &Arc<Context>, task: &Task) -> io::Result<(Vec<Frame>, bool)> {
+        Ok((self.run(context, task)?, false))
+    }
 
     /// What passes an interrupt on to the running process, if the lane does not see to that itself.
     fn interrupter(&self) -> Box<dyn Fn() + Send> {
@@ -20,32 +26,23 @@ pub(super) trait Lane: Send {
     }
 }
 
-/// Reads frames up to the first [`Frame::Gone`] or the end, and skips what is half written.
+/// Reads frames up to the last of one task, or the end.
 pub(super) fn read_frames(from: &mut impl BufRead) -> io::Result<Vec<Frame>> {
     let (mut frames, mut line) = (Vec::new(), Vec::new());
-    while !matches!(frames.last(), Some(Frame::Gone(..))) && from.read_until(b'\n', &mut line)? > 0 {
-        if line.len() > 1 {
-            frames.extend(serde_json::from_slice(&line).ok());
-        }
-        line.clear();
+    while !matches!(frames.last(), Some(Frame::Gone(..) | Frame::Ready(_))) {
+        let Some(frame) = receive(from, &mut line)? else { break };
+        frames.push(frame);
     }
     Ok(frames)
 }
 
-pub(super) fn carry_out(
-    lane: &mut dyn Lane,
-    target: &Target,
-    right_runs: Option<&RightRuns>,
-    context: &Arc<Context>,
-    task: &Task,
-) -> Trial {
-    search::carry_out(target.options, right_runs, &task.request, |request| {
-        if is_interrupted() {
-            return Outcome::stopped(Stop::Interrupted);
-        }
-        attempt(lane, target, context, &Task { request: request.clone(), ..task.clone() }).unwrap_or_else(|error| {
-            Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
-        })
+/// Has a fresh process carry out `task`.
+pub(super) fn run_fresh(lane: &mut dyn Lane, target: &Target, context: &Arc<Context>, task: &Task) -> Outcome {
+    if is_interrupted() {
+        return Outcome::stopped(Stop::Interrupted);
+    }
+    attempt(lane, target, context, task).unwrap_or_else(|error| {
+        Outcome::stopped(Stop::Failed(format!("a scenario's process could not be run: {error}")))
     })
 }
 
@@ -110,7 +107,7 @@ fn piece_together(target: &Target, scenario: &Scenario, frames: Vec<Frame>) -> R
                 recording.messages = recording.messages.max(delivery.message);
                 put(&mut recording.deliveries, index, delivery);
             }
-            Frame::Done(_) | Frame::Gone(..) => {}
+            Frame::Done(_) | Frame::Ready(_) | Frame::Gone(..) => {}
         }
     }
     recording

@@ -1,8 +1,8 @@
-//! A fresh process for every scenario, several at a time.
+//! A process for every scenario that holds nothing of another, several at a time.
 //!
-//! Each job is a *lane*: a thread here that has one process at a time run a request. Where it is
-//! safe, that process is forked from a *forker* that has run none of the user's code. Elsewhere this
-//! binary is executed again.
+//! Each job is a *lane*: a thread here that has one process at a time run a request. Where it is safe, that process is
+//! forked from a *forker* that has run none of the user's code. It stays as the lane's *resident* for as long as no
+//! scenario leaves anything in it. Elsewhere this binary is executed again for each run.
 
 mod child;
 mod dispatch;
@@ -12,6 +12,7 @@ mod fork;
 mod frames;
 mod lane;
 mod pool;
+mod reuse;
 mod slots;
 #[cfg(unix)]
 mod unix;
@@ -43,21 +44,28 @@ impl Pool {
     pub fn start_in(slots: Slots, wrapper: Wrapper) -> Result<Self> {
         catch_interrupts();
         let jobs = slots.indices.len();
-        let may_fork = match std::env::var("RETRIAL_ISOLATION").as_deref() {
-            Err(_) | Ok("" | "fork") => true,
-            Ok("exec") => false,
+        let (may_fork, may_reuse) = match std::env::var("RETRIAL_ISOLATION").as_deref() {
+            Err(_) | Ok("") => (true, true),
+            Ok("fork") => (true, false),
+            Ok("exec") => (false, false),
             Ok(other) => {
-                return Err(Error::new(format!("RETRIAL_ISOLATION is `{other}`"), "set it to `fork` or `exec`"));
+                return Err(Error::new(
+                    format!("RETRIAL_ISOLATION is `{other}`"),
+                    "unset it, or set it to `fork` or `exec`",
+                ));
             }
         };
         let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-        let lanes = fork_lanes(jobs, may_fork, wrapper).unwrap_or_else(|| exec::lanes(jobs, &arguments, &[]));
-        Ok(Self::new(lanes.map_err(cannot_start)?, slots))
+        let (lanes, reuses) = match fork_lanes(jobs, may_fork, wrapper) {
+            Some(lanes) => (lanes, may_reuse),
+            None => (exec::lanes(jobs, &arguments, &[]), false),
+        };
+        Ok(Self::new(lanes.map_err(cannot_start)?, reuses, slots))
     }
 
     /// Starts lanes from inside a test, whose process has threads and keeps its own signal handlers.
     pub fn start_as_guest(slots: Slots, arguments: &[OsString], briefing: &[u8]) -> Result<Self> {
-        Ok(Self::new(exec::lanes(slots.indices.len(), arguments, briefing).map_err(cannot_start)?, slots))
+        Ok(Self::new(exec::lanes(slots.indices.len(), arguments, briefing).map_err(cannot_start)?, false, slots))
     }
 }
 

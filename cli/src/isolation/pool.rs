@@ -7,10 +7,11 @@ use indicatif::ProgressBar;
 
 use super::dispatch::Dispatcher;
 use super::frames::{Context, Custody, Task};
-use super::lane::{Lane, carry_out};
+use super::lane::Lane;
+use super::reuse::Reuse;
 use super::slots::Slots;
 use crate::interrupts::is_interrupted;
-use crate::model::{Gap, Target, Work};
+use crate::model::{Gap, Static, Target, Work};
 use crate::scratch::Scratch;
 use crate::search::{Request, RightRuns, Runner, Trial};
 
@@ -21,6 +22,8 @@ const QUEUED_PER_LANE: usize = 16;
 pub(crate) struct Pool {
     dispatcher: Dispatcher<Settings>,
     interrupters: Vec<Box<dyn Fn() + Send>>,
+    /// Whether a process may run several scenarios.
+    reuses: bool,
     _slots: Slots,
     /// It comes last, so that it is dropped when no scenario runs any more.
     scratch: OwnScratch,
@@ -43,18 +46,25 @@ struct Settings {
 }
 
 impl Pool {
-    pub(super) fn new(lanes: Vec<Box<dyn Lane>>, slots: Slots) -> Self {
+    pub(super) fn new(lanes: Vec<Box<dyn Lane>>, reuses: bool, slots: Slots) -> Self {
         let interrupters = lanes.iter().map(|lane| lane.interrupter()).collect();
         let lanes = lanes.into_iter().zip(slots.indices.iter().copied());
-        let lanes = lanes.map(|(mut lane, job)| move |request, settings| work(&mut *lane, job, request, settings));
-        Self { dispatcher: Dispatcher::start(lanes), interrupters, _slots: slots, scratch: OwnScratch(Scratch::new()) }
+        let lanes = lanes.map(|(mut lane, job)| {
+            let mut reuse = Reuse::default();
+            move |request, settings| work(&mut *lane, &mut reuse, job, request, settings)
+        });
+        let scratch = OwnScratch(Scratch::new());
+        Self { dispatcher: Dispatcher::start(lanes), interrupters, reuses, _slots: slots, scratch }
     }
 
     /// A runner for `target` that uses up to `jobs` lanes.
     pub fn runner(&mut self, target: &'static Target, jobs: usize, progress: ProgressBar) -> TargetRunner<'_> {
-        let statics = crate::in_process::statics().unwrap_or_default().to_vec();
-        let scratch = self.scratch.0.clone();
-        let context = Arc::new(Context { target: target.path.clone(), statics, scratch, ..Context::default() });
+        let (statics, scratch) = (crate::in_process::statics(), self.scratch.0.clone());
+        // These two are for what a scenario leaves outside.
+        let may_reuse = self.reuses && !target.options.has_teardown && !target.options.has_prepare;
+        let known_statics = if may_reuse { known_statics() } else { Vec::new() };
+        let context =
+            Arc::new(Context { target: target.path.clone(), statics, known_statics, scratch, ..Context::default() });
         self.dispatcher.change(|settings| {
             (settings.target, settings.context, settings.right_runs) = (Some(target), context, None);
         });
@@ -63,7 +73,14 @@ impl Pool {
     }
 }
 
-fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -> Trial {
+fn known_statics() -> Vec<Static> {
+    #[cfg(has_boundary)]
+    return crate::in_process::Reusable::known_statics();
+    #[cfg(not(has_boundary))]
+    Vec::new()
+}
+
+fn work(lane: &mut dyn Lane, reuse: &mut Reuse, job: usize, request: Request, settings: Settings) -> Trial {
     let Settings { target, context, right_runs, time_limit } = settings;
     let target = target.expect("requests come from a target's runner");
     // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
@@ -74,7 +91,7 @@ fn work(lane: &mut dyn Lane, job: usize, request: Request, settings: Settings) -
         spares_children: request.work == Work::Prepare,
     };
     let task = Task { request, job, time_limit, keeps_journal: false, custody };
-    carry_out(lane, target, right_runs.as_deref(), &context, &task)
+    reuse.carry_out(lane, target, right_runs.as_deref(), &context, &task)
 }
 
 /// Runs the scenarios of one target.
@@ -89,7 +106,8 @@ impl TargetRunner<'_> {
     #[cfg_attr(not(feature = "behave"), expect(dead_code))]
     pub fn set_brief(&mut self, brief: &impl serde::Serialize, has_teardown: bool) {
         self.change_context(|context| {
-            (context.brief, context.has_teardown) = (serde_json::to_value(brief).ok(), has_teardown)
+            (context.brief, context.has_teardown) = (serde_json::to_value(brief).ok(), has_teardown);
+            context.known_statics.clear();
         });
     }
 
@@ -135,6 +153,12 @@ impl Runner for TargetRunner<'_> {
             self.window = self.pool.dispatcher.use_lanes(1) * QUEUED_PER_LANE;
         }
         Some(trial)
+    }
+
+    fn start_afresh(&mut self) {
+        self.change_context(|context| (context.baseline, context.known_statics) = Default::default());
+        self.pool.dispatcher.change(|settings| settings.right_runs = None);
+        self.set_deadline(None);
     }
 
     fn gap(&self) -> Option<Gap> {

@@ -228,4 +228,9 @@ impl Finding {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+
+    /// Whether it is a broken clause of a contract.
+    pub fn is_of_contract(&self) -> bool {
+        self.breach.as_ref().is_some_and(|breach| !breach.clause.is_empty())
+    }
 }

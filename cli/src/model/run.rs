@@ -27,7 +27,7 @@ pub enum Work {
     Sweep,
 }
 
-/// One of the user's statics that can change.
+/// A static that can change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Static {
     /// Its path.
@@ -263,6 +263,8 @@ pub struct Checked {
     pub clauses: Vec<(String, bool)>,
     /// Each violation: its clause, its message, and the calls that show it.
     pub violations: Vec<(String, String, Vec<usize>)>,
+    /// If the run had no fault: the scenarios that a contract offers the search.
+    pub edges: Vec<Scenario>,
     /// Why the run could not be judged, if it could not.
     pub invalid: Option<String>,
 }

@@ -262,7 +262,10 @@ impl Conclusion {
         }
         for (clause, is_exercised) in clauses {
             self.entries[position].1 |= is_exercised;
-            self.rate(name, clause, if *is_exercised { Standing::Pass } else { Standing::NotExercised });
+            // Beside others, the one with no name only says that a clause has held short of its threshold.
+            if !clause.is_empty() || clauses.len() == 1 {
+                self.rate(name, clause, if *is_exercised { Standing::Pass } else { Standing::NotExercised });
+            }
         }
     }
 

@@ -88,6 +88,21 @@ impl Plan {
 
 /// Searches the target with these options, which can call these sites.
 pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, runner: &mut dyn Runner) -> Conclusion {
+    loop {
+        if let Some(conclusion) = search_once(options, sites.clone(), plan, runner) {
+            return conclusion;
+        }
+        runner.start_afresh();
+    }
+}
+
+/// None if a reused process has misled it.
+fn search_once(
+    options: &TargetOptions,
+    sites: Arc<[Arc<Site>]>,
+    plan: &Plan,
+    runner: &mut dyn Runner,
+) -> Option<Conclusion> {
     runner.set_time_limit(plan.time_limit);
     let frontier = Frontier::new(plan.root.clone(), plan.seed, plan.max_scenarios);
     let mut search = Search {
@@ -102,7 +117,7 @@ pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, run
     if search.begin().is_some() {
         search.explore();
     }
-    search.evidence.conclude()
+    (!search.evidence.is_misled).then(|| search.evidence.conclude())
 }
 
 struct Search<'a> {
@@ -156,6 +171,7 @@ impl Search<'_> {
                 self.evidence.run_pinned(scenario, FaultSet::NONE);
             }
         }
+        self.evidence.run_edges();
     }
 
     /// The kinds of step that may follow a scenario of this stage.

@@ -11,8 +11,8 @@ use super::streak::Streak;
 use super::{Request, novelty};
 use crate::check::{self, Baseline, Judgement};
 use crate::model::{
-    Caveat, Checked, FaultKind, Finding, HangCause, Obstacle, Offer, Recording, Reliance, Run, Stop, TargetOptions,
-    Work,
+    Caveat, Checked, Code, FaultKind, Finding, HangCause, Obstacle, Offer, Recording, Reliance, Run, Scenario, Stop,
+    TargetOptions, Work,
 };
 
 /// Of a scenario that did not end, this many calls are kept. The rest would be more of the same.
@@ -51,6 +51,8 @@ pub struct Coverage {
     pub reached: Vec<usize>,
     /// Each invariant's name, and for each of its clauses whether this run exercised that.
     pub invariants: Vec<(String, Vec<(String, bool)>)>,
+    /// The scenarios that contracts offer.
+    pub edges: Vec<Scenario>,
     /// The invariants that could not be judged, and why.
     pub invalid: Vec<(String, String)>,
     /// What stands in the way of a verdict.
@@ -108,6 +110,7 @@ impl Outcome {
     /// Checks a run, in the process that made it.
     pub fn judge(options: &TargetOptions, request: &Request, mut run: Run, baseline: Option<&Baseline>) -> Self {
         let Judgement { mut findings, mut caveats } = check::check(&run, baseline, options);
+        findings.retain(|finding| !request.is_edge || counts_at_an_edge(finding));
         set_allowed_apart(options, &mut findings);
         for caveat in std::mem::take(&mut run.caveats) {
             match caveat {
@@ -118,7 +121,8 @@ impl Outcome {
         let mut outlook = Outlook::of(request, &run, baseline);
         let Run { mut recording, stop, invariants, obstacles, unfired, offers, reliance, .. } = run;
         let mut coverage = Coverage { reached: reached(&recording), obstacles, caveats, ..Coverage::default() };
-        for Checked { name, clauses, invalid, .. } in invariants {
+        for Checked { name, clauses, edges, invalid, .. } in invariants {
+            coverage.edges.extend(edges);
             coverage.invalid.extend(invalid.map(|why| (name.clone(), why)));
             coverage.invariants.push((name, clauses));
         }
@@ -130,15 +134,7 @@ impl Outcome {
         if let Some(Stop::Hang(_)) = stop {
             shorten(&mut recording, &mut findings);
         }
-        let recording = if needs_recording(request, &findings) {
-            Some(Arc::new(recording))
-        } else if recording.operations.len() > CALLS_KEPT_OF_A_HANG {
-            // A scenario's own process is about to exit, so freeing so many calls would be time wasted.
-            std::mem::forget(recording);
-            None
-        } else {
-            None
-        };
+        let recording = needs_recording(request, &findings).then(|| Arc::new(recording));
         Self { findings, recording, stop, unfired, coverage, outlook, reliance, ..Self::default() }
     }
 
@@ -178,6 +174,12 @@ impl Outcome {
     pub fn stopped(stop: Stop) -> Self {
         Self { stop: Some(stop), ..Self::default() }
     }
+}
+
+/// A contract's scenario makes the program give up, so it is for the contracts to say what may be missing then.
+fn counts_at_an_edge(finding: &Finding) -> bool {
+    finding.is_of_contract()
+        || matches!(finding.code, Code::DuplicateWrite | Code::KeyReused | Code::Hang | Code::Aborted)
 }
 
 /// Whether a run has a story that has yet to be told, or is to be compared with those of other answers or orders.

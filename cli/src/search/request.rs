@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{RightRuns, Trial};
 use crate::model::{FaultSet, Finding, Gap, Key, Order, Site, Work};
 
-/// Carries out each request in fresh processes, several requests at a time.
+/// Carries out each request in processes that hold nothing of another, several requests at a time.
 pub trait Runner {
     /// How many requests are worth having in flight.
     fn window(&self) -> usize;
@@ -30,6 +30,9 @@ pub trait Runner {
 
     /// Hears that `done` scenarios have run, of the `planned` ones so far.
     fn show_progress(&mut self, done: u64, planned: u64);
+
+    /// Forgets the search so far, and gives every run a fresh process from now on.
+    fn start_afresh(&mut self) {}
 
     /// What the back end itself cannot search, whatever the target.
     fn gap(&self) -> Option<Gap> {
@@ -59,6 +62,8 @@ pub struct Request {
     pub order: Order,
     /// Whether to test even the assumptions that are not worth a run for every scenario.
     pub is_thorough: bool,
+    /// Whether a contract has offered the scenario.
+    pub is_edge: bool,
     /// The findings that have been seen before. The trace is sent only if it shows another.
     /// With `None` it is sent in any case.
     pub known: Option<Vec<Key>>,
@@ -68,7 +73,17 @@ impl Request {
     /// A request that stands alone, and gets its trace.
     pub fn alone(work: Work, seed: u64, order: Order) -> Self {
         let wanted = FaultSet::NONE;
-        Self { work, wanted, given: 0, reduces_schedules: true, seed, order, is_thorough: false, known: None }
+        Self {
+            work,
+            wanted,
+            given: 0,
+            reduces_schedules: true,
+            seed,
+            order,
+            is_thorough: false,
+            is_edge: false,
+            known: None,
+        }
     }
 
     /// Whether the search has seen this finding before.

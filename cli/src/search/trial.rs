@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Outcome;
+use super::{Outcome, Request};
 use crate::model::{Finding, Key, Recording};
 
 /// A scenario, run as often as it took to test what its first run assumed.
@@ -19,6 +19,8 @@ pub struct Trial {
     pub runs: u64,
     /// The real time that they took.
     pub took: Duration,
+    /// Whether a reused process has made something else of the scenario, and so cannot be trusted with any.
+    pub refutes_reuse: bool,
 }
 
 /// A finding, with the run that shows it.
@@ -63,6 +65,25 @@ impl From<Outcome> for Trial {
 }
 
 impl Trial {
+    /// Whether it has anything to tell that the search did not know when it made `request`.
+    pub fn has_news(&self, request: &Request) -> bool {
+        let Outcome { stop, coverage, .. } = &self.outcome;
+        self.findings.iter().any(|it| !request.knows(&it.finding))
+            || (stop.is_some() && self.findings.is_empty())
+            || !(coverage.obstacles.is_empty() && coverage.invalid.is_empty())
+    }
+
+    /// Whether `other`, a trial of the same scenario, has found the same and leads to the same scenarios.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let gist = |trial: &Self| {
+            let Outcome { unfired, coverage, outlook, .. } = &trial.outcome;
+            let keys: Vec<_> = trial.findings.iter().map(|it| it.finding.key()).collect();
+            let has_ended = trial.outcome.has_ended();
+            serde_json::json!([keys, has_ended, unfired, coverage.reached, coverage.invariants, outlook.offers])
+        };
+        gist(self) == gist(other)
+    }
+
     /// Whether the finding with this key is among its own, or one of those stands for it.
     pub(super) fn shows(&self, key: &Key) -> bool {
         self.findings

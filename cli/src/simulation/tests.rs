@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::fake::{Handled, Program, Worker};
 use crate::model::{
-    Body, Destination, Ending, FaultKind, FaultSet, HangCause, Order, Premise, Run, Sent, SentRequest, Sighting, Stop, Value,
+    Body, Destination, Ending, FaultKind, FaultSet, HangCause, Order, Premise, Run, Sent, SentRequest, Sighting, Stop,
+    Value,
 };
 
 const SECOND: Duration = Duration::from_secs(1);

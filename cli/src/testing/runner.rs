@@ -154,7 +154,8 @@ impl TestRun {
 
     fn search(&mut self, target: &'static Target, shard: (u32, u32)) -> Result<Entry> {
         let mut case = Case::new(target)?;
-        case.plan.shard = shard;
+        let (part, parts) = case.plan.shard;
+        case.plan.shard = (part.saturating_mul(shard.1).saturating_add(shard.0), parts.saturating_mul(shard.1));
         let pool = match &mut self.pool {
             Some(pool) => pool,
             none => none.insert(Pool::start_in(Slots::unused_jobs(self.jobs)?, isolation::unwrapped)?),

@@ -41,7 +41,8 @@ fn a_key_that_gets_two_ids_was_ignored() {
 #[ignore = "needs Python and curl"]
 fn a_refusal_with_status_200_is_no_effect() {
     let upstream = Upstream::start(&["provider.py"]);
-    let project = script(r#"send $API/post -d '{"refused": true}'"#, &format!("http.API.upstream = '{}'", upstream.url));
+    let project =
+        script(r#"send $API/post -d '{"refused": true}'"#, &format!("http.API.upstream = '{}'", upstream.url));
     assert_eq!(project.findings(0, "lost_acknowledgement"), NONE);
 }
 

@@ -7,29 +7,22 @@ use retrial::contracts::breaker;
 use retrial::{event, read};
 use tokio::time::{Instant, sleep};
 
-const THRESHOLD: u32 = 2;
+const THRESHOLD: u32 = 3;
 const COOLDOWN: Duration = Duration::from_secs(30);
 
 targets! {
     options(
         boot = Circuit::default,
-        invariants = [breaker("search").opens_after(2).cools_down(COOLDOWN).rejections("turned_away")],
+        invariants = [breaker("search").opens_after(3).cools_down(COOLDOWN).rejections("turned_away")],
         // Each worker has its own breaker, so a second worker adds nothing.
         skip_faults = [concurrent_delivery],
-        scenarios = [
-            // The probe is slow, so another request arrives while it is out.
-            "before_operation_failure@search#1..2,latency@search#3=1s",
-            // It turns a call away as soon as it opens, so one that gets through too early is known to be a probe.
-            "before_operation_failure@search#2..3",
-            // The probe fails.
-            "before_operation_failure@search#1..3",
-            // One failure follows a good probe.
-            "before_operation_failure@search#1..2,before_operation_failure@search#4",
-        ],
     )
     async fn(circuit: &Circuit) => run;
     opens_late: OpensLate, "needs one failure too many";
-    opens_early: OpensEarly, "counts failures that a success came between";
+    opens_early: OpensEarly, "needs one failure too few";
+    never_forgets: NeverForgets, "counts failures that a success came between";
+    long_cooldown: LongCooldown, "probes after one and a half times its cooldown";
+    forgives_probe: ForgivesProbe, "does not start its cooldown again when a probe fails";
     short_cooldown: ShortCooldown, "probes after half its cooldown";
     stays_open: StaysOpen, "starts its cooldown again at every request";
     stampede: Stampede, "lets every waiting request probe at once";
@@ -41,6 +34,9 @@ enum Flaw {
     None,
     OpensLate,
     OpensEarly,
+    NeverForgets,
+    LongCooldown,
+    ForgivesProbe,
     ShortCooldown,
     StaysOpen,
     Stampede,
@@ -63,7 +59,11 @@ struct Circuit {
 
 impl Circuit {
     fn admits(&self, flaw: Flaw) -> bool {
-        let cooldown = if flaw == Flaw::ShortCooldown { COOLDOWN / 2 } else { COOLDOWN };
+        let cooldown = match flaw {
+            Flaw::ShortCooldown => COOLDOWN / 2,
+            Flaw::LongCooldown => COOLDOWN * 3 / 2,
+            _ => COOLDOWN,
+        };
         match self.state.get() {
             State::Closed => true,
             State::Probing => flaw == Flaw::Stampede,
@@ -86,14 +86,17 @@ impl Circuit {
             // A call from before it opened says nothing about the service now.
             State::OpenSince(_) => {}
             State::Probing if succeeded && flaw == Flaw::NeverCloses => self.state.set(State::Closed),
-            State::Closed if succeeded && flaw == Flaw::OpensEarly => {}
+            State::Closed if succeeded && flaw == Flaw::NeverForgets => {}
+            State::Probing if !succeeded && flaw == Flaw::ForgivesProbe => self.state.set(State::Closed),
             _ if succeeded => {
                 self.failures.set(0);
                 self.state.set(State::Closed);
             }
             _ => {
                 self.failures.set(self.failures.get() + 1);
-                if self.failures.get() >= THRESHOLD + u32::from(flaw == Flaw::OpensLate) {
+                if self.failures.get()
+                    >= THRESHOLD + u32::from(flaw == Flaw::OpensLate) - u32::from(flaw == Flaw::OpensEarly)
+                {
                     self.state.set(State::OpenSince(Instant::now()));
                 }
             }
@@ -116,7 +119,7 @@ async fn request(circuit: &Circuit, query: &str, flaw: Flaw) {
 
 /// Two users search every 20 seconds.
 async fn run(circuit: &Circuit, flaw: Flaw) -> anyhow::Result<()> {
-    for _ in 0..4 {
+    for _ in 0..6 {
         tokio::join!(request(circuit, "weather", flaw), request(circuit, "trains", flaw));
         sleep(Duration::from_secs(20)).await;
     }

@@ -37,8 +37,8 @@ targets! {
     starts_early: StartsEarly, "starts a task once any one parent is done";
     drops_outputs: DropsOutputs, "passes on only the first parent's output";
     ignores_failure: IgnoresFailure, "takes a failed parent for a finished one";
-    unlimited: Unlimited, "runs every ready task at once";
-    unbounded_queue: UnboundedQueue, "queues every ready task";
+    one_more_running: OneMoreRunning, "runs one task too many at once";
+    one_more_waiting: OneMoreWaiting, "queues one task too many";
     finish_order: FinishOrder, "reports outputs as they arrive";
 }
 
@@ -48,8 +48,8 @@ enum Flaw {
     StartsEarly,
     DropsOutputs,
     IgnoresFailure,
-    Unlimited,
-    UnboundedQueue,
+    OneMoreRunning,
+    OneMoreWaiting,
     FinishOrder,
 }
 
@@ -66,8 +66,8 @@ async fn sub_agent(name: &str, inputs: Vec<String>) -> anyhow::Result<String> {
 }
 
 async fn run(flaw: Flaw) -> anyhow::Result<()> {
-    let max_running = if flaw == Flaw::Unlimited { usize::MAX } else { MAX_RUNNING };
-    let max_waiting = if flaw == Flaw::UnboundedQueue { usize::MAX } else { MAX_WAITING };
+    let max_running = MAX_RUNNING + usize::from(flaw == Flaw::OneMoreRunning);
+    let max_waiting = MAX_WAITING + usize::from(flaw == Flaw::OneMoreWaiting);
     let (mut planned, mut waiting, mut running) = (PLAN.to_vec(), VecDeque::new(), JoinSet::new());
     let (mut outputs, mut arrivals) = (BTreeMap::<&str, String>::new(), Vec::new());
     loop {

@@ -42,6 +42,7 @@ targets! {
     overrules_approver: OverrulesApprover, "takes any answer for a yes";
     fails_open: FailsOpen, "allows when the policy cannot be reached";
     waits_forever: WaitsForever, "accepts an approval that comes too late";
+    waits_longer: WaitsLonger, "gives the approver a second too long";
     ignores_suspension: IgnoresSuspension, "pays while the approval is pending";
     any_approval: AnyApproval, "accepts the approval of another invoice";
     ignores_transform: IgnoresTransform, "pays with the memo that the policy replaced";
@@ -67,6 +68,7 @@ enum Flaw {
     OverrulesApprover,
     FailsOpen,
     WaitsForever,
+    WaitsLonger,
     IgnoresSuspension,
     AnyApproval,
     IgnoresTransform,
@@ -146,7 +148,11 @@ async fn authorize(invoice: &str, amount: u32, memo: &str, flaw: Flaw) -> Ruling
 }
 
 async fn seek_approval(invoice: &str, flaw: Flaw) -> (Verdict, Option<Outcome>) {
-    let patience = if flaw == Flaw::WaitsForever { APPROVAL_TIMEOUT * 1_000 } else { APPROVAL_TIMEOUT };
+    let patience = match flaw {
+        Flaw::WaitsForever => APPROVAL_TIMEOUT * 1_000,
+        Flaw::WaitsLonger => APPROVAL_TIMEOUT + Duration::from_secs(1),
+        _ => APPROVAL_TIMEOUT,
+    };
     let Ok(Ok(answer)) = timeout(patience, ask_approver(invoice)).await else {
         return (Verdict::error("no_answer"), Some(Outcome::Unanswered));
     };

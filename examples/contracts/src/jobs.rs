@@ -22,21 +22,17 @@ fn contract() -> Retry {
 }
 
 targets! {
-    options(
-        setup = Store::default,
-        invariants = [contract()],
-        // The search injects only retryable errors, and at most two.
-        scenarios = [
-            "before_operation_failure@fetch_page#*",
-            "before_operation_failure@fetch_page#1:terminal",
-            "before_operation_failure@fetch_page#2:degraded",
-        ],
-    )
+    options(setup = Store::default, invariants = [contract()])
     async fn(store: &Store) => run;
     retries_terminal: RetriesTerminal, "retries an error that cannot go away";
     gives_up_early: GivesUpEarly, "buries a job at its first error";
+    one_too_few: OneTooFew, "gives up one attempt early";
     one_too_many: OneTooMany, "takes the limit on attempts for a limit on retries";
     flat_backoff: FlatBackoff, "never lengthens its wait";
+    short_first_wait: ShortFirstWait, "waits a little less than its first window";
+    long_last_wait: LongLastWait, "waits a little more than its last window";
+    retries_late_terminal: RetriesLateTerminal, "looks at the class of only the first error";
+    reopens_dead: ReopensDead, "runs a job again that it has buried";
     slow_backoff: SlowBackoff, "waits minutes where it means seconds";
     drops_exhausted: DropsExhausted, "never dead-letters";
     buries_every_failure: BuriesEveryFailure, "dead-letters a job that it goes on to retry";
@@ -49,8 +45,13 @@ enum Flaw {
     None,
     RetriesTerminal,
     GivesUpEarly,
+    OneTooFew,
     OneTooMany,
     FlatBackoff,
+    ShortFirstWait,
+    LongLastWait,
+    RetriesLateTerminal,
+    ReopensDead,
     SlowBackoff,
     DropsExhausted,
     BuriesEveryFailure,
@@ -105,7 +106,9 @@ fn crawl(job: &str, pages: &mut Vec<String>) -> Result<(), Fault> {
 
 async fn run(store: &Store, flaw: Flaw) -> anyhow::Result<()> {
     let job = "crawl-7";
-    if !store.update(job, State::Running, &[], flaw == Flaw::ReopensFinished)? {
+    let is_dead = || store.0.lock().unwrap().get(job).is_some_and(|(state, _)| *state == State::Dead);
+    let reopens = flaw == Flaw::ReopensFinished || flaw == Flaw::ReopensDead && is_dead();
+    if !store.update(job, State::Running, &[], reopens)? {
         return Ok(());
     }
     let mut pages = Vec::new();
@@ -123,6 +126,7 @@ async fn run(store: &Store, flaw: Flaw) -> anyhow::Result<()> {
 async fn attempt_until_settled(job: &str, pages: &mut Vec<String>, flaw: Flaw) -> Result<State, Fault> {
     let limit = match flaw {
         Flaw::GivesUpEarly => 1,
+        Flaw::OneTooFew => MAX_ATTEMPTS - 1,
         Flaw::OneTooMany => MAX_ATTEMPTS + 1,
         _ => MAX_ATTEMPTS,
     };
@@ -131,12 +135,18 @@ async fn attempt_until_settled(job: &str, pages: &mut Vec<String>, flaw: Flaw) -
         match crawl(job, pages).map_err(|error| error.class()) {
             Ok(()) => return Ok(State::Done),
             Err(ErrorClass::Degraded) => return Ok(State::Partial),
+            Err(ErrorClass::Terminal) if flaw == Flaw::RetriesLateTerminal && attempt == 2 => {}
             Err(ErrorClass::Terminal) if flaw != Flaw::RetriesTerminal => break,
             Err(_) if attempt == limit => break,
             Err(_) if flaw == Flaw::BuriesEveryFailure => bury(job)?,
             Err(_) => {}
         }
-        tokio::time::sleep(wait).await;
+        tokio::time::sleep(match (flaw, attempt) {
+            (Flaw::ShortFirstWait, 1) => wait * 9 / 10,
+            (Flaw::LongLastWait, 2) => wait * 21 / 10,
+            _ => wait,
+        })
+        .await;
         if flaw != Flaw::FlatBackoff {
             wait *= 2;
         }

@@ -15,10 +15,11 @@ const MAX_CALLS: usize = 5;
 targets! {
     options(
         invariants = [budget().duration(DEADLINE).tokens(MAX_TOKENS).cost(MAX_USD).calls("complete", MAX_CALLS)],
-        scenarios = ["before_operation_failure@complete#*"],
     )
     async fn() => run;
     no_deadline: NoDeadline, "waits for the model however long it takes";
+    late_deadline: LateDeadline, "gives the model a second too long";
+    one_more_call: OneMoreCall, "makes one call too many";
     checks_afterwards: ChecksAfterwards, "counts tokens only once they are spent";
     cheap_prices: CheapPrices, "prices every model like the small one";
     free_failures: FreeFailures, "does not count calls that failed";
@@ -29,6 +30,8 @@ targets! {
 enum Flaw {
     None,
     NoDeadline,
+    LateDeadline,
+    OneMoreCall,
     ChecksAfterwards,
     CheapPrices,
     FreeFailures,
@@ -75,7 +78,11 @@ async fn complete(model: Model, prompt_tokens: u64) -> anyhow::Result<Reply> {
 }
 
 async fn run(flaw: Flaw) -> anyhow::Result<()> {
-    let deadline = if flaw == Flaw::NoDeadline { DEADLINE * 1_000 } else { DEADLINE };
+    let deadline = match flaw {
+        Flaw::NoDeadline => DEADLINE * 1_000,
+        Flaw::LateDeadline => DEADLINE + Duration::from_secs(1),
+        _ => DEADLINE,
+    };
     // Running out of time ends the research like running out of tokens does.
     _ = timeout(deadline, research(choose("router", [Model::Small, Model::Large, Model::Preview]), flaw)).await;
     Ok(())
@@ -84,7 +91,7 @@ async fn run(flaw: Flaw) -> anyhow::Result<()> {
 async fn research(model: Model, flaw: Flaw) {
     let priced_as = if flaw == Flaw::CheapPrices && model.price(0).is_some() { Model::Small } else { model };
     let (mut prompt, mut tokens, mut calls, mut steps) = (500, 0, 0, 0);
-    while calls < MAX_CALLS && steps < 20 {
+    while calls < MAX_CALLS + usize::from(flaw == Flaw::OneMoreCall) && steps < 20 {
         steps += 1;
         let after = tokens + if flaw == Flaw::ChecksAfterwards { 0 } else { prompt + ANSWER_TOKENS };
         let affordable = priced_as.price(after).map_or(flaw == Flaw::UnpricedModel, |usd| usd <= MAX_USD);

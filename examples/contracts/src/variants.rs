@@ -25,7 +25,6 @@ mod retry_by_redelivery {
     #[agent_target(
         setup = AtomicU32::default,
         invariants = [retry("notify").max_attempts(2).dead_letters("give_up")],
-        scenarios = ["timeout@notify#1:terminal"],
         allow = [shared_effect(give_up)],
     )]
     fn fixed(attempts: &AtomicU32) -> Result<(), Fault> {
@@ -211,5 +210,21 @@ mod in_background {
     )]
     async fn fixed(id: &u32) {
         tokio::spawn(work(*id));
+    }
+}
+
+/// It never comes near its budget, and has no classes of error, so it is not held to either.
+mod far_from_its_limits {
+    use retrial::contracts::{budget, retry};
+    use retrial::{agent_target, read};
+
+    #[read]
+    fn ask_model() -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    #[agent_target(invariants = [budget().calls("ask_model", 100), retry("ask_model").max_attempts(7)])]
+    fn fixed() {
+        let _has_answered = (0..7).any(|_| ask_model().is_ok());
     }
 }

@@ -52,6 +52,11 @@ fn retry() {
     let twins = [
         ("retries_terminal", "terminal_not_retried", "crawl"),
         ("gives_up_early", "retryable_retried", "crawl"),
+        ("one_too_few", "retryable_retried", "crawl"),
+        ("short_first_wait", "backoff", "crawl"),
+        ("long_last_wait", "backoff", "crawl"),
+        ("retries_late_terminal", "terminal_not_retried", "crawl"),
+        ("reopens_dead", "finished_stays_finished", "Store::update"),
         ("one_too_many", "max_attempts", "crawl"),
         ("flat_backoff", "backoff", "crawl"),
         ("slow_backoff", "backoff", "crawl"),
@@ -68,6 +73,9 @@ fn breaker() {
     let twins = [
         ("opens_late", "opens_after_failures", "search"),
         ("opens_early", "opens_after_failures", "turned_away"),
+        ("never_forgets", "opens_after_failures", "turned_away"),
+        ("long_cooldown", "probes_after_cooldown", "turned_away"),
+        ("forgives_probe", "quiet_while_cooling", "search"),
         ("short_cooldown", "quiet_while_cooling", "search"),
         ("stays_open", "probes_after_cooldown", "turned_away"),
         ("stampede", "only_probes", "search"),
@@ -82,8 +90,8 @@ fn delegation() {
         ("starts_early", "parents_first", "sub_agent"),
         ("drops_outputs", "gets_parent_outputs", "sub_agent"),
         ("ignores_failure", "failed_parent_skips", "sub_agent"),
-        ("unlimited", "max_concurrency", "sub_agent"),
-        ("unbounded_queue", "max_queue_depth", "waiting"),
+        ("one_more_running", "max_concurrency", "sub_agent"),
+        ("one_more_waiting", "max_queue_depth", "waiting"),
         ("finish_order", "output_order", "report"),
     ];
     check("graph", "delegation", &twins);
@@ -108,6 +116,8 @@ fn stream() {
 fn budget() {
     let twins = [
         ("no_deadline", "duration", "complete"),
+        ("late_deadline", "duration", "complete"),
+        ("one_more_call", "calls", "complete"),
         ("checks_afterwards", "tokens", "complete"),
         ("cheap_prices", "cost", "complete"),
         ("free_failures", "calls", "complete"),
@@ -124,6 +134,7 @@ fn governed() {
         ("overrules_approver", "write_follows_gate", "ask_approver"),
         ("fails_open", "policy_error_blocks", "evaluate_policy"),
         ("waits_forever", "approval_timeout_blocks", "ask_approver"),
+        ("waits_longer", "approval_timeout_blocks", "ask_approver"),
         ("ignores_suspension", "suspension_blocks", "ask_approver"),
         ("any_approval", "identity_mismatch_blocks", "ask_approver"),
         ("ignores_transform", "transform_used", "pay"),
@@ -170,6 +181,15 @@ fn failover() {
 fn other_correct_designs_raise_no_alarm() {
     let report = report("variants");
     assert!(items(&report["targets"]).all(|target| target["verdict"] == "safe"), "{:#}", report["targets"]);
+}
+
+#[test]
+fn a_clause_passes_only_at_its_edge() {
+    let report = report("variants::far_from_its_limits");
+    let clauses = |position: usize| report["targets"][0]["invariants"][position]["clauses"].clone();
+    assert_eq!(clauses(0), serde_json::json!({ "calls": "not_exercised" }));
+    let retry = serde_json::json!({ "max_attempts": "pass", "retryable_retried": "pass", "terminal_not_retried": "not_exercised" });
+    assert_eq!(clauses(1), retry);
 }
 
 /// Targets whose contracts would hold if an empty selection were taken for a pass.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::edges::{Series, together};
 use super::records::{self, cut_short};
 use super::timing::{SLACK, had_clock_alone};
 use super::{Contract, Judged, Judgement};
@@ -130,6 +131,30 @@ impl Contract for Breaker {
     fn check(&self, trace: &Trace) -> Judgement {
         Judgement::of(|judgement| self.judge(trace, judgement))
     }
+
+    fn scenarios(&self, baseline: &Trace) -> Vec<String> {
+        let (opens, closes) = (self.threshold.max(1), self.closes_after.max(1));
+        // Calls come in bursts, so what follows the last failure depends on where in one that is.
+        let from = |calls: &Series, start: usize| {
+            let (probe, closed) = (start + opens, start + opens + closes);
+            let after_opening = |step| together([calls.fail(start..probe), step]);
+            [
+                calls.fail(start..probe),
+                // One failure too few, twice, with a success between.
+                together([calls.fail(start..probe - 1), calls.fail(probe..probe + opens - 1)]),
+                // The first probe fails, or the last that it needs.
+                calls.fail(start..probe + 1),
+                after_opening(calls.fail(closed - 1..closed)),
+                // The probes are slow, so that other requests meet them.
+                after_opening(calls.stall(probe..probe + self.probes + 1, self.cooldown.unwrap_or_default())),
+                // Once it has closed, it counts from zero.
+                after_opening(calls.fail(closed..closed + opens - 1)),
+                after_opening(calls.fail(closed..closed + opens)),
+            ]
+        };
+        let places = Series::under(baseline, &self.site);
+        places.iter().flat_map(|calls| (0..=self.probes).flat_map(|start| from(calls, start))).collect()
+    }
 }
 
 enum Step {
@@ -202,7 +227,7 @@ impl<'t> Model<'_, 't> {
                     return self.part(OPENS, [cause.as_slice(), &[call]].concat(), message);
                 }
                 if self.has_rejected {
-                    self.judgement.pass(PROBES);
+                    self.judgement.pass_at_edge(PROBES, waited <= cooldown * 2);
                 }
                 self.state = State::Probing { successes: 0, latest: call };
             }
@@ -211,7 +236,9 @@ impl<'t> Model<'_, 't> {
                 let message = format!("{call} makes {count} probes in flight, and the limit is {limit}");
                 return self.part(ONLY_PROBES, [self.counted.as_slice(), &[call]].concat(), message);
             }
-            State::Closed { by: Some(_), .. } if self.has_rejected => self.judgement.pass(CLOSES),
+            State::Closed { by: Some(_), failures } if self.has_rejected => {
+                self.judgement.pass_at_edge(CLOSES, failures.len() + 1 == self.contract.threshold);
+            }
             _ => {}
         }
         self.counted.push(call);
@@ -254,12 +281,14 @@ impl<'t> Model<'_, 't> {
             {
                 stuck(*since)
             }
-            State::Open { seen, .. } => {
-                *seen = true;
-                self.judgement.pass(OPENS);
-                return self.judgement.pass(QUIET);
+            State::Open { seen, cause, .. } => {
+                self.judgement.pass_at_edge(OPENS, !std::mem::replace(seen, true));
+                let waited = rejection.began() - cause[cause.len() - 1].ended();
+                return self.judgement.pass_at_edge(QUIET, waited * 2 >= cooldown);
             }
-            State::Probing { .. } if !self.counted.is_empty() => return self.judgement.pass(ONLY_PROBES),
+            State::Probing { .. } if !self.counted.is_empty() => {
+                return self.judgement.pass_at_edge(ONLY_PROBES, self.counted.len() >= self.contract.probes);
+            }
             _ => return,
         };
         self.part(clause, calls, message);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::edges::Series;
 use super::records::gave_value;
 use super::timing::{SLACK, had_clock_alone};
 use super::{Contract, Judged, Judgement};
@@ -115,7 +116,7 @@ impl Budget {
             }
             for calls in self.accounts(&calls) {
                 let message = format_args!("`{site}` was called {} times, and the limit is {limit}", calls.len());
-                judgement.require(CALLS, calls.len() <= *limit, &calls, message);
+                judgement.require_at_edge(CALLS, (calls.len() <= *limit, calls.len() == *limit), &calls, message);
             }
         }
         Ok(())
@@ -141,7 +142,8 @@ impl Budget {
             let what = if self.per_message { format!("message {}", delivery.message()) } else { delivery.to_string() };
             let message = format_args!("{what} took {spent:?}, and the limit is {limit:?}");
             let slowest = steps.max_by_key(|call| call.duration());
-            judgement.require(DURATION, spent.saturating_sub(SLACK) <= limit, slowest, message);
+            let is_at_edge = spent * 2 >= limit || slowest.is_some_and(Call::unanswered);
+            judgement.require_at_edge(DURATION, (spent.saturating_sub(SLACK) <= limit, is_at_edge), slowest, message);
         }
     }
 }
@@ -159,7 +161,9 @@ impl Resource {
         let spent = (known.iter().sum::<f64>() * 1e9).round() / 1e9;
         if spent > limit || calls.into_iter().any(|call| figures(call).iter().all(Option::is_some)) {
             let message = format_args!("{} model calls used {spent} {unit}, and the limit is {limit}", calls.len());
-            judgement.require(clause, spent <= limit, calls, message);
+            // One more call, twice as large as any so far, would have been too much.
+            let largest = calls.into_iter().map(|call| figures(call).into_iter().flatten().sum()).fold(0.0, f64::max);
+            judgement.require_at_edge(clause, (spent <= limit, spent + 2.0 * largest > limit), calls, message);
         }
     }
 }
@@ -171,5 +175,20 @@ impl Contract for Budget {
 
     fn check(&self, trace: &Trace) -> Judgement {
         Judgement::of(|judgement| self.judge(trace, judgement))
+    }
+
+    fn scenarios(&self, baseline: &Trace) -> Vec<String> {
+        let failing = |(site, limit): &(String, usize)| {
+            let limit = *limit;
+            Series::under(baseline, site).into_iter().map(move |calls| calls.fail(0..limit + 1))
+        };
+        let steps = baseline.all().filter(Call::is_step);
+        let slow = |(call, limit): (&Call, Duration)| {
+            let calls = Series::starting_at(*call);
+            // One call outlasts the limit, or several do together.
+            [calls.stall(0..1, limit + SLACK * 5), calls.stall(0..steps.len().max(3), limit * 2 / 5)]
+        };
+        let ends = [steps.first(), steps.last()].into_iter().filter_map(|call| call.zip(self.duration));
+        self.calls.iter().flat_map(failing).chain(ends.flat_map(slow)).collect()
     }
 }

@@ -111,6 +111,22 @@ impl Judgement {
         if holds { self.pass(clause) } else { self.fail(clause, calls, message) }
     }
 
+    /// As [`Self::require`], but the clause passes only if the run has come to its threshold. Short of that, the contract
+    /// as a whole has been exercised, which the clause with no name says.
+    pub(super) fn require_at_edge<'t>(
+        &mut self,
+        clause: &str,
+        (holds, is_at_edge): (bool, bool),
+        calls: impl IntoIterator<Item = Call<'t>>,
+        message: impl Display,
+    ) {
+        if holds { self.pass_at_edge(clause, is_at_edge) } else { self.fail(clause, calls, message) }
+    }
+
+    pub(super) fn pass_at_edge(&mut self, clause: &str, is_at_edge: bool) {
+        self.pass(if is_at_edge { clause } else { "" });
+    }
+
     fn exercised(&mut self, clause: &str) -> &mut bool {
         let position = self.clauses.iter().position(|(known, _)| known == clause).unwrap_or_else(|| {
             self.clauses.push((clause.to_owned(), false));

@@ -14,6 +14,7 @@
 mod breaker;
 mod budget;
 mod delegation;
+mod edges;
 mod governed;
 mod judgement;
 mod records;
@@ -40,6 +41,15 @@ pub trait Contract: Send + Sync + 'static {
 
     /// Judges one scenario.
     fn check(&self, trace: &Trace) -> Judgement;
+
+    /// The scenarios that bring the program to this contract's thresholds, given its run with no fault.
+    ///
+    /// Each is a text such as `timeout@send#1..4`. They run after the search, and a step that never fires is left out.
+    /// An effect that is lost in them is no finding, as giving up may be what the contract promises.
+    fn scenarios(&self, baseline: &Trace) -> Vec<String> {
+        let _ = baseline;
+        Vec::new()
+    }
 }
 
 /// An error here means that the contract does not fit the program, and cannot be judged.

@@ -1,6 +1,10 @@
 //! The kinds of fault, and the error that the code under test sees.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
+
+/// Set when the code under test shows that it can tell the classes of injected errors apart. The engine clears it.
+pub static TELLS_CLASSES: AtomicBool = AtomicBool::new(false);
 
 named_enum! {
     /// One way in which a scenario departs from the baseline.
@@ -205,6 +209,7 @@ impl Fault {
     /// [`ErrorClass::Retryable`], unless the scenario pins another class.
     #[must_use]
     pub fn class(&self) -> ErrorClass {
+        TELLS_CLASSES.store(true, Ordering::Relaxed);
         self.class
     }
 }

@@ -15,7 +15,7 @@ mod value;
 pub use annotations::{Decision, Usage, Verdict};
 #[cfg(feature = "harness")]
 pub use code::Code;
-pub use fault::{ErrorClass, Fault, FaultKind, FaultSet};
+pub use fault::{ErrorClass, Fault, FaultKind, FaultSet, TELLS_CLASSES};
 pub use recording::{Actor, Batch, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
 pub use site::{Keys, Location, Site, SiteKind, path_ends_with};
 pub use value::Value;

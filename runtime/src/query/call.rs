@@ -25,6 +25,11 @@ impl<'t> Call<'t> {
         self.index
     }
 
+    /// Which call of its site it is, from 1.
+    pub(crate) fn occurrence(self) -> u32 {
+        self.operation().occurrence
+    }
+
     fn operation(self) -> &'t Operation {
         &self.trace.recording.operations[self.index]
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::capability::{Build, Describe, MaybeDefault, Record, Respond};
 use super::shape::{Answer, Shape};
 use crate::backend::{self, Failure, Returned};
-use crate::model::{Fault, Value};
+use crate::model::{Fault, TELLS_CLASSES, Value};
 
 /// The operations on a return type `R`, made of a value `T` or an error `E`.
 pub struct Outcome<R, T, E> {
@@ -94,6 +94,9 @@ impl<R, T, E> Outcome<R, T, E> {
     }
 
     pub(super) fn failure(&self) -> Failure {
+        if type_name::<E>() == type_name::<Fault>() {
+            TELLS_CLASSES.store(true, Ordering::Relaxed);
+        }
         if self.has_fault || self.build.is_some() {
             return Failure::Buildable;
         }

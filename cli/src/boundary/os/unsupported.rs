@@ -99,7 +99,7 @@ impl Inspector {
     }
 }
 
-pub fn find_statics(_: &[&str]) -> Option<Vec<crate::model::Static>> {
+pub fn find_statics() -> Option<Vec<crate::model::Static>> {
     None
 }
 

@@ -30,6 +30,8 @@ pub enum Sign {
     Rejected,
     /// This peer was spoken to in the body of a site.
     Annotated,
+    /// The code under test can tell the classes of injected errors apart. It has no name.
+    Classed,
     /// The code under test read a clock or set a timer. It has no name.
     Timed,
     /// A model gave a tool call that it could have worded otherwise. It has no name.

@@ -22,8 +22,7 @@ pub(super) fn has_outlasted_retries(test: &Test<'_, '_>, trial: &Trial) -> Optio
 
 /// A contract knows what its program promises about giving up, so its findings stand.
 pub(super) fn excuse(_: &mut Test<'_, '_>, trial: &Trial, _: Variant) -> End {
-    let is_of_contract = |it: &Finding| it.breach.as_ref().is_some_and(|breach| !breach.clause.is_empty());
-    let excused = trial.findings.iter().map(|it| &it.finding).filter(|it| is_shortfall(it) && !is_of_contract(it));
+    let excused = trial.findings.iter().map(|it| &it.finding).filter(|it| is_shortfall(it) && !it.is_of_contract());
     End::Withdrawn { keys: excused.map(Finding::key).collect(), instead: Vec::new(), closer: None }
 }
 

@@ -3,6 +3,7 @@
 mod baseline;
 mod closing;
 mod confirmation;
+mod edges;
 mod witnesses;
 
 use std::collections::BTreeSet;
@@ -35,6 +36,8 @@ pub(super) struct Evidence<'a> {
     /// How many scenarios that has left out which no number of scenarios would have.
     pub single_faults_left: u64,
     is_abandoned: bool,
+    /// Whether a fresh process has contradicted a reused one, so that none of this counts.
+    pub is_misled: bool,
     /// What is new in every run.
     fresh: Fresh,
     /// That of the scenario whose trial is being taken, if the search made it up.
@@ -47,6 +50,9 @@ pub(super) struct Evidence<'a> {
     /// The gaps that some other run may yet close, and what has been seen that closes one.
     gaps: Vec<Gap>,
     signs: BTreeSet<(Sign, String)>,
+    /// The scenarios that contracts have offered, and those that have been run for them.
+    offered: Vec<Scenario>,
+    edges: Vec<Scenario>,
     /// The sites that some run with no fault calls, by their position in the table.
     expected: BTreeSet<usize>,
     /// The statics that have changed, which an `allow` may name without any finding to show for it.
@@ -69,12 +75,15 @@ impl<'a> Evidence<'a> {
             deadline: plan.max_time.map(|limit| Instant::now() + limit),
             single_faults_left: 0,
             is_abandoned: false,
+            is_misled: false,
             fresh: Fresh::default(),
             plainness: None,
             slowest: Duration::ZERO,
             slow_hangs: Vec::new(),
             misfires: 0,
             signs: BTreeSet::new(),
+            offered: Vec::new(),
+            edges: Vec::new(),
             expected: BTreeSet::new(),
             statics: BTreeSet::new(),
         }
@@ -82,7 +91,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether something has happened that makes further scenarios pointless.
     pub fn is_abandoned(&self) -> bool {
-        self.is_abandoned
+        self.is_abandoned || self.is_misled
     }
 
     /// Whether the budget of real time is spent.
@@ -99,6 +108,7 @@ impl<'a> Evidence<'a> {
         let known = self.conclusion.witnesses.iter().map(|witness| witness.finding.key()).collect();
         let is_thorough = matches!(&work, Work::Play(it) if it.faults() <= self.plan.root.faults() + 1);
         Request {
+            is_edge: matches!(&work, Work::Play(it) if self.edges.contains(it)),
             work,
             order: self.plan.order,
             is_thorough,
@@ -114,6 +124,7 @@ impl<'a> Evidence<'a> {
     pub fn collect(&mut self) -> Option<Trial> {
         let mut trial = self.runner.collect()?;
         self.conclusion.runs += trial.runs;
+        self.is_misled |= trial.refutes_reuse;
         trial.withdrawals.drain(..).for_each(|withdrawal| self.conclusion.withdraw(withdrawal));
         Some(trial)
     }
@@ -147,9 +158,7 @@ impl<'a> Evidence<'a> {
     /// Runs a scenario that somebody wrote, all of whose steps must fire.
     pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Outcome> {
         if self.is_late() {
-            self.conclusion.has_timed_out = true;
-            self.conclusion.left_out += 1;
-            self.single_faults_left += 1;
+            self.leave_out_for_lack_of_time();
             return None;
         }
         let mut trial = self.play_alone(scenario, wanted);
@@ -163,6 +172,12 @@ impl<'a> Evidence<'a> {
             return None;
         }
         self.take(scenario, trial).filter(|_| !self.is_abandoned)
+    }
+
+    fn leave_out_for_lack_of_time(&mut self) {
+        self.conclusion.has_timed_out = true;
+        self.conclusion.left_out += 1;
+        self.single_faults_left += 1;
     }
 
     /// Whether to pass over a scenario, because one that ended the same way hung and took long about it.
@@ -219,6 +234,7 @@ impl<'a> Evidence<'a> {
             self.expected.extend(&coverage.reached);
         }
         self.conclusion.reached.extend(coverage.reached);
+        self.offered.extend(coverage.edges);
         self.statics
             .extend(outcome.reliance.on_statics.drain(..).chain(outcome.reliance.on_doubtful_statics.drain(..)));
         coverage.obstacles.into_iter().for_each(|obstacle| self.weigh(obstacle));

@@ -234,7 +234,7 @@ fn at_random(seed: u64, scenario: &Scenario, mut run: Run) -> Run {
         let name =
             if draw("alike", 2) { Scenario::of(scenario.steps.clone()).to_string() } else { scenario.to_string() };
         let violations = vec![(String::new(), "broken".to_owned(), Vec::new())];
-        run.invariants.push(Checked { name, clauses: vec![(String::new(), true)], violations, invalid: None });
+        run.invariants.push(Checked { name, clauses: vec![(String::new(), true)], violations, ..Checked::default() });
     }
     run.unfired.extend(scenario.steps.len().checked_sub(1).filter(|_| draw("unfired", 12)));
     run.stop = draw("deadlock", 12).then(|| Stop::hang(HangCause::Deadlock));

@@ -131,7 +131,7 @@ impl Delegation {
             for record in records::made(trace, channel)? {
                 let depth = level(record)?;
                 let message = format_args!("{record} shows {depth} tasks waiting, and the limit is {limit}");
-                judgement.require(QUEUE, depth <= *limit as f64, [record], message);
+                judgement.require_at_edge(QUEUE, (depth <= *limit as f64, depth >= *limit as f64), [record], message);
             }
         }
         for (name, ids) in &self.orders {

@@ -8,7 +8,9 @@ mod transforms;
 
 use std::time::Duration;
 
+use super::edges::Series;
 use super::records::{self, all_of, cut_short};
+use super::timing::SLACK;
 use super::{Contract, Judged, Judgement, names};
 use crate::query::{Call, Calls};
 use crate::{Decision, Trace, Value};
@@ -221,6 +223,11 @@ impl Contract for Governed {
             accounts::judge(&host, judgement)?;
             audit::judge(&host, judgement)
         })
+    }
+
+    fn scenarios(&self, baseline: &Trace) -> Vec<String> {
+        let Some((approver, timeout)) = self.approver.as_ref().zip(self.approval_timeout) else { return Vec::new() };
+        Series::under(baseline, &approver.site).iter().map(|calls| calls.stall(0..1, timeout + SLACK * 5)).collect()
     }
 }
 

@@ -6,6 +6,7 @@ mod outcomes;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::edges::{Series, steps_of_first_call, together};
 use super::timing::{SLACK, had_clock_alone};
 use super::{Contract, Judged, Judgement};
 use crate::query::{Call, Calls};
@@ -150,11 +151,15 @@ impl Retry {
                     let message = format_args!("{failed} failed for good, and {next} tried again{}", hint(next));
                     judgement.fail(TERMINAL, [failed, next], message);
                 }
-                Some(ErrorClass::Retryable) if self.max_attempts != Some(1) => judgement.pass(RETRIED),
+                Some(ErrorClass::Retryable) if self.max_attempts != Some(1) => {
+                    judgement.pass_at_edge(RETRIED, retries + 2 >= self.max_attempts.unwrap_or(0));
+                }
                 _ => {}
             }
             if let Some(window) = self.window(retries, may_resume) {
-                judge_wait(trace, &window, failed, next, judgement);
+                let is_last_window =
+                    retries + 1 >= self.backoff.len().min(self.max_attempts.map_or(usize::MAX, |it| it - 1));
+                judge_wait(trace, (&window, is_last_window), failed, next, judgement);
             }
         }
         let last = round[round.len() - 1];
@@ -192,7 +197,7 @@ impl Retry {
 
 fn judge_wait<'t>(
     trace: &'t Trace,
-    window: &RangeInclusive<Duration>,
+    (window, is_last_window): (&RangeInclusive<Duration>, bool),
     failed: Call<'t>,
     next: Call<'t>,
     judgement: &mut Judgement,
@@ -212,7 +217,7 @@ fn judge_wait<'t>(
     if in_own_hands || too_soon {
         let (shortest, longest) = (window.start(), window.end());
         let message = format_args!("{next} came {wait:?} after {failed}, and must wait {shortest:?} to {longest:?}");
-        judgement.require(BACKOFF, !too_soon && !too_late, [failed, next], message);
+        judgement.require_at_edge(BACKOFF, (!too_soon && !too_late, is_last_window), [failed, next], message);
     }
 }
 
@@ -223,5 +228,22 @@ impl Contract for Retry {
 
     fn check(&self, trace: &Trace) -> Judgement {
         Judgement::of(|judgement| self.judge(trace, judgement))
+    }
+
+    fn scenarios(&self, baseline: &Trace) -> Vec<String> {
+        // With no limit, enough failures to see the last window twice.
+        let limit = self.max_attempts.unwrap_or(self.backoff.len() + 1).max(1);
+        let mut endings = Vec::new();
+        for calls in Series::under(baseline, &self.site) {
+            endings.extend([limit - 1, limit, limit + 1].map(|failures| calls.fail(0..failures)));
+            let terminal_after =
+                |failures| together([calls.fail(0..failures), calls.fail_as(failures, ErrorClass::Terminal)]);
+            endings.extend([0, 1, limit - 1].into_iter().filter(|failures| *failures < limit).map(terminal_after));
+        }
+        let last_step = steps_of_first_call(baseline, &self.site).pop().filter(|_| !self.partials.is_empty());
+        endings.extend(last_step.map(|call| Series::starting_at(call).fail_as(0, ErrorClass::Degraded)));
+        let again = |ending: &String| together([ending.clone(), "duplicate_delivery@message1#1".to_owned()]);
+        let repeated: Vec<_> = endings.iter().filter(|_| self.finished.is_some()).map(again).collect();
+        [endings, repeated].concat()
     }
 }

@@ -39,7 +39,7 @@ fn leases_are_returned_however_a_scenario_ends() {
     for (target, mishap, code, cause) in [
         ("leasing", "", 1, "took effect 1 time"),
         ("leasing", "delivery fails", 1, "it broke"),
-        ("leasing", "delivery panics", 1, "it broke"),
+        ("leasing", "delivery panics", 2, "it broke"),
         ("leasing", "delivery hangs", 1, "error[hang]"),
         ("leasing", "delivery aborts", 1, "error[aborted]"),
         ("leasing_async", "", 1, "took effect 1 time"),

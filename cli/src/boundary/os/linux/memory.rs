@@ -1,6 +1,8 @@
-//! Finds the user's statics in this binary's symbol table, and reads and writes their bytes.
+//! Finds the statics in this binary's symbol table, and reads and writes their bytes.
 
+use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
+use std::ops::Range;
 
 use object::read::elf::{ElfFile64, Sym};
 use object::{NativeEndian, ReadCache, SectionIndex, elf};
@@ -12,8 +14,8 @@ use crate::model::Static;
 #[used]
 static mut RETRIAL_ANCHOR: u8 = 1;
 
-/// The statics of these crates that can change. None if the binary has no symbols.
-pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
+/// The statics that can change, by their whole paths. None if the binary has no symbols.
+pub fn find_statics() -> Option<Vec<Static>> {
     let file = ReadCache::new(File::open("/proc/self/exe").ok()?);
     let binary = ElfFile64::<NativeEndian, _>::parse(&file).ok()?;
     let (sections, symbols) = (binary.elf_section_table(), binary.elf_symbol_table());
@@ -28,14 +30,10 @@ pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
         }
         match str::from_utf8(symbols.symbol_name(NativeEndian, symbol).ok()?) {
             Ok("RETRIAL_ANCHOR") => anchor = Some(address),
-            Ok(name) if crates.iter().any(|own| name.contains(own)) => {
-                let name = own_name(&format!("{:#}", rustc_demangle::demangle(name)), crates);
-                found.extend(name.map(|name| (name, address, size as usize)));
-            }
-            _ => {}
+            Ok(name) => found.push((format!("{:#}", rustc_demangle::demangle(name)), address, size as usize)),
+            Err(_) => {}
         }
     }
-    found.sort();
     let anchor = anchor?;
     Some(
         found
@@ -45,21 +43,39 @@ pub fn find_statics(crates: &[&str]) -> Option<Vec<Static>> {
     )
 }
 
-/// The path by which the user knows a static, if it is one of `crates`' own, and not a macro's bookkeeping.
-fn own_name(path: &str, crates: &[&str]) -> Option<String> {
-    // `lazy_static!` keeps its value inside the `Deref` of a type that has the static's name.
-    let lazy = path.strip_suffix(">::deref::__stability::LAZY").and_then(|header| header.split(" as ").next());
-    let path = lazy.unwrap_or(path).trim_start_matches('<');
-    let last = path.rsplit("::").next()?;
-    // In a trait's method the path is `<Type as Trait>::..`, and either of the two may be the user's.
-    let is_own = path.split(" as ").any(|part| part.split("::").next().is_some_and(|first| crates.contains(&first)));
-    // The logging macros link their call sites into lists that other statics point into.
-    let is_bookkeeping = last.starts_with("__") || last.contains("CALLSITE");
-    let opening = if path.contains(" as ") { "<" } else { "" };
-    (is_own && !is_bookkeeping).then(|| format!("{opening}{}", path.replace("::{{closure}}", "")))
+/// What the C library and the unwinder keep to themselves.
+const SYSTEM: [&str; 7] = ["libc.so", "ld-linux", "libgcc_s.so", "libm.so", "libpthread.so", "libdl.so", "librt.so"];
+
+/// All the memory that holds statics: this binary's, and that of every library but the system's.
+pub fn static_memory() -> Vec<Memory> {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object that is loaded, and passes on the pointer that it was given.
+        let (base, name, headers, found) = unsafe {
+            let object = &*object;
+            let headers = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
+            let name = CStr::from_ptr(object.dlpi_name).to_string_lossy();
+            (object.dlpi_addr as usize, name, headers, &mut *found.cast::<Vec<Memory>>())
+        };
+        let span = |it: &libc::Elf64_Phdr| base + it.p_vaddr as usize..base + (it.p_vaddr + it.p_memsz) as usize;
+        let constant = headers.iter().find(|it| it.p_type == libc::PT_GNU_RELRO).map_or(0..0, span);
+        let is_system = name.rsplit('/').next().is_some_and(|file| SYSTEM.iter().any(|it| file.starts_with(it)));
+        for header in
+            headers.iter().filter(|it| !is_system && it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W != 0)
+        {
+            let Range { start, end } = span(header);
+            let start = if constant.contains(&start) { constant.end.min(end) } else { start };
+            found.push(Memory(start, end - start));
+        }
+        0
+    }
+
+    let mut found = Vec::new();
+    // SAFETY: `visit` takes the pointer for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    found
 }
 
-/// The bytes of one static.
+/// The bytes of one static, or of several.
 pub struct Memory(usize, usize);
 
 impl Memory {
@@ -67,12 +83,26 @@ impl Memory {
         Self((&raw const RETRIAL_ANCHOR).expose_provenance().wrapping_add_signed(found.offset), found.size)
     }
 
+    pub fn addresses(&self) -> Range<usize> {
+        self.0..self.0 + self.1
+    }
+
+    /// What is left of it between `holes`, which are in order.
+    pub fn without(&self, holes: &[Range<usize>]) -> Vec<Self> {
+        let (Range { mut start, end }, mut parts) = (self.addresses(), Vec::new());
+        for hole in holes.iter().chain([&(end..end)]) {
+            parts.extend((start < hole.start.min(end)).then(|| Self(start, hole.start.min(end) - start)));
+            start = start.max(hole.end);
+        }
+        parts
+    }
+
     fn start(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 
     pub fn holds(&self, bytes: &[u8]) -> bool {
-        // SAFETY: the symbol table of this very binary says that the range is a static. C compares padding too.
+        // SAFETY: the symbol table of this very binary or its loader says that the range holds statics. C compares padding too.
         bytes.len() == self.1 && unsafe { libc::memcmp(self.start().cast(), bytes.as_ptr().cast(), self.1) } == 0
     }
 
@@ -83,30 +113,10 @@ impl Memory {
         bytes
     }
 
-    /// Puts back what [`Self::read`] gave. Only an experiment does so, whose process may die of it without harm.
+    /// Puts back what [`Self::read`] gave. Only for retrial's own statics, or in an experiment, whose process may
+    /// die of it without harm.
     pub fn write(&self, bytes: &[u8]) {
-        // SAFETY: the range is a writable static, and the scheduler calls this while no thread is running.
+        // SAFETY: the range is a writable static, and this is called while no other thread is running.
         unsafe { libc::memcpy(self.start().cast(), bytes.as_ptr().cast(), self.1.min(bytes.len())) };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::own_name;
-
-    #[test]
-    fn only_what_the_user_wrote_is_the_users() {
-        for (path, name) in [
-            ("shop::orders::SEEN", Some("shop::orders::SEEN")),
-            ("shop::run::{{closure}}::LOCK", Some("shop::run::LOCK")),
-            ("<shop::SEEN as core::ops::deref::Deref>::deref::__stability::LAZY", Some("shop::SEEN")),
-            ("<str as shop::Filter>::is_new::SEEN", Some("<str as shop::Filter>::is_new::SEEN")),
-            ("shop::run::__CALLSITE", None),
-            ("shop::_::__NODE", None),
-            ("shopping::SEEN", None),
-            ("tokio::runtime::NEXT_ID", None),
-        ] {
-            assert_eq!(own_name(path, &["shop"]).as_deref(), name, "{path}");
-        }
     }
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod memory;
+mod remains;
 
 use std::fs;
 use std::mem::ManuallyDrop;
@@ -15,7 +16,8 @@ use rustix::io::{DupFlags, Errno, dup3};
 use rustix::net::RecvFlags;
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::memory::{Memory, find_statics};
+pub use self::memory::{Memory, find_statics, static_memory};
+pub use self::remains::{Descriptors, allocated_memory, await_end_of_thread, peak_memory};
 use super::thread::inside;
 pub(crate) use crate::processes::is_running;
 
