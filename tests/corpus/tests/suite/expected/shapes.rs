@@ -8,7 +8,7 @@ pub const PAIRS: &[Row] = &[
     ("logic::boot_repeats", Unsafe(DUPLICATE, &[CRASH])),
     ("logic::key_without_identity", Unsafe(KEY_REUSED, &[])),
     ("logic::model_repeats_call", Unsafe(DUPLICATE, &["choose"])),
-    ("logic::only_on_failure", Unsafe(DUPLICATE, &[REFUSAL, REFUSAL])),
+    ("logic::only_on_failure", Unsafe(DUPLICATE, &["streak"])),
     ("logic::stale_after_error", Unsafe(DUPLICATE, &[LOST_ACK, "stale_read"])),
     ("logic::undone_but_keyed", Unsafe(LOST, &[REFUSAL])),
     ("nesting::beside_the_pool", Unsafe(DUPLICATE, &[LOST_ACK])),
