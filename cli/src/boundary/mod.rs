@@ -105,7 +105,7 @@ pub(crate) fn close_sockets_of(process: &'static Process) {
 
 /// Whether a transaction may be open now: in SQLite, which then holds a lock on its file, or in a server.
 pub(crate) fn may_be_in_transaction() -> bool {
-    thread::inside(|| outside::has_session() || os::holds_record_lock())
+    thread::inside(|| outside::has_session() || (files::has_changed_any() && os::holds_record_lock()))
 }
 
 /// Whether the scenario has changed a file, opened a socket or started a process. True if that cannot be seen.

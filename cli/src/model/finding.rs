@@ -33,7 +33,7 @@ impl Severity {
 pub type Key = (Code, Subject);
 
 /// What tells apart findings with one code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Subject {
     /// The run as a whole.
     Run,

@@ -88,11 +88,13 @@ impl Plan {
 
 /// Searches the target with these options, which can call these sites.
 pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, runner: &mut dyn Runner) -> Conclusion {
+    let mut is_prepared = false;
     loop {
-        if let Some(conclusion) = search_once(options, sites.clone(), plan, runner) {
+        if let Some(conclusion) = search_once(options, sites.clone(), plan, runner, is_prepared) {
             return conclusion;
         }
         runner.start_afresh();
+        is_prepared = true;
     }
 }
 
@@ -102,6 +104,7 @@ fn search_once(
     sites: Arc<[Arc<Site>]>,
     plan: &Plan,
     runner: &mut dyn Runner,
+    is_prepared: bool,
 ) -> Option<Conclusion> {
     runner.set_time_limit(plan.time_limit);
     let frontier = Frontier::new(plan.root.clone(), plan.seed, plan.max_scenarios);
@@ -114,7 +117,7 @@ fn search_once(
         is_spent: false,
         planned: 1,
     };
-    if search.begin().is_some() {
+    if (is_prepared || search.evidence.prepare().is_some()) && search.begin().is_some() {
         search.explore();
     }
     (!search.evidence.is_misled).then(|| search.evidence.conclude())
@@ -133,9 +136,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Runs `prepare`, the baseline and the root. None if there is no point in going on.
+    /// Runs the baseline and the root. None if there is no point in going on.
     fn begin(&mut self) -> Option<()> {
-        self.evidence.prepare()?;
         let root = &self.plan.root;
         let wanted = self.wanted(root, Stage::ROOT);
         let is_baseline = *root == Scenario::default();

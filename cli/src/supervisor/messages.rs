@@ -33,6 +33,7 @@ pub(super) enum Request {
     Listeners,
     IsAlive(Family),
     Kill(Family),
+    Release,
     Share(String),
     /// The answer says whether the supervisor ends.
     Leave,

@@ -79,6 +79,21 @@ impl Supervisor {
         Ok(spawned)
     }
 
+    /// The same for the process that the process `parent` forks while `fork` runs. It must have one thread.
+    pub fn adopt_from<T>(&self, parent: i32, capture: Option<Capture>, fork: impl FnOnce() -> T) -> Option<T> {
+        self.try_ask::<Result<(), String>>(&Request::Follow(parent, capture))?.ok()?;
+        let forked = fork();
+        self.ask::<()>(&Request::Unfollow);
+        Some(forked)
+    }
+
+    /// Lets the one supervised thread go. False if there are more.
+    ///
+    /// Its filter stays, so from then on it cannot connect, or wait with a limit. A child that is adopted from it can.
+    pub fn release(&self) -> bool {
+        self.ask(&Request::Release)
+    }
+
     /// Where `caller` meant to connect, whom a [`Diversion`] with this port has led there. None for a stranger.
     pub fn origin(&self, port: u16, caller: Caller) -> Option<Origin> {
         self.ask(&Request::Origin(port, caller))

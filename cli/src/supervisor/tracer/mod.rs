@@ -172,6 +172,7 @@ impl Tracer {
                 encode(&self.is_alive(family))
             }
             Request::Kill(family) => encode(&self.kill(|own| own == family)),
+            Request::Release => encode(&self.release()),
             Request::Share(name) => {
                 let listener = SocketAddr::from_abstract_name(name).and_then(|name| UnixListener::bind_addr(&name));
                 let listener = self.shared.take().map(|(earlier, _)| earlier).or(listener.ok());
@@ -196,6 +197,17 @@ impl Tracer {
         while let Some((id, status)) = self.guest.and_then(|guest| os::next_change(guest, true)) {
             self.attend(id, status);
         }
+    }
+
+    fn release(&mut self) -> bool {
+        self.attend_all();
+        let is_alone = self.threads.len() == 1 && self.alarms().next().is_none();
+        if is_alone {
+            self.guest = self.threads.pop_first().map(|(id, _)| id);
+            self.processes.clear();
+            self.unfollow();
+        }
+        is_alone
     }
 
     /// Changes the clock for every process, and gives the answer that says how it stands.

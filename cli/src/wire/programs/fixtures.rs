@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::python::{Confirmer, Pythons};
 use crate::scratch::Scratch;
 use crate::supervisor::Supervisor;
 use crate::wire::config::{NamedWire, Program};
@@ -30,14 +31,16 @@ pub(super) struct Fixtures {
     pub supervisor: Mutex<Option<Arc<Supervisor>>>,
     /// Whether the program has connected to a server that all scenarios share, so that they must take turns.
     pub has_shared_server: AtomicBool,
+    pub pythons: Arc<Pythons>,
+    pub confirmer: Confirmer,
     trust: OnceLock<Option<Trust>>,
 }
 
 impl Fixtures {
     pub fn new(program: &'static Program, met: &'static Met) -> Self {
         let wires = program.config.wires().map(|wire| (wire, wire.protocol(), mcp::Tools::default())).collect();
-        let (own_tools, prepared, supervisor, has_shared_server, trust) = Default::default();
-        Self { program, wires, own_tools, met, prepared, supervisor, has_shared_server, trust }
+        let (own_tools, prepared, supervisor, has_shared_server, pythons, confirmer, trust) = Default::default();
+        Self { program, wires, own_tools, met, prepared, supervisor, has_shared_server, pythons, confirmer, trust }
     }
 
     /// Lets what is left of `processes` run until the search ends, under their `supervisor`.

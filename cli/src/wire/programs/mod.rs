@@ -6,6 +6,7 @@ mod files;
 mod fixtures;
 mod hooks;
 mod messages;
+mod python;
 mod real_time;
 mod resolver;
 mod scenario;
@@ -26,6 +27,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::runtime::Runtime;
 
 use self::fixtures::{Fixtures, Met};
+use self::python::{Mode, Played, Starter};
 use self::scenario::Player;
 use crate::back_end::{BackEnd, Runners};
 use crate::console;
@@ -167,23 +169,37 @@ fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &R
     let Settings { right_runs, time_limit } = settings;
     let (options, own_limit) = (player.target.options, player.fixtures.program.config.timeout);
     let limit = own_limit.filter(|_| time_limit == DEFAULT_TIMEOUT).map_or(time_limit, |limit| limit.0);
-    search::carry_out(options, right_runs.as_deref(), request, |request| {
-        if crate::interrupts::is_interrupted() {
-            return Outcome::stopped(Stop::Interrupted);
-        }
-        let (mut run, output) = match play(runtime, player, request, limit) {
+    let fixtures = player.fixtures.clone();
+    let mode = if options.real_clock { Mode::Cold } else { fixtures.confirmer.mode(request, right_runs.is_some()) };
+    let mut run_once = |request: &Request, mode| {
+        let starter = Arc::new(Starter::new(fixtures.pythons.clone(), mode));
+        let played = match crate::interrupts::is_interrupted() {
+            true => Err(Stop::Interrupted),
+            false => play(runtime, player, request, starter.clone(), limit).map_err(Stop::Failed),
+        };
+        let (mut run, output) = match played {
             Ok(played) => played,
-            Err(cause) => return Outcome::stopped(Stop::Failed(cause)),
+            Err(stop) => {
+                return Played { outcome: Outcome::stopped(stop), is_warm: starter.has_forked(), writes: Vec::new() };
+            }
         };
         let mut sites: Vec<_> = run.recording.operations.iter().map(|call| call.site.clone()).collect();
         sites.sort_by(|a, b| (&a.path, &a.location).cmp(&(&b.path, &b.location)));
         sites.dedup();
-        let reached = sites.iter().map(|site| programs.position_of(site)).collect();
+        let (reached, writes) =
+            (sites.iter().map(|site| programs.position_of(site)).collect(), Played::writes_of(&run.recording));
         run.recording.registered = sites.into();
         let mut outcome = Outcome::judge(options, request, run, right_runs.as_ref().map(|it| &*it.baseline));
         (outcome.coverage.reached, outcome.output) = (reached, output);
+        Played { outcome, is_warm: starter.has_forked(), writes }
+    };
+    let mut refutes_reuse = false;
+    let trial = search::carry_out(options, right_runs.as_deref(), request, |request| {
+        let (outcome, refutes) = fixtures.confirmer.run(mode, |mode| run_once(request, mode));
+        refutes_reuse |= refutes;
         outcome
-    })
+    });
+    Trial { refutes_reuse, ..trial }
 }
 
 /// Plays one run: under a supervisor of its own, under that of what `prepare` has left, or on the real clock.
@@ -191,6 +207,7 @@ fn play(
     runtime: &Runtime,
     player: &mut Player,
     request: &Request,
+    starter: Arc<Starter>,
     limit: Duration,
 ) -> std::result::Result<(Run, String), String> {
     let fixtures = player.fixtures.clone();
@@ -203,7 +220,7 @@ fn play(
         supervisor => supervisor,
     };
     process::supervise(supervisor.clone());
-    let played = runtime.block_on(player.play(request, supervisor.as_ref(), limit));
+    let played = runtime.block_on(player.play(request, supervisor.as_ref(), starter, limit));
     // Tasks that have been aborted end now, and with them the processes that they hold.
     runtime.block_on(hear_out());
     process::supervise(None);
@@ -247,6 +264,10 @@ impl Runner for Lanes {
     fn show_progress(&mut self, done: u64, planned: u64) {
         self.progress.set_length(planned);
         self.progress.set_position(done);
+    }
+
+    fn start_afresh(&mut self) {
+        self.dispatcher.change(|settings| settings.right_runs = None);
     }
 
     fn sites(&self) -> Option<Arc<[Arc<Site>]>> {

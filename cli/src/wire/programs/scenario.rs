@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::conductor::{Conductor, Time};
 use super::fixtures::Fixtures;
 use super::hooks::Hooks;
+use super::python::Starter;
 use super::real_time::RealTime;
 use super::shared_state::SharedState;
 use super::virtual_time::VirtualTime;
@@ -47,6 +48,7 @@ impl Player {
         &mut self,
         request: &Request,
         supervisor: Option<&Arc<Supervisor>>,
+        starter: Arc<Starter>,
         time_limit: Duration,
     ) -> Result<(Run, String), String> {
         let config = &self.fixtures.program.config;
@@ -60,7 +62,7 @@ impl Player {
         }
         let simulation = self.simulation(request, scenario, time_limit);
         let shared = SharedState::new(simulation, config.can_shut_down(), is_one_process, supervisor.is_none());
-        let world = Arc::new(World::new(self.fixtures.clone(), self.job)?);
+        let world = Arc::new(World::new(self.fixtures.clone(), self.job, starter)?);
         if request.work == Work::Prepare {
             return self.prepare(&world, &shared, supervisor, time_limit).await;
         }

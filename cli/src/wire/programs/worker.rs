@@ -1,7 +1,8 @@
 //! One incarnation of a worker: a process for each delivery of a job, or one for all those of a service or a queue's worker.
 
+use std::fs::File;
 use std::io::{Seek, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -119,23 +120,22 @@ impl Worker {
         Ok(self.wiring.insert(wiring.map_err(Failure::Fatal)?).variables.clone())
     }
 
-    fn start(&mut self, command: Command, logs_stdout: bool) -> Result<Arc<Process>, Failure> {
-        let process = self.start_beside(command, self.wiring.as_ref(), logs_stdout)?;
+    /// Makes `process` the worker's own program.
+    fn own(&mut self, process: Arc<Process>) -> Arc<Process> {
         self.shared.lock().touch(self.incarnation).program = Arc::downgrade(&process);
         self.processes.retain(|process| !process.is_gone());
         self.processes.push(process.clone());
-        Ok(process)
+        process
     }
 
     /// Starts a process that the worker waits for, and that ends when it is dropped.
-    fn start_beside(
-        &self,
-        command: Command,
-        wiring: Option<&Wiring>,
-        logs_stdout: bool,
-    ) -> Result<Arc<Process>, Failure> {
+    fn start(&self, command: Command, input: Option<File>, wiring: Option<&Wiring>) -> Result<Arc<Process>, Failure> {
         let capture = wiring.and_then(|wiring| wiring.capture.as_ref());
-        let process = Arc::new(Process::start(command, capture, logs_stdout, &self.world.log).map_err(Failure::Fatal)?);
+        self.note(self.world.starter.start(command, input, capture, &self.world.log))
+    }
+
+    fn note(&self, started: Result<Process, String>) -> Result<Arc<Process>, Failure> {
+        let process = Arc::new(started.map_err(Failure::Fatal)?);
         self.shared.lock().touch(self.incarnation).started.push(Arc::downgrade(&process));
         Ok(process)
     }
@@ -143,22 +143,21 @@ impl Worker {
     async fn settle(&mut self, command: &CommandLine) -> Result<(), Failure> {
         let failed = |cause| Failure::Fatal(format!("`settle` failed: {cause}"));
         let port = self.shared.lock().workers.values().find_map(|worker| worker.port);
-        let mut command = command.build(&self.world.program().source.folder, &self.variables(port)?).map_err(failed)?;
-        command.stdin(Stdio::null());
-        self.start(command, true)?.finish().await.map_err(Failure::Program)
+        let command = command.build(&self.world.program().source.folder, &self.variables(port)?).map_err(failed)?;
+        self.own(self.start(command, None, self.wiring.as_ref())?).finish().await.map_err(Failure::Program)
     }
 
     async fn run_job(&mut self, command: &CommandLine, message: &Message) -> Result<(), Failure> {
         let variables = self.variables(None)?;
-        let mut command = command.build(&self.world.program().source.folder, &variables).map_err(Failure::Fatal)?;
+        let command = command.build(&self.world.program().source.folder, &variables).map_err(Failure::Fatal)?;
         let text = messages::body(message, &variables).map_err(Failure::Fatal)?;
         // Unlike a pipe, a file takes a message of any size whether or not the job reads it.
         let input = tempfile::tempfile_in(self.world.folder.path()).and_then(|mut file| {
             file.write_all(text.as_bytes())?;
             file.rewind().map(|()| file)
         });
-        command.stdin(input.map_err(|error| Failure::Fatal(format!("the message cannot be stored: {error}")))?);
-        let process = self.start(command, true)?;
+        let input = input.map_err(|error| Failure::Fatal(format!("the message cannot be stored: {error}")))?;
+        let process = self.own(self.start(command, Some(input), self.wiring.as_ref())?);
         let finished = process.finish().await;
         if matches!(process.group.status(), Some(Status::Signal(_))) && process.is_gone() {
             self.wiring = None;
@@ -221,9 +220,8 @@ impl Worker {
     async fn send_by(&self, command: &CommandLine) -> Result<(), Failure> {
         let port = self.shared.lock().touch(self.incarnation).port;
         let own = self.world.wire_up(None, port).map_err(Failure::Fatal)?;
-        let mut command = command.build(&self.world.program().source.folder, &own.variables).map_err(Failure::Fatal)?;
-        command.stdin(Stdio::null());
-        let sent = self.start_beside(command, Some(&own), true)?.finish().await;
+        let command = command.build(&self.world.program().source.folder, &own.variables).map_err(Failure::Fatal)?;
+        let sent = self.start(command, None, Some(&own))?.finish().await;
         hear_out().await;
         sent.map_err(Failure::Program)
     }
@@ -245,10 +243,13 @@ impl Worker {
         self.processes.clear();
         self.wiring = None;
         let mut command = command.build(&program.source.folder, &self.variables(port)?).map_err(Failure::Fatal)?;
-        command.stdin(Stdio::null());
         let pipes = program.speaks_stdio().then(|| mcp::Pipes::attach(&mut command, None)).transpose();
         let pipes = pipes.map_err(|error| Failure::Fatal(format!("no pipe can be made: {error}")))?;
-        let process = self.start(command, pipes.is_none())?;
+        let capture = self.wiring.as_ref().and_then(|wiring| wiring.capture.as_ref());
+        let process = self.own(match pipes {
+            Some(_) => self.note(Process::start(command, capture, false, &self.world.log))?,
+            None => self.start(command, None, self.wiring.as_ref())?,
+        });
         self.shared.lock().touch(self.incarnation).promised_port = port.filter(|_| pipes.is_none());
         let come_up = async {
             let recipient = match (pipes, port) {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tempfile::TempDir;
 
 use super::fixtures::{self, Fixtures};
+use super::python::Starter;
 use crate::scratch::Scratch;
 use crate::supervisor::Endpoint;
 use crate::wire::config::{NamedWire, Program};
@@ -31,6 +32,7 @@ pub(super) struct World {
     /// The end of what all its processes have printed.
     pub log: Output,
     pub job: usize,
+    pub starter: Arc<Starter>,
     stations: Mutex<Vec<Arc<Station>>>,
     /// The ports of all its proxies so far, each with where it leads.
     proxies: Mutex<Vec<(u16, Option<Arc<Station>>)>>,
@@ -43,13 +45,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl World {
-    pub fn new(fixtures: Arc<Fixtures>, job: usize) -> Result<Self, String> {
+    pub fn new(fixtures: Arc<Fixtures>, job: usize, starter: Arc<Starter>) -> Result<Self, String> {
         let folder =
             Scratch::current().folder().and_then(|it| tempfile::Builder::new().prefix("scenario-").tempdir_in(it));
         let folder = folder.and_then(|folder| std::fs::create_dir(folder.path().join("dir")).map(|()| folder));
         let folder = folder.map_err(|error| format!("no temporary folder can be made: {error}"))?;
         let (log, stations, proxies, filled) = Default::default();
-        Ok(Self { fixtures, folder, log, job, stations, proxies, filled })
+        Ok(Self { fixtures, folder, log, job, starter, stations, proxies, filled })
     }
 
     pub fn program(&self) -> &'static Program {
@@ -90,7 +92,11 @@ impl World {
         Arc::new(move |command, address| {
             let (fixtures, log) = (fixtures.clone(), log.clone());
             Box::pin(async move {
-                let world = Arc::new(Self { filled: Some((protocol, address)), log, ..Self::new(fixtures, 0)? });
+                let world = Arc::new(Self {
+                    filled: Some((protocol, address)),
+                    log,
+                    ..Self::new(fixtures, 0, Arc::default())?
+                });
                 world.open(true, true).await?;
                 let wiring = world.wire_up(None, None)?;
                 Ok((command.build(&world.program().source.folder, &wiring.variables)?, Box::new((wiring, world)) as _))

@@ -5,13 +5,14 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use tokio::sync::watch;
 
@@ -72,9 +73,38 @@ pub(crate) enum Status {
     Signal(i32),
 }
 
+/// The first process of a group. Dropping it reaps the process.
+pub(crate) trait Leader: Send + Sync {
+    fn id(&self) -> Pid;
+
+    /// How it has ended. Unless this `waits`, None while it has not.
+    fn status(&self, waits: bool) -> Option<Status>;
+}
+
+struct OwnChild(Pid);
+
+impl Leader for OwnChild {
+    fn id(&self) -> Pid {
+        self.0
+    }
+
+    fn status(&self, waits: bool) -> Option<Status> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let options = if waits { options } else { options | WaitIdOptions::NOHANG };
+        let Ok(ended) = retry_on_intr(|| waitid(WaitId::Pid(self.0), options)) else { return Some(Status::Signal(0)) };
+        ended.map(|it| it.exit_status().map_or(Status::Signal(it.terminating_signal().unwrap_or(0)), Status::Code))
+    }
+}
+
+impl Drop for OwnChild {
+    fn drop(&mut self) {
+        let _ = retry_on_intr(|| waitid(WaitId::Pid(self.0), WaitIdOptions::EXITED));
+    }
+}
+
 /// A process and all that it starts. Dropping it kills them.
 pub(crate) struct Group {
-    child: Child,
+    leader: Arc<dyn Leader>,
     id: Pid,
     waiter: Option<JoinHandle<()>>,
     status: watch::Receiver<Option<Status>>,
@@ -84,18 +114,16 @@ pub(crate) struct Group {
 
 impl Group {
     pub fn start(command: &mut Command, capture: Option<Capture>) -> io::Result<Self> {
-        let child = spawn(command.process_group(0), capture)?;
-        let id = Pid::from_child(&child);
+        Self::of(Arc::new(OwnChild(Pid::from_child(&spawn(command.process_group(0), capture)?))))
+    }
+
+    /// That of a process which has just been started, under this thread's supervisor if it has one.
+    pub fn of(leader: Arc<dyn Leader>) -> io::Result<Self> {
+        let id = leader.id();
         assert!(id.as_raw_nonzero().get() > 1, "a child is never the first process");
         let (sender, status) = watch::channel(None);
-        let mut group = Self { child, id, waiter: None, status, supervisor: supervisor() };
-        group.waiter = Some(thread::Builder::new().spawn(move || {
-            let wait = || waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-            let ended = rustix::io::retry_on_intr(wait).ok().flatten();
-            let code = ended.and_then(|it| it.exit_status()).map(Status::Code);
-            sender
-                .send_replace(code.or(Some(Status::Signal(ended.and_then(|it| it.terminating_signal()).unwrap_or(0)))));
-        })?);
+        let mut group = Self { leader: leader.clone(), id, waiter: None, status, supervisor: supervisor() };
+        group.waiter = Some(thread::Builder::new().spawn(move || _ = sender.send_replace(leader.status(true)))?);
         Ok(group)
     }
 
@@ -134,9 +162,8 @@ impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
         // It may have moved itself to another group.
-        let _ = self.child.kill();
+        let _ = kill_process(self.id, Signal::KILL);
         self.waiter.take().map(JoinHandle::join);
-        let _ = self.child.wait();
     }
 }
 
@@ -179,25 +206,31 @@ impl Process {
         log: &Output,
     ) -> Result<Self, String> {
         secrets::learn_command(&command);
-        let mut start = || -> io::Result<Self> {
-            let (reader, writer) = io::pipe()?;
+        let start = |writer: PipeWriter| {
             if logs_stdout {
                 command.stdout(writer.try_clone()?);
             }
-            let group = Group::start(command.stderr(writer), capture.cloned())?;
-            let (output, (is_printing, printing)) = (Output::default(), watch::channel(()));
-            let (sinks, pipe) = ([output.clone(), log.clone()], Arc::new(reader));
-            let reader = pipe.clone();
-            thread::Builder::new().spawn(move || {
-                let mut buffer = vec![0; KEPT_BYTES];
-                while let Ok(length @ 1..) = (&*reader).read(&mut buffer) {
-                    sinks.iter().for_each(|sink| sink.add(&buffer[..length]));
-                }
-                drop(is_printing);
-            })?;
-            Ok(Self { group, output, printing, pipe, listeners: AtomicUsize::new(0) })
+            Group::start(command.stderr(writer), capture.cloned())
         };
-        start().map_err(|error| format!("`{}` cannot be started: {error}", command.get_program().display()))
+        Self::printing_to(log, start)
+            .map_err(|error| format!("`{}` cannot be started: {error}", command.get_program().display()))
+    }
+
+    /// Has `start` start a group that prints to the pipe which it is given.
+    pub fn printing_to(log: &Output, start: impl FnOnce(PipeWriter) -> io::Result<Group>) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        let group = start(writer)?;
+        let (output, (is_printing, printing)) = (Output::default(), watch::channel(()));
+        let (sinks, pipe) = ([output.clone(), log.clone()], Arc::new(reader));
+        let reader = pipe.clone();
+        thread::Builder::new().spawn(move || {
+            let mut buffer = vec![0; KEPT_BYTES];
+            while let Ok(length @ 1..) = (&*reader).read(&mut buffer) {
+                sinks.iter().for_each(|sink| sink.add(&buffer[..length]));
+            }
+            drop(is_printing);
+        })?;
+        Ok(Self { group, output, printing, pipe, listeners: AtomicUsize::new(0) })
     }
 
     /// Whether it has ended, and has left no child. With no supervisor, only one that holds its output open is seen.
@@ -211,8 +244,7 @@ impl Process {
 
     /// Whether it has done something that another thread of ours has yet to pass on: it has ended, or has printed.
     pub fn is_unheard(&self) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
-        (self.group.status().is_none() && !matches!(waitid(WaitId::Pid(self.group.id), options), Ok(None)))
+        (self.group.status().is_none() && self.group.leader.status(false).is_some())
             || self.listeners.load(Relaxed) > 0
             || rustix::io::ioctl_fionread(&*self.pipe).is_ok_and(|bytes| bytes > 0)
     }
