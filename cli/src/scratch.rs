@@ -11,7 +11,7 @@ static CURRENT: OnceLock<Scratch> = OnceLock::new();
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Scratch {
     /// The id of the process with whose end the folder goes.
-    owner: u32,
+    pub owner: u32,
     folder: PathBuf,
     /// The name under which the supervisor of what `prepare` has left is shared.
     pub supervisor: String,

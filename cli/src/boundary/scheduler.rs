@@ -27,6 +27,8 @@ pub(super) static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler::new());
 /// Opens when the scenario has come to rest.
 pub(super) static CONDUCTOR: Gate = Gate::new();
 static HAS_HAD_HELPERS: AtomicBool = AtomicBool::new(false);
+/// The id of the harness, if this process is to run several of its scenarios.
+static REUSED_BY: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static YIELDS: Cell<u32> = const { Cell::new(0) };
@@ -204,6 +206,15 @@ pub(crate) fn has_had_helpers() -> bool {
     HAS_HAD_HELPERS.load(Relaxed)
 }
 
+/// Notes that this process is to run several scenarios for the process `harness`.
+pub(crate) fn reuse_for(harness: u32) {
+    REUSED_BY.store(harness, Relaxed);
+}
+
+pub(super) fn reused_by() -> Option<u32> {
+    Some(REUSED_BY.load(Relaxed)).filter(|harness| *harness != 0)
+}
+
 /// Whether a thread is still there that the engine has not started.
 pub(crate) fn has_helpers() -> bool {
     lock(&SCHEDULER).threads.iter().any(|thread| !matches!(thread.origin, Origin::Main | Origin::Runtime))
@@ -279,11 +290,17 @@ pub(crate) fn spawn(
     main: impl FnOnce() + Send + 'static,
 ) -> io::Result<&'static Thread> {
     let thread = announce(process, origin);
-    let started = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+    let main = move || {
         begin(thread);
         main();
-    });
-    started.map(|_| thread).inspect_err(|_| inside(|| forget(thread)))
+    };
+    // What `std` adds to a thread only words a stack overflow, and a process that dies is followed by a fresh one.
+    let started = match reused_by() {
+        #[cfg(has_boundary)]
+        Some(_) => os::spawn_bare(STACK_BYTES, Box::new(main)),
+        _ => std::thread::Builder::new().stack_size(STACK_BYTES).spawn(main).map(drop),
+    };
+    started.map(|()| thread).inspect_err(|_| inside(|| forget(thread)))
 }
 
 /// The calling thread. If nobody saw it start, it is taken for one of `process`.

@@ -7,6 +7,7 @@ use crate::boundary::leftovers::{self, Pristine};
 use crate::boundary::watch::Watch;
 use crate::boundary::{self, scheduler, statics};
 use crate::model::Static;
+use crate::scratch::Scratch;
 
 /// How long the hosts get to drop what they hold.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -29,6 +30,7 @@ impl<'a> Reusable<'a> {
         // The first runtime opens what tokio keeps for signals.
         let warm_up = || drop(tokio::runtime::Builder::new_current_thread().enable_all().build());
         statics::copy(&[]);
+        scheduler::reuse_for(Scratch::current().owner);
         let pristine = Pristine::note(known, warm_up);
         statics::copy(own);
         Some(Self { pristine: pristine?, statics: own })

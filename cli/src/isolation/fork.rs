@@ -146,7 +146,7 @@ struct Forker {
     /// What the scenarios print.
     output: PipeReader,
     buffer: Vec<u8>,
-    /// If this process keeps to one core: all of them, which a scenario gets back before any of its code runs.
+    /// If this process keeps to one core: all of them, which a fresh process gets back. A resident stays on the one.
     cores: Option<Cores>,
 }
 
@@ -214,17 +214,18 @@ impl Forker {
         if let Some(child) = unix::fork()? {
             return Ok(child);
         }
-        if let Some(cores) = self.cores {
-            cores.run_on();
-        }
         // A bug of ours must not unwind into the forker's loop.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             match serde_json::from_slice::<Instruction<IgnoredAny, Task>>(line) {
                 #[cfg(has_boundary)]
                 Ok(Instruction::FirstTask(task)) => {
+                    unix::never_preempt();
                     drop(assignment.reside(task, BufReader::new(&self.later_tasks), &self.frames));
                 }
-                Ok(Instruction::Task(task)) => assignment.serve(&task, &self.frames),
+                Ok(Instruction::Task(task)) => {
+                    self.cores.iter().for_each(Cores::run_on);
+                    assignment.serve(&task, &self.frames);
+                }
                 _ => {}
             }
         }));

@@ -9,7 +9,9 @@ use crate::model::Target;
 use crate::search::{self, Outcome, Request, RightRuns, Trial};
 
 /// Of the scenarios that pass in a reused process, these are confirmed, and from then on one in as many as the last.
-const SAMPLES: [u32; 4] = [4, 16, 64, 256];
+const SAMPLES: [u32; 3] = [4, 32, 256];
+/// A search of no more scenarios than this for each lane is over before reuse has paid.
+const FIRST_PAUSE: u32 = 4;
 /// The most scenarios that get fresh processes before reuse is tried again.
 const LONGEST_PAUSE: u32 = 1_024;
 
@@ -35,7 +37,7 @@ impl Reuse {
         task: &Task,
     ) -> Trial {
         if !Arc::ptr_eq(&self.context, context) {
-            *self = Self { context: context.clone(), ..Self::default() };
+            *self = Self { context: context.clone(), paused: FIRST_PAUSE, ..Self::default() };
         }
         let task_for = |request: &Request| Task { request: request.clone(), ..*task };
         let fresh = |lane: &mut dyn Lane| {

@@ -123,6 +123,13 @@ mod linux {
         }
     }
 
+    /// Has a thread of this process that is woken wait until the one that woke it sleeps, as that is about to anyway.
+    #[cfg(has_boundary)]
+    pub fn never_preempt() {
+        // SAFETY: zeros are valid parameters, and the pointer is to them.
+        unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
+    }
+
     /// Makes `input` the standard input, and `output` the standard output and error.
     pub fn redirect(input: impl AsFd, output: impl AsFd) -> io::Result<()> {
         rustix::stdio::dup2_stdin(input)?;

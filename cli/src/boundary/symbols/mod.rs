@@ -60,7 +60,7 @@ macro_rules! replace {
 
 replace! {
     time: clock_gettime gettimeofday time nanosleep clock_nanosleep usleep sleep pthread_cond_timedwait;
-    threads: syscall sched_yield pthread_create pthread_detach pthread_join;
+    threads: syscall sched_yield sched_getaffinity pthread_create pthread_detach pthread_join;
     processes: getrandom getentropy getpid fork posix_spawn posix_spawnp kill killpg waitpid;
     streams: getaddrinfo socket listen connect accept accept4 poll ppoll epoll_wait epoll_pwait;
     streams: read readv recv recvfrom recvmsg write writev send sendto sendmsg sendfile64 copy_file_range;

@@ -65,6 +65,7 @@ real! {
     fn pthread_cond_timedwait(on: *mut pthread_cond_t, lock: *mut pthread_mutex_t, until: *const timespec) -> c_int;
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
     fn sched_yield() -> c_int;
+    fn sched_getaffinity(process: libc::pid_t, size: usize, cores: *mut libc::cpu_set_t) -> c_int;
     fn pthread_create(handle: *mut pthread_t, how: *const pthread_attr_t, start: Start, with: *mut c_void) -> c_int;
     fn pthread_detach(handle: pthread_t) -> c_int;
     fn pthread_join(handle: pthread_t, result: *mut *mut c_void) -> c_int;

@@ -63,6 +63,12 @@ pub unsafe extern "C" fn sched_yield() -> c_int {
     Thread::intercepted().map(scheduler::yield_now).map_or_else(|| real::sched_yield(), |()| 0)
 }
 
+/// A reused process keeps to one core, and must still size its pools as a fresh one does.
+pub unsafe extern "C" fn sched_getaffinity(process: libc::pid_t, size: usize, cores: *mut libc::cpu_set_t) -> c_int {
+    let stand_in = scheduler::reused_by().filter(|_| process == 0 && Thread::intercepted().is_some());
+    real::sched_getaffinity(stand_in.map_or(process, |harness| harness as _), size, cores)
+}
+
 /// The handle of a dormant thread. The C library's own are addresses, and none is this low.
 const DORMANT: pthread_t = 1;
 

@@ -17,7 +17,7 @@ use rustix::net::RecvFlags;
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::memory::{Memory, find_statics, static_memory};
-pub use self::remains::{Descriptors, allocated_memory, await_end_of_thread, peak_memory};
+pub use self::remains::{Descriptors, allocated_memory, await_end_of_thread, peak_memory, spawn_bare};
 use super::thread::inside;
 pub(crate) use crate::processes::is_running;
 

@@ -1,8 +1,9 @@
-//! What the kernel knows of the remains of a scenario: descriptors, threads and memory.
+//! What a process that runs several scenarios asks of the system: their descriptors, threads and memory.
 
-use std::fs;
+use std::ffi::c_void;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::{fs, io};
 
 /// The descriptors that were open at some time.
 pub struct Descriptors {
@@ -24,6 +25,27 @@ impl Descriptors {
         // SAFETY: the call takes plain numbers.
         unsafe { libc::syscall(libc::SYS_close_range, self.highest + 1, u32::MAX, 0) == 0 }
     }
+}
+
+/// Starts a thread that has no stack for signals, which takes `std` three changes to the map of memory.
+pub fn spawn_bare(stack_bytes: usize, main: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+    extern "C" fn start(main: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the box that was made below, and nothing else has it.
+        (unsafe { Box::from_raw(main.cast::<Box<dyn FnOnce() + Send>>()) })();
+        std::ptr::null_mut()
+    }
+
+    // SAFETY: the attributes are set up before they are used, and the thread takes the box over.
+    let error = unsafe {
+        let (mut handle, mut attributes) = (0, std::mem::zeroed());
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, stack_bytes);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        let error = libc::pthread_create(&mut handle, &attributes, start, Box::into_raw(Box::new(main)).cast());
+        libc::pthread_attr_destroy(&mut attributes);
+        error
+    };
+    if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }
 
 /// Waits for a thread of this process that has nothing left to do but end. False if it does not.

@@ -12,7 +12,7 @@ const FLAGS: [&str; 4] = ["-u", "-B", "-O", "-OO"];
 /// A Python program, whatever its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Invocation {
-    /// With its flags.
+    /// With its flags, and any `env` before it.
     interpreter: Vec<String>,
     is_module: bool,
     target: String,
@@ -27,14 +27,20 @@ impl Invocation {
             let is_plain = line.chars().all(|it| it.is_ascii_alphanumeric() || " _-./:=".contains(it));
             words = line.split_whitespace().filter(|_| is_plain).collect();
         }
-        let (first, rest) = words.split_first()?;
+        let is_setting = |word: &&&str| word.contains('=') && !word.starts_with('-') && !word.starts_with("PATH=");
+        let settings = words.strip_prefix(&["env"]).map_or(0, |rest| 1 + rest.iter().take_while(is_setting).count());
+        let (first, rest) = words[settings..].split_first()?;
         let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
         if !is_python(first) {
             let script = locate(first, command)?;
             let (interpreter, target) = (interpreter_of(&script)?, script.to_str()?.to_owned());
-            return Some((Self { interpreter: vec![interpreter], is_module: false, target }, owned(rest)));
+            return Some((
+                Self { interpreter: [owned(&words[..settings]), vec![interpreter]].concat(), is_module: false, target },
+                owned(rest),
+            ));
         }
-        let (interpreter, rest) = words.split_at(1 + rest.iter().take_while(|word| FLAGS.contains(word)).count());
+        let (interpreter, rest) =
+            words.split_at(settings + 1 + rest.iter().take_while(|word| FLAGS.contains(word)).count());
         let (is_module, target, arguments) = match rest {
             ["-m", module, arguments @ ..] => (true, module, arguments),
             [script, arguments @ ..] if script.ends_with(".py") && !script.starts_with('-') => {
@@ -93,6 +99,7 @@ mod tests {
         };
         assert_eq!(target(&["python3", "-u", "job.py", "-x"]).unwrap(), "python3 -u | job.py | -x");
         assert_eq!(target(&["sh", "-c", "bin/python3.12 -m shop a=1"]).unwrap(), "bin/python3.12 | shop | a=1");
+        assert_eq!(target(&["env", "A=1", "python", "job.py"]).unwrap(), "env A=1 python | job.py | ");
         for other in [
             &["python3", "-c", "pass"][..],
             &["python3", "-I", "job.py"],
