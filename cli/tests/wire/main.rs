@@ -12,6 +12,7 @@ mod end_state;
 mod hosts;
 mod init;
 mod postgres;
+mod python;
 mod redis;
 mod schemas;
 mod secrets;

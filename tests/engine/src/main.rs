@@ -5,6 +5,7 @@ mod children;
 mod clock;
 mod crashes;
 mod kills;
+mod leaks;
 mod ledger;
 mod pools;
 mod real_io;
@@ -19,6 +20,9 @@ fn main() -> std::process::ExitCode {
     // The other end of a connection, in a process that the engine cannot see into.
     if std::env::args().nth(1).as_deref() == Some("--slow-server") {
         real_io::serve_standard_output();
+    }
+    if std::env::var_os("FILLS_EARLY").is_some() {
+        leaks::EARLY.get_or_init(Default::default);
     }
     retrial_cli::main()
 }

@@ -167,6 +167,7 @@ fn a_runners_arguments_run_tests_and_ours_run_commands() {
     Ran::of(started(&binary, &folder, "take_order").env("BAKERY_BUG", "1")).exits(101).says("1 failed");
     run("check").exits(0).says("8 filtered out");
     run("check missing.json").refuses("does not exist");
+    run("test --shard 0/3").refuses("from `1/4` to `4/4`");
     run("record take_order too").refuses("unexpected argument");
     run("list").exits(0).says("Sites");
     run("test idle").exits(2).says("SKIPPED");
@@ -227,6 +228,7 @@ fn shards_together_run_exactly_the_unsharded_scenarios() {
             |scenarios: &BTreeSet<String>| scenarios.iter().filter(|line| line.matches('@').count() == 2).count();
         assert_eq!(shards.iter().map(leaves).sum::<usize>(), leaves(&whole));
         assert!(shards.iter().all(|shard| shard.len() < whole.len()));
+        assert_eq!(scenarios(&format!("test big_order {flags} --shard 2/3")), shards[1]);
     }
 }
 

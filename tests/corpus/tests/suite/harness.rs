@@ -100,3 +100,15 @@ pub fn count_from(variable: &str, default: u64) -> u64 {
 pub fn is_full() -> bool {
     count_from("CORPUS_FULL", 0) > 0
 }
+
+/// Leaves what is the same in every run.
+pub fn remove_ids_and_times(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_ids_and_times),
+        Value::Object(fields) => {
+            fields.retain(|name, _| !["run_id", "duration_s"].contains(&name.as_str()));
+            fields.values_mut().for_each(remove_ids_and_times);
+        }
+        _ => {}
+    }
+}

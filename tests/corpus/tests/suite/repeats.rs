@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{corpus, count_from, json};
+use crate::harness::{corpus, count_from, json, remove_ids_and_times};
 
 /// Races, a lease that expires, and workers that block on either kind of lock.
 const TARGETS: [&str; 5] =
@@ -21,15 +21,4 @@ fn report(jobs: u32) -> Value {
     let mut report = json(corpus(&["test", "--json", "--jobs", &jobs.to_string()]).args(TARGETS));
     remove_ids_and_times(&mut report);
     report
-}
-
-fn remove_ids_and_times(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(remove_ids_and_times),
-        Value::Object(fields) => {
-            fields.retain(|name, _| !["run_id", "duration_s"].contains(&name.as_str()));
-            fields.values_mut().for_each(remove_ids_and_times);
-        }
-        _ => {}
-    }
 }

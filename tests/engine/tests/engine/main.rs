@@ -3,6 +3,7 @@
 mod chance;
 mod clean;
 mod kills;
+mod leaks;
 mod pools;
 mod restarts;
 mod unruly;

@@ -1,5 +1,6 @@
 //! A small handler, drawn from a seed.
 
+use arrayvec::ArrayVec;
 use fastrand::Rng;
 use serde::Serialize;
 
@@ -10,7 +11,8 @@ pub struct Program {
     pub memory: MemoryUse,
     /// Whether its charges go through the site that declares a `payload`.
     pub declares_payload: bool,
-    pub steps: Vec<(Step, OnError)>,
+    /// Not on the heap, as a static that leads there would keep every process from being reused.
+    pub steps: ArrayVec<(Step, OnError), 8>,
 }
 
 /// What the target says about the order of its messages.
