@@ -54,7 +54,7 @@ pub fn read() -> RwLockReadGuard<'static, Known> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Adds to what is known. A harness has a process for each scenario, and they must all hide the same.
+/// Adds to what is known. A harness runs its scenarios in many processes, and they must all hide the same.
 pub fn learn(add: impl FnOnce(&mut Known)) {
     if is_command() {
         add(&mut KNOWN.write().unwrap_or_else(PoisonError::into_inner));

@@ -6,8 +6,10 @@ mod agentidem;
 mod builds;
 #[cfg(feature = "wire")]
 mod clock;
-mod first_release;
 mod process;
+#[cfg(feature = "wire")]
+mod python;
+mod release;
 mod scenarios;
 mod shims;
 mod sizes;
@@ -27,7 +29,8 @@ const ROLE: &str = "RETRIAL_BENCH_ROLE";
 type Section = (&'static str, fn() -> Result<()>);
 
 const SECTIONS: &[Section] = &[
-    ("release", sizes::beside_the_first_release),
+    ("release", sizes::beside_the_release),
+    ("reuse", sizes::beside_fresh_processes),
     ("bugs", sizes::bugs_behind_many_calls),
     ("messages", sizes::many_messages),
     ("webhook", webhook::beside_its_baseline),
@@ -41,6 +44,8 @@ const SECTIONS: &[Section] = &[
     ("wire", wire::compare),
     #[cfg(feature = "wire")]
     ("clock", clock::compare),
+    #[cfg(feature = "wire")]
+    ("python", python::compare),
 ];
 
 fn main() -> Result<ExitCode> {

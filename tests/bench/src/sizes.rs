@@ -8,47 +8,57 @@ use serde_json::Value;
 
 use crate::process::{Measured, measure};
 use crate::workloads::SIZE;
-use crate::{ROLE, first_release, row};
+use crate::{ROLE, release, row};
 
 const SEEDS: u32 = 20;
 
 /// One search, with its target's part of the report.
-struct Search(Measured, Value);
+pub struct Search(pub Measured, pub Value);
 
 impl Search {
-    fn of(harness: &Path, runs: usize, size: u32, arguments: &str) -> Result<Self> {
+    fn command(harness: &Path, size: u32, arguments: &str) -> Command {
         let mut command = Command::new(harness);
         command.args(["test", "--json"]).args(arguments.split(' ')).env(ROLE, "harness").env(SIZE, size.to_string());
-        let run = measure(runs, &mut command)?;
+        command
+    }
+
+    pub fn run(runs: usize, command: &mut Command) -> Result<Self> {
+        let run = measure(runs, command)?;
         let target = serde_json::from_slice::<Value>(&run.output)?["targets"][0].take();
         Ok(Self(run, target))
     }
 
     fn ours(runs: usize, size: u32, arguments: &str) -> Result<Self> {
-        Self::of(&std::env::current_exe()?, runs, size, arguments)
+        Self::run(runs, &mut Self::command(&std::env::current_exe()?, size, arguments))
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         format!("{:.3} s, {:.0} MiB, {} scenarios", self.0.seconds, self.0.peak_mib, self.1["scenarios"])
     }
 }
 
-pub fn beside_the_first_release() -> Result<()> {
-    let first = first_release::harness()?;
-    for (work, size, target, their_flags) in [
-        ("12 calls, complete", 12, "many_calls", " --max-scenarios all"),
-        ("1 MB as argument and result", 1, "many_bytes", ""),
-        ("A blocking backoff", 1, "blocking_backoff", ""),
-        ("A wait on File::lock", 1, "file_lock", ""),
+pub fn beside_the_release() -> Result<()> {
+    let mut released = Search::command(&release::harness()?, 12, "many_calls");
+    let (ours, theirs) = (Search::ours(5, 12, "many_calls")?, Search::run(5, &mut released)?);
+    ensure!([&ours, &theirs].iter().all(|it| it.1["verdict"] == "safe" && it.1["complete"] == true), "{}", theirs.1);
+    let ratio = format!("{:.1} times faster", theirs.0.seconds / ours.0.seconds);
+    row("12 calls, complete", &ours.describe(), &format!("The latest release: {}", theirs.describe()), &ratio);
+    Ok(())
+}
+
+pub fn beside_fresh_processes() -> Result<()> {
+    for (work, size, target) in [
+        ("12 calls, complete", 12, "many_calls"),
+        ("1 MB as argument and result", 1, "many_bytes"),
+        ("A blocking backoff", 1, "blocking_backoff"),
+        ("A wait on File::lock", 1, "file_lock"),
     ] {
-        let ours = Search::ours(3, size, target)?;
-        let theirs = Search::of(&first, 1, size, &format!("{target}{their_flags}"))?;
+        let mut fresh = Search::command(&std::env::current_exe()?, size, target);
+        let (ours, fresh) = (Search::ours(3, size, target)?, Search::run(3, fresh.env("RETRIAL_ISOLATION", "fork"))?);
         ensure!(ours.1["verdict"] == "safe" && ours.1["complete"] == true, "{target}: {}", ours.1);
-        let ratio = format!("{:.1} times faster", theirs.0.seconds / ours.0.seconds);
-        row(work, &ours.describe(), &format!("The first release: {}", theirs.describe()), &ratio);
+        let ratio = format!("{:.1} times faster", fresh.0.seconds / ours.0.seconds);
+        row(work, &ours.describe(), &format!("Fresh processes: {}", fresh.describe()), &ratio);
     }
-    let large = Search::ours(1, 10, "many_bytes")?;
-    row("10 MB as argument and result", &large.describe(), "", &large.1["verdict"].to_string());
     Ok(())
 }
 

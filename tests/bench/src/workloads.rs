@@ -1,4 +1,4 @@
-//! The targets that the benchmarks search. This file is also compiled against the first release.
+//! The targets that the benchmarks search. This file is also compiled against the latest release.
 
 use std::collections::BTreeSet;
 use std::io::Result;
