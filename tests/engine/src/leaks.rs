@@ -117,6 +117,7 @@ fn leaks_a_thread(_: &()) -> Result<()> {
 /// In an old process it takes another way, which nothing that is watched shows. Its bug needs two faults.
 #[agent_target(setup = is_process_old, faults = [before_operation_failure, lost_acknowledgement])]
 fn hides_in_an_old_process(is_old: &bool) -> Result<()> {
-    (1..40).try_for_each(|step| pay(step, step))?;
+    is_old.then(crate::sites::look);
+    (1..8).try_for_each(|step| pay(step, step))?;
     if *is_old { pay(0, 0) } else { pay(0, 0).or_else(|_| pay(0, 0)).or_else(|_| pay(0, 100)) }
 }

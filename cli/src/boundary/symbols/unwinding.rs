@@ -9,25 +9,27 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic;
 use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 
 use super::real;
 use crate::boundary::scheduler::STACK_BYTES;
 use crate::boundary::thread::{begin_unwinding, inside, is_dead, lock};
 
-/// Where the panics come from, once a thread has been started to throw them.
-static THROWN: Mutex<Option<Receiver<usize>>> = Mutex::new(None);
+/// Where to ask for a panic, once a thread has been started to throw them. Each request says where to send it.
+static THROWER: Mutex<Option<Sender<Catcher>>> = Mutex::new(None);
+
+type Catcher = SyncSender<usize>;
 
 thread_local! {
-    /// Set on the thread whose panics others are to catch.
-    static CATCHERS: Cell<Option<&'static SyncSender<usize>>> = const { Cell::new(None) };
+    /// Set on the thread whose panic another is to catch.
+    static THROWING: Cell<Option<(&'static Receiver<Catcher>, &'static Catcher)>> = const { Cell::new(None) };
 }
 
 pub unsafe extern "C-unwind" fn _Unwind_RaiseException(exception: *mut c_void) -> c_int {
-    if let Some(catchers) = CATCHERS.get() {
+    if let Some((requests, catcher)) = THROWING.take() {
         // It gives its panic away, and so has nowhere to return to.
-        let _ = catchers.send(exception as usize);
-        throw();
+        let _ = catcher.send(exception as usize);
+        throw_on_request(requests);
     }
     if is_dead() && std::thread::panicking() && !begin_unwinding() {
         inside(|| catch_one());
@@ -35,21 +37,22 @@ pub unsafe extern "C-unwind" fn _Unwind_RaiseException(exception: *mut c_void) -
     real::_Unwind_RaiseException(exception)
 }
 
-fn throw() -> ! {
+/// No panic is thrown ahead: a thread that has caught both has a count below zero, which shows while any other is on.
+fn throw_on_request(requests: &'static Receiver<Catcher>) -> ! {
+    let catcher = requests.recv().expect("a static has the other end");
+    THROWING.set(Some((requests, Box::leak(Box::new(catcher)))));
     panic::resume_unwind(Box::new(()))
 }
 
 unsafe fn catch_one() {
-    let mut thrown = lock(&THROWN);
-    let thrown = thrown.get_or_insert_with(|| {
-        let (catchers, thrown) = mpsc::sync_channel(0);
-        let throw_all = move || {
-            CATCHERS.set(Some(Box::leak(Box::new(catchers))));
-            inside(|| throw())
-        };
+    let start = || {
+        let (thrower, requests) = mpsc::channel();
+        let throw_all = move || inside(|| throw_on_request(Box::leak(Box::new(requests))));
         drop(std::thread::Builder::new().stack_size(STACK_BYTES).spawn::<_, ()>(throw_all));
-        thrown
-    });
+        thrower
+    };
+    let (catcher, thrown) = mpsc::sync_channel(1);
+    let _ = lock(&THROWER).get_or_insert_with(start).send(catcher);
     if let Ok(exception) = thrown.recv() {
         let _ = panic::catch_unwind(|| real::_Unwind_RaiseException(exception as *mut c_void));
     }

@@ -150,11 +150,10 @@ fn has_waited_in_vain(recording: &Recording) -> bool {
     recording.deliveries.iter().any(has_timed_out) || errors.any(|error| error.contains(SQLITE_BUSY))
 }
 
-/// `settle` uses the world's pools, from which a real kill takes no connection for good.
+/// `settle` uses the world's pools, from which a real kill of it takes no connection for good.
 fn has_settle_waited_in_vain(recording: &Recording) -> bool {
-    let failed = recording.operations.iter().filter(|call| call.error.is_some() && call.faults.is_empty());
-    let mut waits = failed
-        .filter(|call| call.actor == Actor::Settle)
-        .filter_map(|call| Some(call.answered?.elapsed - call.began.elapsed));
-    waits.any(|wait| wait >= LOCK_WAIT)
+    let calls = recording.operations.iter().filter(|call| call.actor == Actor::Settle);
+    let after_its_crash = calls.skip_while(|call| !call.suffered(FaultKind::Crash));
+    let failed = after_its_crash.filter(|call| call.error.is_some() && call.faults.is_empty());
+    failed.filter_map(|call| Some(call.answered?.elapsed - call.began.elapsed)).any(|wait| wait >= LOCK_WAIT)
 }

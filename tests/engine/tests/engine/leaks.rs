@@ -31,7 +31,7 @@ fn no_scenario_finds_what_another_has_left() {
 #[test]
 fn a_sample_that_differs_has_the_search_start_again() {
     let search = |isolation| {
-        let mut command = strain(&["hides_in_an_old_process", "--jobs", "1", "--max-scenarios", "400"]);
+        let mut command = strain(&["hides_in_an_old_process", "--jobs", "1"]);
         Report::of(command.env("RETRIAL_ISOLATION", isolation))
     };
     let (reused, fresh) = (search(""), search("fork"));
