@@ -26,6 +26,14 @@ pub(super) struct Reuse {
     next_pause: u32,
 }
 
+/// What holds for any of the runs of one scenario.
+#[derive(Default)]
+struct Seen {
+    /// Its process was not as good as a fresh one, or has not said what it printed.
+    is_secondhand: bool,
+    has_left_something: bool,
+}
+
 impl Reuse {
     /// Carries out all the runs that the scenario of `task` takes.
     pub fn carry_out(
@@ -50,22 +58,28 @@ impl Reuse {
             self.paused = self.paused.saturating_sub(1);
             return fresh(lane);
         }
-        let mut is_secondhand = false;
+        let mut seen = Seen::default();
         let trial = search::carry_out(target.options, right_runs, &task.request, |request| {
             let task = task_for(request);
-            self.run(lane, &task, &mut is_secondhand).unwrap_or_else(|| run_fresh(lane, target, context, &task))
+            self.run(lane, &task, &mut seen).unwrap_or_else(|| run_fresh(lane, target, context, &task))
         });
-        self.reused += u32::from(is_secondhand);
+        self.reused += u32::from(seen.is_secondhand);
         let is_sample = SAMPLES.contains(&self.reused) || self.reused.is_multiple_of(SAMPLES[SAMPLES.len() - 1]);
-        if !is_secondhand || !(is_sample || trial.has_news(&task.request)) {
+        if !seen.is_secondhand || !(is_sample || trial.has_news(&task.request)) {
             return trial;
         }
         let confirmed = fresh(lane);
+        // What comes of real files and sockets may come by chance, and is an error all the same.
+        if seen.has_left_something
+            && trial.findings.iter().any(|it| it.finding.is_error() && !confirmed.shows(&it.finding.key()))
+        {
+            return trial;
+        }
         Trial { refutes_reuse: !is_interrupted() && !confirmed.agrees_with(&trial), ..confirmed }
     }
 
-    /// None if only a fresh process can tell what becomes of `task`. `is_secondhand` is set unless this was as good.
-    fn run(&mut self, lane: &mut dyn Lane, task: &Task, is_secondhand: &mut bool) -> Option<Outcome> {
+    /// None if only a fresh process can tell what becomes of `task`.
+    fn run(&mut self, lane: &mut dyn Lane, task: &Task, seen: &mut Seen) -> Option<Outcome> {
         if self.paused > 0 || is_interrupted() {
             return None;
         }
@@ -79,11 +93,11 @@ impl Reuse {
         }
         match (frames.pop(), last) {
             (_, Frame::Ready(outcome)) => {
-                *is_secondhand = true;
+                seen.is_secondhand = true;
                 Some(*outcome)
             }
             (Some(Frame::Done(outcome)), Frame::Gone(_, output)) => {
-                *is_secondhand |= was_used;
+                (seen.is_secondhand, seen.has_left_something) = (seen.is_secondhand || was_used, true);
                 Some(Outcome { output, ..*outcome })
             }
             _ => None,

@@ -85,7 +85,7 @@ impl Trial {
     }
 
     /// Whether the finding with this key is among its own, or one of those stands for it.
-    pub(super) fn shows(&self, key: &Key) -> bool {
+    pub fn shows(&self, key: &Key) -> bool {
         self.findings
             .iter()
             .any(|Shown { finding, .. }| finding.key() == *key || finding.stands_for.iter().any(|it| it.0 == *key))

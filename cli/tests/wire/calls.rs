@@ -43,7 +43,7 @@ fn a_refusal_with_status_200_is_no_effect() {
     let upstream = Upstream::start(&["provider.py"]);
     let project =
         script(r#"send $API/post -d '{"refused": true}'"#, &format!("http.API.upstream = '{}'", upstream.url));
-    assert_eq!(project.findings(0, "lost_acknowledgement"), NONE);
+    assert_says(&project.run(2, "test --max-faults 0"), &["never takes effect", "not_in_channel"]);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn reads_by_post_and_keys_in_bodies_are_known() {
         send $API/graphql -d '{"query": "query { shop { name } }"}'
         send $API/payments -d '{"idempotency_key": "order-1"}'"#;
     let project = script(lines, "http.API = {}");
-    assert_eq!(sites(&project.calls()), ["read POST /oauth/token", "read POST /graphql", "write POST /payments"]);
+    assert_eq!(sites(&project.calls()), ["read POST /oauth/token", "read POST /graphql query", "write POST /payments"]);
     assert_eq!(project.findings(0, "lost_acknowledgement,duplicate_delivery"), NONE);
 }
 

@@ -42,7 +42,9 @@ fn a_payload_that_changes_when_messages_overtake_each_other_is_reported() {
         pay 500"
     );
     project.write("event.sh", &script);
-    assert_eq!(project.findings(1, "reorder"), ["payload_changed reorder@message1#1"]);
+    // The fake refuses the second payload under the same key, for ever.
+    let codes = ["payload_changed", "never_acknowledged"];
+    assert_eq!(project.findings(1, "reorder"), codes.map(|code| format!("{code} reorder@message1#1")));
 }
 
 #[test]

@@ -114,8 +114,15 @@ fn leaks_a_thread(_: &()) -> Result<()> {
     pay_all(|| drop(thread::Builder::new().name("stray".to_owned()).spawn(wait_for_ever)))
 }
 
+/// Whether the process is old, which this makes it the sooner.
+fn age() -> bool {
+    let is_old = is_process_old();
+    (0..12).for_each(|_| thread::spawn(|| {}).join().unwrap());
+    is_old
+}
+
 /// In an old process it takes another way, which nothing that is watched shows. Its bug needs two faults.
-#[agent_target(setup = is_process_old, faults = [before_operation_failure, lost_acknowledgement])]
+#[agent_target(setup = age, faults = [before_operation_failure, lost_acknowledgement])]
 fn hides_in_an_old_process(is_old: &bool) -> Result<()> {
     is_old.then(crate::sites::look);
     (1..8).try_for_each(|step| pay(step, step))?;

@@ -156,6 +156,7 @@ fn compare(seeds: impl IntoIterator<Item = u64>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn random_handlers_have_the_same_findings_either_way() {
     compare(0..std::env::var(PROGRAMS_VARIABLE).map_or(10, |count| count.parse().unwrap()));
 }

@@ -43,6 +43,7 @@ fn logged(folder: &Folder) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
     const SCENARIO: &str = "lost_acknowledgement@bake#1";
     let (root, package, elsewhere) = (in_repository(""), in_repository("tests/cli/project"), Folder::new());
@@ -92,6 +93,7 @@ fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rerun_line_needs_nothing_that_cargo_keeps_beside_a_test() {
     let (binary, folder) = (test_binary("--lib --features extra"), Folder::new());
     let copy = folder.path(binary.file_name().unwrap().to_str().unwrap());

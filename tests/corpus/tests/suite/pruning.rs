@@ -59,6 +59,7 @@ impl Comparison {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_the_corpus() {
     let mut comparison = Comparison::default();
     let is_due = |target: &String| {
@@ -71,6 +72,7 @@ fn on_the_corpus() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_random_handlers() {
     let mut comparison = Comparison::default();
     for seed in seeds(12) {

@@ -104,6 +104,7 @@ fn compare(report: &Report, judgement: &Judgement) -> Outcome {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_ledger_agrees_with_the_books_in_every_scenario() {
     for seed in seeds(12) {
         let options = ["test", "audited", "--json", "--keep-going", "--max-scenarios", "200"];

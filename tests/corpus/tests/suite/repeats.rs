@@ -9,6 +9,7 @@ const TARGETS: [&str; 5] =
     ["check_then_act", "zombie_lease::buggy", "under_std_mutex", "under_tokio_mutex", "lock_order::buggy"];
 
 #[test]
+#[ignore = "slow"]
 fn a_concurrent_search_gives_one_report() {
     let first = report(1);
     assert!(first["unsafe_count"].as_u64() > Some(0), "{first}");

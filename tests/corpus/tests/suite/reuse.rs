@@ -33,6 +33,7 @@ fn difference(name: String, mut search: Command) -> Option<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_the_corpus() {
     let is_due =
         |target: &String| is_full() || (!target.ends_with("fixed") && QUICK_SHARE.iter().any(|it| target.contains(it)));

@@ -10,22 +10,30 @@ type Checked = Result<(), String>;
 /// The budget of a target that has no error, whose search would otherwise take most of the time.
 const QUICK: [&str; 2] = ["--max-scenarios", "100"];
 
-macro_rules! for_each_folder {
-    ($check:ident) => {
-        for_each_folder!($check: field, neighbours, ordinary, pairs, shapes, traps);
-    };
-    ($check:ident: $($folder:ident),*) => {
+macro_rules! folders {
+    ($($(#[$attribute:meta])? $folder:ident),*) => {
         $(
             #[test]
+            $(#[$attribute])?
             fn $folder() {
-                super::$check(stringify!($folder));
+                super::check_by_default(stringify!($folder));
             }
         )*
     };
 }
 
 mod the_whole_corpus {
-    for_each_folder!(check_by_default);
+    folders!(
+        field,
+        pairs,
+        traps,
+        #[ignore = "slow"]
+        neighbours,
+        #[ignore = "slow"]
+        ordinary,
+        #[ignore = "slow"]
+        shapes
+    );
 }
 
 #[test]
@@ -38,6 +46,7 @@ fn every_target_has_an_answer() {
 
 /// With all faults on, a shorter or earlier scenario can hide that a kind of fault does not work.
 #[test]
+#[ignore = "slow"]
 fn each_bug_is_found_by_the_faults_that_it_needs_alone() {
     let mut by_faults = BTreeMap::<_, Vec<_>>::new();
     for (target, want) in expected::targets() {

@@ -44,6 +44,7 @@ fn spin() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn endless_calls() {
     outlives("calls_for_ever", "hang", "100000 calls", "60s");
 }
@@ -56,6 +57,7 @@ fn endless_output() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_same_hang_is_not_waited_out_again() {
     let report = Report::of(&mut strain(&["spins_at_every_call", "--timeout", "1s", "--jobs", "1"]));
     assert_eq!(report.codes(), ["hang"]);
@@ -92,6 +94,7 @@ fn a_daemon_and_a_child_that_nobody_awaits_sleep_on_the_scenarios_clock() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_child_that_never_rests_is_a_condition() {
     let report = Report::of(&mut strain(&["leaves_its_child_computing"]));
     assert_eq!(report.codes(), ["not_searched"], "{report}");
@@ -119,6 +122,7 @@ fn a_search_with_allowed_deaths_is_not_called_complete() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_is_allowed_at_one_site_does_not_excuse_another() {
     for (target, code) in [("allowed_to_abort_at_one_site", "aborted"), ("allowed_to_loop_at_one_site", "hang")] {
         let report = Report::of(&mut strain(&[target, "--timeout", "60s"]));

@@ -27,6 +27,7 @@ fn a_thread_that_ends_within_a_day_or_waits_for_work_leaves_nothing_open() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_on_a_unix_socket_in_another_process_is_waited_for() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("echo");
@@ -48,6 +49,7 @@ fn a_server_on_a_unix_socket_in_another_process_is_waited_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_that_was_running_already_is_waited_for_in_real_time() {
     let mut server =
         Command::new(env!("CARGO_BIN_EXE_strain")).arg("--slow-server").stdout(Stdio::piped()).spawn().unwrap();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, PoisonError};
 
 use super::Mode;
-use crate::model::{Body, Key, Recording, SiteKind, Work};
+use crate::model::{Body, Finding, Key, Recording, SiteKind, Work};
 use crate::search::{Outcome, Request};
 
 /// One in so many warm runs is repeated, whatever it shows.
@@ -70,9 +70,14 @@ impl Confirmer {
             let keys: BTreeSet<_> = outcome.findings.iter().map(|finding| finding.key()).collect();
             (keys, outcome.has_ended(), writes.iter().map(|(path, _)| path.clone()).collect::<Vec<_>>())
         };
-        let refutes = gist(&first) != gist(&cold) && !crate::interrupts::is_interrupted();
-        self.is_refuted.fetch_or(refutes, Relaxed);
-        (cold.outcome, refutes)
+        let differs = gist(&first) != gist(&cold) && !crate::interrupts::is_interrupted();
+        // An error that came by chance is an error all the same, so only one that comes with every warm run may go.
+        let is_lost = |finding: &Finding| finding.is_error() && !gist(&cold).0.contains(&finding.key());
+        if differs && first.outcome.findings.iter().any(is_lost) && gist(&play(mode)) != gist(&first) {
+            return (first.outcome, false);
+        }
+        self.is_refuted.fetch_or(differs, Relaxed);
+        (cold.outcome, differs)
     }
 
     /// A key that is made on import shows when its write is made twice, so the first such run of each write is due.
