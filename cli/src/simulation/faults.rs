@@ -52,6 +52,16 @@ impl Simulation {
         });
     }
 
+    /// Whether the latest call of `caller` has failed, but for those of models and its own bookkeeping.
+    #[cfg(all(feature = "wire", unix))]
+    pub fn has_tool_failed(&self, caller: Option<Incarnation>) -> bool {
+        let actor = caller.map_or(self.client(), |incarnation| self.actor_of(incarnation));
+        let own = self.recording.operations.iter().filter(|call| call.actor == actor && call.answered.is_some());
+        let mut of_tools =
+            own.filter(|it| it.site.kind.touches_world() && !it.site.is_model && !it.site.is_incidental());
+        of_tools.next_back().is_some_and(|call| call.error.is_some())
+    }
+
     /// The event that a model is about to answer the open call of `caller`, and could do so in these other ways.
     /// `answers` are the options of `choose`.
     #[cfg(all(feature = "wire", unix))]

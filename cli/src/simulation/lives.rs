@@ -83,10 +83,9 @@ impl Simulation {
         self.ended(incarnation, Ending::Crashed);
         // It waits no longer, even if it is never unwound.
         let (actor, now) = (self.actor_of(incarnation), Moment { tick: self.ticks, elapsed: self.now() });
-        let open = self.calls.values().filter(|call| call.actor == actor && call.arrival.site.kind.touches_world());
-        for index in open.filter_map(|call| call.index) {
-            self.recording.operations.get_mut(index).map(|call| call.dropped.get_or_insert(now));
-        }
+        // The call that has brought the crash is not among the open ones while it does so.
+        let open = self.recording.operations.iter_mut().filter(|call| call.actor == actor && call.answered.is_none());
+        open.filter(|call| call.site.kind.touches_world()).for_each(|call| _ = call.dropped.get_or_insert(now));
         self.commands.push_back(Command::Kill(incarnation));
         self.retire(incarnation);
     }

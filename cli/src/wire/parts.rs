@@ -274,6 +274,10 @@ impl Gate for InProcess {
         in_process::with_simulation(|simulation| simulation.vary(None, ways, answers))
     }
 
+    fn has_tool_failed(&self) -> bool {
+        in_process::with_simulation(|simulation| simulation.has_tool_failed(None))
+    }
+
     fn seed(&self) -> u64 {
         in_process::with_simulation(|simulation| simulation.seed())
     }

@@ -252,6 +252,10 @@ impl Gate for Caller {
         self.shared.lock().simulation.vary(Some(self.incarnation), ways, answers)
     }
 
+    fn has_tool_failed(&self) -> bool {
+        self.shared.lock().simulation.has_tool_failed(Some(self.incarnation))
+    }
+
     fn seed(&self) -> u64 {
         self.shared.lock().simulation.seed()
     }

@@ -56,6 +56,11 @@ pub(crate) trait Gate: Send + Sync {
         None
     }
 
+    /// Whether the caller's latest call, but for those of models and its own bookkeeping, has failed.
+    fn has_tool_failed(&self) -> bool {
+        false
+    }
+
     /// Decides the ids that are made up.
     fn seed(&self) -> u64 {
         0

@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_secs(20);
 trial! {
     [
         boot = |_: &Lab<Echo>| Breaker::default(),
-        messages = ["echo one", "echo two", "echo three", "echo four", "echo five"],
+        messages = ["echo one", "echo two", "echo three", "echo four", "echo five", "echo six"],
         invariants = [
             contract(),
             breaker("shell").opens_after(THRESHOLD).cools_down(COOLDOWN).rejections("turned_away"),

@@ -56,31 +56,32 @@ fn filled(json: &Json, prompt: &str) -> Json {
 /// What a model could say next.
 pub(super) struct Next {
     pub said: Said,
-    /// Its latest tool call, if that has failed.
-    pub retry: Option<Said>,
+    /// Its latest tool call, if the result of that has just come, and whether the result says that it is an error.
+    pub retry: Option<(Said, bool)>,
 }
 
 /// What follows `conversation`. What the script has not said, such as an example in a prompt, does not count. After its
 /// last turn the script starts again for a new prompt, and otherwise has no more to say.
 pub(super) fn next(turns: &[Turn], conversation: &[Entry]) -> Next {
-    let (mut position, mut prompt, mut has_failed) = (0, "", false);
+    let (mut position, mut prompt, mut result) = (0, "", None);
     for entry in conversation {
         match entry {
-            Entry::Prompt(text) => (position, prompt, has_failed) = (position % turns.len().max(1), text.trim(), false),
-            Entry::Result { is_error } => has_failed |= is_error,
+            Entry::Prompt(text) => (position, prompt, result) = (position % turns.len().max(1), text.trim(), None),
+            Entry::Result { is_error } => result = result.max(Some(*is_error)),
             Entry::Said(said) => {
                 let own = |position: usize| turns.get(position).map(|turn| turn.said_to(prompt));
-                let is_retry = has_failed && position.checked_sub(1).and_then(own).is_some_and(|it| is_same(&it, said));
+                let repeats = |position: Option<usize>| position.and_then(own).is_some_and(|it| is_same(&it, said));
+                let is_retry = repeats(position.checked_sub(1)) && !repeats(Some(position));
                 position += usize::from(!is_retry && own(position).is_some_and(|it| is_like(&it, said)));
-                has_failed = false;
+                result = None;
             }
         }
     }
     let done = || Said { text: "Done.".to_owned(), calls: Vec::new() };
-    let latest = position.checked_sub(1).filter(|_| has_failed).map(|it| turns[it].said_to(prompt));
+    let latest = position.checked_sub(1).map(|it| turns[it].said_to(prompt));
     Next {
         said: turns.get(position).map_or_else(done, |it| it.said_to(prompt)),
-        retry: latest.filter(|it| !it.calls.is_empty()),
+        retry: latest.filter(|it| !it.calls.is_empty()).zip(result),
     }
 }
 

@@ -81,6 +81,7 @@ impl Speaker {
         let earlier = question.earlier().and_then(|id| memory.kept.get(id)).cloned().unwrap_or_default();
         let mut conversation = [earlier, question.conversation()].concat();
         let script::Next { said, retry } = script::next(&self.turns, &conversation);
+        let retry = retry.filter(|(_, is_error)| *is_error || gate.has_tool_failed()).map(|(call, _)| call);
         let is_retried =
             |_: &Said| gate.vary(FaultSet::of(&[FaultKind::Choose]), &REACTIONS.map(str::to_owned)).is_some();
         let mut said = retry.filter(is_retried).unwrap_or(said);

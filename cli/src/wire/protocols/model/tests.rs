@@ -58,9 +58,9 @@ fn the_turn_goes_by_what_the_script_has_said() {
     let mut conversation = Vec::new();
     for (added, said, retry) in [
         (vec![prompt("an example"), Entry::Said(text("its answer")), prompt("o1\n")], first("o1"), None),
-        (vec![Entry::Said(first("o1")), result(true)], second.clone(), Some(first("o1"))),
-        (vec![Entry::Said(first("o1")), result(false)], second.clone(), None),
-        (vec![Entry::Said(second.clone()), result(false)], text("Paid."), None),
+        (vec![Entry::Said(first("o1")), result(true)], second.clone(), Some((first("o1"), true))),
+        (vec![Entry::Said(first("o1")), result(false)], second.clone(), Some((first("o1"), false))),
+        (vec![Entry::Said(second.clone()), result(false)], text("Paid."), Some((second.clone(), false))),
         (vec![Entry::Said(text("Paid."))], text("Done."), None),
         (vec![prompt("o2")], first("o2"), None),
     ] {

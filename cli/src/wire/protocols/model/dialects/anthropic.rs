@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, result_of, string, text_of};
+use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, string, text_of};
 
 pub(super) struct Anthropic;
 
@@ -26,10 +26,7 @@ impl Dialect for Anthropic {
     fn conversation(&self, request: &Json) -> Vec<Entry> {
         let entries = |message: &Json| {
             let content = &message["content"];
-            let result = |block: &Json| match block["is_error"] == true {
-                true => Entry::Result { is_error: true },
-                false => result_of(&block["content"]),
-            };
+            let result = |block: &Json| Entry::Result { is_error: block["is_error"] == true };
             match Vec::from_iter(items(content).filter(|block| block["type"] == "tool_result").map(result)) {
                 _ if message["role"] == "assistant" => vec![Entry::Said(said_in(content))],
                 results if results.is_empty() => vec![Entry::Prompt(text_of(content))],

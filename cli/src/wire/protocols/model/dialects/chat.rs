@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, result_of, string, text_of};
+use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, string, text_of};
 
 pub(super) struct Chat;
 
@@ -54,7 +54,7 @@ impl Dialect for Chat {
         let entry = |message: &Json| match message["role"].as_str()? {
             "user" => Some(Entry::Prompt(text_of(&message["content"]))),
             "assistant" => Some(Entry::Said(said_in([message].into_iter()))),
-            "tool" => Some(result_of(&message["content"])),
+            "tool" => Some(Entry::Result { is_error: false }),
             _ => None,
         };
         items(&request["messages"]).filter_map(entry).collect()

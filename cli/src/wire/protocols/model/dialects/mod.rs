@@ -10,9 +10,6 @@ use serde_json::Value as Json;
 
 use crate::wire::protocols::http::Body;
 
-/// How a result with no flag of its own begins, in lower case, if its tool has failed.
-const FAILURES: [&str; 6] = ["error", "an error", "{\"error\"", "tool error", "tool execution failed", "toolset error"];
-
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct ToolCall {
     pub id: String,
@@ -32,7 +29,10 @@ pub(super) struct Said {
 pub(super) enum Entry {
     Prompt(String),
     Said(Said),
-    Result { is_error: bool },
+    /// Only some dialects say whether it is an error.
+    Result {
+        is_error: bool,
+    },
 }
 
 /// What an answer says about itself.
@@ -158,9 +158,4 @@ fn text_of(content: &Json) -> String {
 /// Arguments that come as the text of their JSON.
 fn parsed(arguments: &Json) -> Json {
     arguments.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| arguments.clone())
-}
-
-fn result_of(content: &Json) -> Entry {
-    let text = text_of(content).trim_start().to_lowercase();
-    Entry::Result { is_error: FAILURES.iter().any(|start| text.starts_with(start)) }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, result_of, string, text_of};
+use super::{Dialect, Entry, Heading, Said, ToolCall, items, parsed, string, text_of};
 
 pub(super) struct Responses;
 
@@ -26,7 +26,7 @@ impl Dialect for Responses {
             if item["role"] == "user" {
                 entries.push(Entry::Prompt(text_of(&item["content"])));
             } else if item["type"] == "function_call_output" {
-                entries.push(result_of(&item["output"]));
+                entries.push(Entry::Result { is_error: false });
             } else if let Some(Entry::Said(said)) = entries.last_mut() {
                 add(said, item);
             } else if item["role"] == "assistant" || item["type"] == "function_call" {
