@@ -39,7 +39,9 @@ pub fn compare() -> Result<()> {
         let lists = [serde_json::to_string(program)?, serde_json::to_string(&vec!["baseline"; scenarios])?];
         let keys =
             format!("run = {}\ntimeout = '5m'\nscenarios = {}\nhttp.API.upstream = '{upstream}'", lists[0], lists[1]);
-        fs::write(folder.join("retrial.toml"), format!("[target.job]\n{keys}"))?;
+        // With no scenario, the client times its own requests.
+        let clock = if scenarios == 0 { "real" } else { "virtual" };
+        fs::write(folder.join("retrial.toml"), format!("[target.job]\nclock = '{clock}'\n{keys}"))?;
         run(Command::new(env::current_exe()?).args(arguments).env(ROLE, "retrial"), &folder)
     };
 

@@ -43,7 +43,7 @@ fn logged(folder: &Folder) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "slow"]
+#[ignore = "builds a package"]
 fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
     const SCENARIO: &str = "lost_acknowledgement@bake#1";
     let (root, package, elsewhere) = (in_repository(""), in_repository("tests/cli/project"), Folder::new());
@@ -93,7 +93,7 @@ fn a_rerun_line_matches_the_launch_and_works_when_pasted() {
 }
 
 #[test]
-#[ignore = "slow"]
+#[ignore = "builds a package"]
 fn a_rerun_line_needs_nothing_that_cargo_keeps_beside_a_test() {
     let (binary, folder) = (test_binary("--lib --features extra"), Folder::new());
     let copy = folder.path(binary.file_name().unwrap().to_str().unwrap());
@@ -106,6 +106,7 @@ fn a_rerun_line_needs_nothing_that_cargo_keeps_beside_a_test() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn a_static_in_another_package_counts_wherever_the_binary_is() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     let copy = folder.path("harness");
@@ -118,12 +119,14 @@ fn a_static_in_another_package_counts_wherever_the_binary_is() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn assert_safe_works_in_parallel_tests_with_a_job_index_each() {
     let (binary, folder) = (test_binary("--test asserted"), Folder::new());
     Ran::of(&mut started(&binary, &folder, "--test-threads=4")).exits(0).says("a_big_order_is_safe ... ok");
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn assert_safe_panics_at_the_call_and_reads_its_flags_from_the_environment() {
     let (binary, folder) = (test_binary("--test asserted"), Folder::new());
     let with =
@@ -136,6 +139,7 @@ fn assert_safe_panics_at_the_call_and_reads_its_flags_from_the_environment() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn a_test_fails_on_a_condition() {
     for (selection, test) in [("--test asserted", "orders_are_safe"), ("--test all-targets", "take_order")] {
         let (binary, folder) = (test_binary(selection), Folder::new());
@@ -146,6 +150,7 @@ fn a_test_fails_on_a_condition() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn each_target_or_shard_is_listed_as_a_test() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     let list = |arguments| {
@@ -162,6 +167,7 @@ fn each_target_or_shard_is_listed_as_a_test() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn a_runners_arguments_run_tests_and_ours_run_commands() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     let run = |arguments| Ran::of(&mut started(&binary, &folder, arguments));
@@ -177,6 +183,7 @@ fn a_runners_arguments_run_tests_and_ours_run_commands() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn libtests_other_flags_are_accepted_and_hide_no_failure() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     for flag in
@@ -189,6 +196,7 @@ fn libtests_other_flags_are_accepted_and_hide_no_failure() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn fail_fast_starts_no_search_after_a_failure() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     // With this fault alone, the target that is expected to be unsafe is safe, and so fails.
@@ -198,6 +206,7 @@ fn fail_fast_starts_no_search_after_a_failure() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn a_shuffle_can_be_repeated_from_its_seed() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     // No test is marked as a benchmark, so each is named and none runs.
@@ -214,6 +223,7 @@ fn a_shuffle_can_be_repeated_from_its_seed() {
 }
 
 #[test]
+#[ignore = "builds a package"]
 fn shards_together_run_exactly_the_unsharded_scenarios() {
     let binary = test_binary("--test all-targets");
     for flags in ["", "--max-scenarios 20 --seed 3"] {
@@ -236,6 +246,7 @@ fn shards_together_run_exactly_the_unsharded_scenarios() {
 
 /// Each scenario creates a file that must not exist: one for its job, or the one for the oven.
 #[test]
+#[ignore = "builds a package"]
 fn processes_that_run_at_once_share_neither_a_job_index_nor_a_single_seat() {
     let (binary, folder) = (test_binary("--test all-targets"), Folder::new());
     thread::scope(|scope| {

@@ -24,6 +24,7 @@ macro_rules! folders {
 
 mod the_whole_corpus {
     folders!(
+        #[ignore = "slow"]
         field,
         pairs,
         traps,

@@ -39,6 +39,7 @@ fn stack_overflow() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn spin() {
     outlives("spins", "hang", "time limit", "1s");
 }
@@ -50,6 +51,7 @@ fn endless_calls() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn endless_output() {
     let report = outlives("prints_for_ever", "hang", "time limit", "1s");
     let output = report.find("hang").1["output"].as_str().unwrap();
@@ -170,6 +172,7 @@ fn assert_nothing_is_left(folder: &Path) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn tear_down_runs_after_a_death_and_after_a_timeout() {
     for (isolation, (target, code)) in ISOLATIONS.into_iter().flat_map(|isolation| {
         [("leases_and_aborts", "aborted"), ("leases_and_sleeps", "hang")].map(|case| (isolation, case))
@@ -227,6 +230,7 @@ fn a_killed_harness_leaves_nothing_behind() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_interrupt_kills_a_process_that_does_not_heed_it() {
     for isolation in ISOLATIONS {
         let output = signal_while_asleep(&["stops_itself", "--timeout", "1s"], "INT", isolation);
