@@ -15,6 +15,8 @@ const QUICK_SHARE: [&str; 2] = ["::pairs::", "::field::"];
 fn gist(search: &mut Command, isolation: &str) -> Value {
     let mut report = json(search.env("RETRIAL_ISOLATION", isolation));
     remove_ids_and_times(&mut report);
+    // These may name a port.
+    report["targets"][0]["reasons"].take();
     let story = |result: &Value| {
         let column = |list: &Value, pointer| -> Value {
             list.as_array().into_iter().flatten().map(|it| it.pointer(pointer).cloned()).collect()
