@@ -236,7 +236,7 @@ pub use retrial_macros::event;
 ///
 /// | Option | Default | Meaning |
 /// |---|---|---|
-/// | `faults = [..]` | all but `clock_skew` | Only these faults, each a name with or without quotes. |
+/// | `faults = [..]` | all but `clock_skew` and `repeated_tool_call` | Only these faults, each a name with or without quotes. |
 /// | `skip_faults = [..]` | none | Not these faults. |
 /// | `max_faults = N` | 2 | The most faults in one scenario. |
 /// | `max_scenarios = N` | 10,000 | The search's budget. |
@@ -248,6 +248,7 @@ pub use retrial_macros::event;
 /// | `latency = "2m"` | 2 minutes | The length of a `latency` fault. If it is not set, one hour is tried too. |
 /// | `outage = "2m"` | 2 minutes | How long an `outage` lasts for background work. |
 /// | `runtime = "current_thread"` | `"multi_thread"` | Run a worker's tasks on one thread, as `#[tokio::test]` does. |
+/// | `allow_remote` | | Let the target reach public addresses, where its writes are then repeated for real. |
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
 /// | `strict = false` | `true` | Lets the target pass on a condition, which is a finding that is a bug or not, depending on a fact that only you know. |
@@ -257,7 +258,8 @@ pub use retrial_macros::event;
 ///
 /// The faults are `before_operation_failure`, `timeout`, `lost_acknowledgement`, `crash`, `cancellation`, `latency`,
 /// `duplicate_delivery`, `concurrent_delivery`, `late_redelivery`, `late_write`, `stale_read`, `choose`, `reorder`,
-/// `overlap`, `outage`, `bad_status`, `shutdown` and `clock_skew`. `skip_faults = [race]` leaves out the races between
+/// `overlap`, `outage`, `streak`, `bad_status`, `error_reply`, `reworded`,
+/// `repeated_tool_call`, `shutdown` and `clock_skew`. `skip_faults = [race]` leaves out the races between
 /// one worker's own tasks and threads.
 #[doc(inline)]
 pub use retrial_macros::agent_target;
