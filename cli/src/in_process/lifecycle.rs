@@ -63,6 +63,7 @@ impl Lifecycle {
         }
         let (on_time, has_read_date) = (clock::is_in_use(), clock::has_read_date());
         let mut recording = end_recording();
+        note_classes(&recording);
         if delivers && stop.is_none() {
             recording.state = self.read_state(&scene);
         }
@@ -312,9 +313,16 @@ fn note_premises(changed: &Changed) {
         (boundary::has_changed_outside_bodies(), Premise::LooseFile.of("")),
         (clock::has_read_date(), Premise::Midnight.of("")),
         (clock::is_in_use(), Sign::Timed.of("")),
-        (TELLS_CLASSES.swap(false, Relaxed), Sign::Classed.of("")),
     ];
     facts.into_iter().filter(|(holds, _)| *holds).for_each(|(_, caveat)| simulation.qualify(caveat));
+}
+
+/// If the program has looked at the class of an injected error, and only one site has had any, that is the site.
+fn note_classes(recording: &Recording) {
+    let mut faulted = recording.operations.iter().filter(|call| !call.faults.is_empty()).map(|call| &call.site.name);
+    let site = TELLS_CLASSES.swap(false, Relaxed).then(|| faulted.next()).flatten();
+    site.filter(|site| faulted.all(|other| other == *site))
+        .inspect(|site| lock().simulation.qualify(Sign::Classed.of(*site)));
 }
 
 /// What the deliveries have relied on that workers in processes of their own would not have.

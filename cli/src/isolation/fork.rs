@@ -1,5 +1,5 @@
 //! Lanes that fork. Each has a forker: a copy of the harness from before it had threads or a
-//! heap worth copying, which forks a process for each task and watches it.
+//! heap worth copying, which forks the processes for tasks and watches them.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};

@@ -31,7 +31,7 @@ pub(super) struct Context {
     pub has_teardown: bool,
 }
 
-/// One process's task.
+/// One run, for a process to make.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Task {
     pub request: Request,

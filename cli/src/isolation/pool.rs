@@ -158,7 +158,6 @@ impl Runner for TargetRunner<'_> {
     fn start_afresh(&mut self) {
         self.change_context(|context| (context.baseline, context.known_statics) = Default::default());
         self.pool.dispatcher.change(|settings| settings.right_runs = None);
-        self.set_deadline(None);
     }
 
     fn gap(&self) -> Option<Gap> {

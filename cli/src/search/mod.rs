@@ -22,7 +22,7 @@ mod trial;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use allow::Syntax;
 pub use assumptions::{RightRuns, carry_out};
@@ -88,39 +88,32 @@ impl Plan {
 
 /// Searches the target with these options, which can call these sites.
 pub fn search(options: &TargetOptions, sites: Arc<[Arc<Site>]>, plan: &Plan, runner: &mut dyn Runner) -> Conclusion {
-    let mut is_prepared = false;
+    let deadline = plan.max_time.map(|limit| Instant::now() + limit);
+    let mut earlier = None;
     loop {
-        if let Some(conclusion) = search_once(options, sites.clone(), plan, runner, is_prepared) {
-            return conclusion;
+        runner.set_time_limit(plan.time_limit);
+        let mut search = Search {
+            plan,
+            evidence: Evidence::new(options, sites.clone(), plan, runner, deadline),
+            frontier: Frontier::new(plan.root.clone(), plan.seed, plan.max_scenarios),
+            pruning: Pruning::new(options, plan),
+            taken: 1,
+            is_spent: false,
+            planned: 1,
+        };
+        if (earlier.is_some() || search.evidence.prepare().is_some()) && search.begin().is_some() {
+            search.explore();
         }
+        let Some(refutations) = search.evidence.refutations.take() else {
+            for (scenario, errors) in earlier.into_iter().flatten() {
+                search.evidence.take_new_findings(&scenario, errors);
+            }
+            return search.evidence.conclude();
+        };
+        // A reused process has misled it. What a fresh one has shown still counts, as it may have come by chance.
+        earlier = Some(refutations);
         runner.start_afresh();
-        is_prepared = true;
     }
-}
-
-/// None if a reused process has misled it.
-fn search_once(
-    options: &TargetOptions,
-    sites: Arc<[Arc<Site>]>,
-    plan: &Plan,
-    runner: &mut dyn Runner,
-    is_prepared: bool,
-) -> Option<Conclusion> {
-    runner.set_time_limit(plan.time_limit);
-    let frontier = Frontier::new(plan.root.clone(), plan.seed, plan.max_scenarios);
-    let mut search = Search {
-        plan,
-        evidence: Evidence::new(options, sites, plan, runner),
-        frontier,
-        pruning: Pruning::new(options, plan),
-        taken: 1,
-        is_spent: false,
-        planned: 1,
-    };
-    if (is_prepared || search.evidence.prepare().is_some()) && search.begin().is_some() {
-        search.explore();
-    }
-    (!search.evidence.is_misled).then(|| search.evidence.conclude())
 }
 
 struct Search<'a> {
@@ -253,6 +246,10 @@ impl Search<'_> {
                 self.leave_out(stage);
                 continue;
             };
+            if trial.refutes_reuse {
+                let errors = trial.findings.iter().filter(|it| it.finding.is_error() && it.recording.is_some());
+                self.evidence.refutations.get_or_insert_default().push((scenario.clone(), errors.cloned().collect()));
+            }
             if self.evidence.leaves_out(&scenario) {
                 continue;
             }

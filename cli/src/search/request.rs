@@ -45,7 +45,7 @@ pub trait Runner {
     }
 }
 
-/// One process's task.
+/// One run that is asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     /// What to do.

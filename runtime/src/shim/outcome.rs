@@ -94,9 +94,6 @@ impl<R, T, E> Outcome<R, T, E> {
     }
 
     pub(super) fn failure(&self) -> Failure {
-        if type_name::<E>() == type_name::<Fault>() {
-            TELLS_CLASSES.store(true, Ordering::Relaxed);
-        }
         if self.has_fault || self.build.is_some() {
             return Failure::Buildable;
         }
@@ -118,6 +115,9 @@ impl<R, T, E> Outcome<R, T, E> {
 
     /// Records what `fault` was built into.
     pub(super) fn of_fault(&self, out: &R, fault: &Fault) -> Returned {
+        if type_name::<E>() == type_name::<Fault>() {
+            TELLS_CLASSES.store(true, Ordering::Relaxed);
+        }
         if let Some(status) = fault.status {
             return Returned { error: Some(format!("HTTP status {status}")), ..Returned::default() };
         }

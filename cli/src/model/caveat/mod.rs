@@ -30,7 +30,7 @@ pub enum Sign {
     Rejected,
     /// This peer was spoken to in the body of a site.
     Annotated,
-    /// The code under test can tell the classes of injected errors apart. It has no name.
+    /// The code under test can tell the classes of this site's injected errors apart.
     Classed,
     /// The code under test read a clock or set a timer. It has no name.
     Timed,

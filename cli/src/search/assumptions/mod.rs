@@ -1,7 +1,7 @@
 //! The table of what a scenario's first run assumes, and of the further runs that put each assumption to the test.
 //!
 //! A row says when it applies and how it has ended. Only the [driver](driver) changes the findings, and it keeps
-//! account of every error that it takes away.
+//! account of every error that it takes away. What does not count at a contract's edge is never a finding in the first place.
 
 mod corrections;
 mod crashes;

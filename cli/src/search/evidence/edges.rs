@@ -9,7 +9,7 @@ impl Evidence<'_> {
         // To a program that cannot tell them apart, a terminal error would be one more that is worth a retry.
         let is_fair = |step: &Step| {
             let is_classed = matches!(step.detail, Detail::Class(class) if class != ErrorClass::Retryable);
-            self.searches(&[step.kind]) && (!is_classed || self.has_sign(Sign::Classed, ""))
+            self.searches(&[step.kind]) && (!is_classed || self.has_sign(Sign::Classed, &step.place))
         };
         offered.retain(|scenario| self.plan.is_whole() && scenario.steps.iter().all(is_fair));
         for scenario in offered {
@@ -21,7 +21,13 @@ impl Evidence<'_> {
     }
 
     fn run_edge(&mut self, scenario: Scenario) {
-        if scenario.steps.is_empty() || self.edges.contains(&scenario) || self.plan.pinned.contains(&scenario) {
+        // A scenario that tells of a finding has run, and must keep all its findings when it runs again.
+        let is_told = self.conclusion.witnesses.iter().any(|it| it.scenario == scenario || it.plainest.0 == scenario);
+        if is_told
+            || scenario.steps.is_empty()
+            || self.edges.contains(&scenario)
+            || self.plan.pinned.contains(&scenario)
+        {
             return;
         }
         if self.is_late() {

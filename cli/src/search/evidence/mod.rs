@@ -36,8 +36,8 @@ pub(super) struct Evidence<'a> {
     /// How many scenarios that has left out which no number of scenarios would have.
     pub single_faults_left: u64,
     is_abandoned: bool,
-    /// Whether a fresh process has contradicted a reused one, so that none of this counts.
-    pub is_misled: bool,
+    /// If a fresh process has contradicted a reused one, none of this counts but these scenarios and their errors.
+    pub refutations: Option<Vec<(Scenario, Vec<Shown>)>>,
     /// What is new in every run.
     fresh: Fresh,
     /// That of the scenario whose trial is being taken, if the search made it up.
@@ -65,6 +65,7 @@ impl<'a> Evidence<'a> {
         sites: Arc<[Arc<Site>]>,
         plan: &'a Plan,
         runner: &'a mut dyn Runner,
+        deadline: Option<Instant>,
     ) -> Self {
         Self {
             gaps: runner.gap().into_iter().collect(),
@@ -72,10 +73,10 @@ impl<'a> Evidence<'a> {
             plan,
             runner,
             conclusion: Conclusion { sites, ..Conclusion::default() },
-            deadline: plan.max_time.map(|limit| Instant::now() + limit),
+            deadline,
             single_faults_left: 0,
             is_abandoned: false,
-            is_misled: false,
+            refutations: None,
             fresh: Fresh::default(),
             plainness: None,
             slowest: Duration::ZERO,
@@ -91,7 +92,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether something has happened that makes further scenarios pointless.
     pub fn is_abandoned(&self) -> bool {
-        self.is_abandoned || self.is_misled
+        self.is_abandoned || self.refutations.is_some()
     }
 
     /// Whether the budget of real time is spent.
@@ -124,7 +125,6 @@ impl<'a> Evidence<'a> {
     pub fn collect(&mut self) -> Option<Trial> {
         let mut trial = self.runner.collect()?;
         self.conclusion.runs += trial.runs;
-        self.is_misled |= trial.refutes_reuse;
         trial.withdrawals.drain(..).for_each(|withdrawal| self.conclusion.withdraw(withdrawal));
         Some(trial)
     }

@@ -20,7 +20,7 @@ impl Evidence<'_> {
     }
 
     /// Takes in those that are new, from a scenario that has been counted before.
-    pub(super) fn take_new_findings(&mut self, scenario: &Scenario, findings: Vec<Shown>) {
+    pub fn take_new_findings(&mut self, scenario: &Scenario, findings: Vec<Shown>) {
         for shown in findings {
             match self.witness_of(&shown.finding).map(|known| &mut self.conclusion.witnesses[known].finding) {
                 Some(known) if known.severity <= shown.finding.severity => known.stand_for(shown.finding.stands_for),

@@ -18,7 +18,7 @@ pub(crate) struct Confirmer {
     /// Whether a cold run has contradicted a warm one.
     is_refuted: AtomicBool,
     warm_runs: AtomicU32,
-    /// The findings, and the paths of the writes that were made twice, which a cold run has vouched for.
+    /// The findings, and the paths of the writes that were made twice, that have had their cold run.
     findings: Mutex<BTreeSet<Key>>,
     repeats: Mutex<BTreeSet<String>>,
 }

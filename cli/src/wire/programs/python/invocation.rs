@@ -27,7 +27,10 @@ impl Invocation {
             let is_plain = line.chars().all(|it| it.is_ascii_alphanumeric() || " _-./:=".contains(it));
             words = line.split_whitespace().filter(|_| is_plain).collect();
         }
-        let is_setting = |word: &&&str| word.contains('=') && !word.starts_with('-') && !word.starts_with("PATH=");
+        // A fork gets the scenario's variables last, so `env` must not set one of those.
+        let is_free = |name: &str| name != "PATH" && command.get_envs().all(|(own, _)| own != name);
+        let is_setting =
+            |word: &&&str| !word.starts_with('-') && word.split_once('=').is_some_and(|(name, _)| is_free(name));
         let settings = words.strip_prefix(&["env"]).map_or(0, |rest| 1 + rest.iter().take_while(is_setting).count());
         let (first, rest) = words[settings..].split_first()?;
         let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();

@@ -10,7 +10,6 @@ mod parent;
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,10 +43,20 @@ pub(crate) enum Mode {
 pub(super) struct Pythons(Mutex<HashMap<Invocation, Arc<Learnt>>>);
 
 struct Learnt {
-    /// The file that names its imports.
-    list: PathBuf,
+    /// What starts its parents.
+    commands: Mutex<Option<[Command; 2]>>,
     /// None if its libraries cannot be forked.
     parents: OnceLock<Option<[Arc<Parent>; 2]>>,
+}
+
+impl Learnt {
+    fn start_parents(&self) -> Option<[Arc<Parent>; 2]> {
+        let [first, second] = self.commands.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        std::thread::scope(|scope| {
+            let second = scope.spawn(|| Parent::start(second, ANOTHER_DAY));
+            Some([Parent::start(first, Duration::ZERO)?, second.join().ok()??].map(Arc::new))
+        })
+    }
 }
 
 /// Starts the processes of one run.
@@ -61,7 +70,12 @@ pub(super) struct Starter {
 }
 
 impl Starter {
+    /// It starts the parents that `mode` needs, whose imports must not count against the time of a delivery.
     pub fn new(pythons: Arc<Pythons>, mode: Mode) -> Self {
+        let all: Vec<_> = pythons.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        for learnt in all.iter().filter(|_| mode == Mode::Warm) {
+            learnt.parents.get_or_init(|| learnt.start_parents());
+        }
         Self { pythons, mode, ..Self::default() }
     }
 
@@ -83,7 +97,7 @@ impl Starter {
             let known = self.pythons.0.lock().unwrap_or_else(PoisonError::into_inner).get(&invocation).cloned();
             match (self.mode, known) {
                 (Mode::Warm, Some(learnt)) => {
-                    let parent = self.next_parent(&invocation, &learnt, (&command, &arguments));
+                    let parent = self.next_parent(&invocation, &learnt);
                     secrets::learn_command(&command);
                     let forked = Process::printing_to(log, |output| {
                         let group =
@@ -108,26 +122,15 @@ impl Starter {
             Scratch::current().folder().and_then(|folder| Ok(tempfile::NamedTempFile::new_in(folder)?.keep()?.1));
         let Ok(list) = list else { return command };
         let learner = invocation.command("learn", &list, arguments, &command);
-        let learnt = Arc::new(Learnt { list, parents: OnceLock::new() });
+        let commands = Mutex::new(Some([(); 2].map(|()| invocation.command("serve", &list, arguments, &command))));
+        let learnt = Arc::new(Learnt { commands, parents: OnceLock::new() });
         self.pythons.0.lock().unwrap_or_else(PoisonError::into_inner).insert(invocation, learnt);
         learner
     }
 
-    fn next_parent<'a>(
-        &self,
-        invocation: &Invocation,
-        learnt: &'a Learnt,
-        (like, arguments): (&Command, &[String]),
-    ) -> Option<&'a Arc<Parent>> {
-        let parents = learnt.parents.get_or_init(|| {
-            let [first, second] = [(); 2].map(|()| invocation.command("serve", &learnt.list, arguments, like));
-            std::thread::scope(|scope| {
-                let second = scope.spawn(|| Parent::start(second, ANOTHER_DAY));
-                Some([Parent::start(first, Duration::ZERO)?, second.join().ok()??].map(Arc::new))
-            })
-        });
+    fn next_parent<'a>(&self, invocation: &Invocation, learnt: &'a Learnt) -> Option<&'a Arc<Parent>> {
         let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         let is_second = *turns.entry(invocation.clone()).and_modify(|turn| *turn = !*turn).or_default();
-        Some(&parents.as_ref()?[usize::from(is_second)])
+        Some(&learnt.parents.get()?.as_ref()?[usize::from(is_second)])
     }
 }

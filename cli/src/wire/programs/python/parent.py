@@ -64,7 +64,8 @@ def import_libraries() -> "list[str]":
             return super().__getitem__(name)
 
     with open(LIST, encoding="utf-8") as names:
-        wanted = [name for name in dict.fromkeys(names.read().split()) if name != TARGET and "__main__" not in name]
+        wanted = [name for name in dict.fromkeys(names.read().split()) if "__main__" not in name]
+    wanted = [name for name in wanted if KIND == "script" or name.partition(".")[0] != TARGET.partition(".")[0]]
     files, plain = os.listdir("/proc/self/fd"), type(os.environ)
     os.environ.__class__ = Watched
     for name in wanted:
