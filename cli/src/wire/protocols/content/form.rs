@@ -10,7 +10,7 @@ const MAX_PART_HEADERS: usize = 32;
 
 #[derive(Clone)]
 pub struct Form {
-    bytes: Bytes,
+    pub(super) bytes: Bytes,
     /// Only a form in parts has one. It is new in every request, and says nothing.
     boundary: Option<String>,
 }

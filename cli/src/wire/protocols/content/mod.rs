@@ -130,7 +130,15 @@ impl Content {
             name.parse::<usize>().ok().and_then(|at| json.get(at)).or(json.get(name)).cloned()
         };
         let (first, rest) = path.split_once('.').unwrap_or((path, ""));
-        let found = self.outline.get(first).cloned().or_else(|| self.outline.get("digest").map(|_| self.get(first)));
+        // Dozens of names are asked for, and a search for one costs far less than a pass.
+        let may_have = || match &self.fields {
+            Fields::Json(bytes) | Fields::Form(Form { bytes, .. }) => {
+                memchr::memmem::find(bytes, first.as_bytes()).is_some()
+            }
+            _ => false,
+        };
+        let beyond_outline = || (self.outline.get("digest").is_some() && may_have()).then(|| self.get(first));
+        let found = self.outline.get(first).cloned().or_else(beyond_outline);
         rest.split('.').filter(|it| !it.is_empty()).fold(found, |found, name| step(&found?, name)).unwrap_or_default()
     }
 
