@@ -26,6 +26,13 @@ impl Checkpoints {
         Ok(runner.add_hook(Saver { checkpoints: self.clone(), ticket: ticket.id }))
     }
 
+    /// Drops the ticket's run, so that the next delivery starts a new one.
+    #[write(identity = ticket, may_repeat, may_skip)]
+    pub fn discard(&self, ticket: &str) -> Result<()> {
+        self.runs.lock().unwrap().remove(ticket);
+        Ok(())
+    }
+
     #[read(skip(return))]
     fn load(&self, ticket: &str) -> Result<Option<AgentRun>> {
         Ok(self.runs.lock().unwrap().get(ticket).map(|json| serde_json::from_str(json)).transpose()?)

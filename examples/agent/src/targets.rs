@@ -1,4 +1,4 @@
-//! Ways to handle a ticket: four that look right, and two that are.
+//! Ways to handle a ticket: five that look right, and two that are.
 //!
 //! Each wrong one is limited to the faults of the story that it is here to tell. The right ones face every fault.
 
@@ -87,6 +87,16 @@ async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Tick
     confirm_refund(&world.payments, ticket.order)
 }
 
+#[agent_target(
+    setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
+    faults = [before_operation_failure],
+    xfail = "every delivery resumes a run in which the refund has failed",
+)]
+async fn resumes_a_failed_run(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
+    world.checkpoints.resume(&assistant.agent, ticket)?.add_hook(KeyFrom::Ticket(ticket.id)).await?;
+    confirm_refund(&world.payments, ticket.order)
+}
+
 // Every single fault, and a sample of the pairs. `--max-scenarios all` runs the rest.
 #[agent_target(
     setup = setup, boot = boot, messages = [TICKET], invariants = [refunded_once],
@@ -94,5 +104,5 @@ async fn resumes_without_key(world: &World, assistant: &Assistant, ticket: &Tick
 )]
 async fn resumes_with_key(world: &World, assistant: &Assistant, ticket: &Ticket) -> Result<()> {
     world.checkpoints.resume(&assistant.agent, ticket)?.add_hook(KeyFrom::Ticket(ticket.id)).await?;
-    confirm_refund(&world.payments, ticket.order)
+    confirm_refund(&world.payments, ticket.order).or_else(|error| world.checkpoints.discard(ticket.id).and(Err(error)))
 }

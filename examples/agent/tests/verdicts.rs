@@ -58,3 +58,9 @@ fn a_resumed_run_skips_what_was_saved_and_repeats_the_refund() {
     assert_eq!(column(&story, "Tools::track", "/delivery"), [0]);
     assert_eq!(column(&story, "Tools::refund", "/delivery"), [0, 1]);
 }
+
+#[test]
+fn a_run_that_is_resumed_after_its_tool_has_failed_never_refunds() {
+    let story = counterexample("resumes_a_failed_run", "lost_write", 0, "resumes_with_key");
+    assert_eq!(column(&story, "Tools::refund", "/delivery"), [0]);
+}
