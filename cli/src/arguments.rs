@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::model::{DEFAULT_TIMEOUT, FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
+use crate::model::{FaultKind, FaultSet, Order, Scenario, Target, TargetOptions};
 use crate::search::{Plan, Syntax};
 use crate::{back_end, select};
 
@@ -168,8 +168,8 @@ impl Arguments {
 }
 
 impl Limit {
-    pub fn get(self) -> Duration {
-        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    pub fn of(self, target: &Target) -> Duration {
+        self.timeout.unwrap_or(target.options.timeout)
     }
 }
 
@@ -190,7 +190,7 @@ impl Search {
             is_strict: self.strict || options.strict,
             keep_going: self.keep_going,
             seed: self.seed,
-            time_limit: self.limit.get(),
+            time_limit: self.limit.of(target),
             // One shard may well be safe while the target is not, which says nothing against an `xfail`.
             shard: self.shard.filter(|_| options.xfail.is_none()).unwrap_or((0, 1)),
             is_exhaustive: self.exhaustive,
@@ -274,9 +274,7 @@ fn shard(text: &str) -> std::result::Result<(u32, u32), &'static str> {
 }
 
 fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
-    let is_usable = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
-    humantime::parse_duration(text)
-        .ok()
-        .filter(is_usable)
+    crate::model::parse_length(text)
+        .filter(|length| !length.is_zero())
         .ok_or("give a length of time with its unit, such as `30s` or `2m`")
 }

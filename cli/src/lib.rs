@@ -42,6 +42,7 @@ mod search;
 mod secrets;
 mod select;
 mod simulation;
+mod sql;
 #[cfg(all(feature = "wire", unix))]
 mod standalone;
 mod supervisor;

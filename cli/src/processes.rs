@@ -4,17 +4,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The start of the `stat` file of a process or a thread.
+/// Some fields of the `stat` file of a process or a thread.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Status {
     /// `R` if it runs or wants to, `D` if it waits for the disk, and `Z` if it has exited.
     pub state: char,
     pub group: i32,
+    /// What `wait` would give, once it has exited.
+    pub ending: Option<i32>,
 }
 
 impl Status {
     /// That of the process or thread with this folder in `/proc`. None if it has gone.
-    fn of(folder: &Path) -> Option<Self> {
+    pub fn of(folder: &Path) -> Option<Self> {
         Self::parse(&fs::read(folder.join("stat")).ok()?)
     }
 
@@ -23,7 +25,9 @@ impl Status {
         let stat = String::from_utf8_lossy(stat);
         let mut fields = stat.rsplit_once(')')?.1.split_ascii_whitespace();
         let (state, _parent, group) = (fields.next()?, fields.next()?, fields.next()?);
-        Some(Self { state: state.parse().ok()?, group: group.parse().ok()? })
+        // It is the 52nd field, and the group is the 5th.
+        let ending = fields.nth(46).and_then(|field| field.parse().ok());
+        Some(Self { state: state.parse().ok()?, group: group.parse().ok()?, ending })
     }
 }
 
@@ -57,7 +61,7 @@ mod tests {
         // The kernel cuts a name at 15 bytes, even within a character.
         for name in [&b"sh"[..], b"a) R 1 2 (b", b"cut short at \xe2\x82"] {
             let stat = [b"9 (", name, b") S 7 8 8 0 -1"].concat();
-            assert_eq!(Status::parse(&stat), Some(Status { state: 'S', group: 8 }), "{name:?}");
+            assert_eq!(Status::parse(&stat), Some(Status { state: 'S', group: 8, ending: None }), "{name:?}");
         }
     }
 }

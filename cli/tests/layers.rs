@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// The modules of each layer, by their paths from the crate's root.
 const LAYERS: &[&[&str]] = &[
-    &["model", "error", "interrupts", "processes", "scratch", "text"],
+    &["model", "error", "interrupts", "processes", "scratch", "sql", "text"],
     &["secrets"],
     &["console", "files"],
     &["simulation"],

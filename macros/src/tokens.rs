@@ -34,6 +34,19 @@ pub fn exposes(code: TokenStream, is_secret: &dyn Fn(&str) -> bool) -> bool {
     })
 }
 
+/// Whether `code` calls the method `name` with no argument, or passes it on by its path.
+pub fn asks(code: TokenStream, name: &str) -> bool {
+    let tokens: Vec<_> = code.into_iter().collect();
+    (0..tokens.len()).any(|at| match &tokens[at..] {
+        [TokenTree::Group(group), ..] => asks(group.stream(), name),
+        [dot, TokenTree::Ident(method), TokenTree::Group(arguments), ..] if is_punct(dot, '.') => {
+            method == name && arguments.stream().is_empty()
+        }
+        [first, second, TokenTree::Ident(last), ..] => is_punct(first, ':') && is_punct(second, ':') && last == name,
+        _ => false,
+    })
+}
+
 /// Whether a name that follows `before` is a field or a method, rather than a variable.
 fn is_member(before: &[TokenTree]) -> bool {
     match before {

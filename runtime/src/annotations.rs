@@ -252,7 +252,7 @@ pub use retrial_macros::event;
 /// | `clock = "real"` | `"virtual"` | Really wait, for a world that keeps its own time. |
 /// | `order = "any"` or `"fifo"` | unknown | Whether different messages may overlap and overtake. If that is unknown, a bug that needs it is a condition. |
 /// | `strict = false` | `true` | Lets the target pass on a condition, which is a finding that is a bug or not, depending on a fact that only you know. |
-/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`), of one invariant (`invariant_violated("name")`) or of one static (`process_memory(SEEN)`). |
+/// | `allow = [..]` | none | Accepts a kind of finding, everywhere (`hang`), at one site (`lost_write(Mailer::send)`), of one invariant (`invariant_violated("name")`), of one static (`process_memory(SEEN)`), of one request (`unseen_write("POST /metrics")`) or of one part of the search (`not_searched(budget)`). |
 /// | `xfail = "reason"` | | The target is known to be unsafe, and being safe is the failure. |
 /// | `crate = path` | `::retrial` | The path to `retrial`, if it is renamed or re-exported. |
 ///

@@ -21,7 +21,7 @@ pub struct Metrics {
     pub success: bool,
     /// From the start of the first delivery to the end of the last, on the scenario's clock.
     pub total_duration_s: f64,
-    /// Calls of sites that declare `usage`.
+    /// Calls of sites that declare `usage`, and of models on a wire.
     pub llm_calls: u64,
     /// Calls of other reads and writes, except those inside a model call.
     pub tool_calls: u64,

@@ -143,7 +143,7 @@ pub(super) fn all() -> Vec<(String, Builtin)> {
 }
 
 impl Builtin {
-    /// Whether it came after the first release. A suite may have a step of its own in the same words, which then wins.
+    /// Whether a suite's own step in the same words wins over it, so that the suites which have one keep working.
     pub fn yields_to_own_step(self) -> bool {
         use FaultKind::{BadStatus, Outage, Race, Shutdown};
         matches!(
@@ -176,6 +176,9 @@ impl Builtin {
             Self::Faults => {
                 let misread = |cause| Error::new(cause, "write them as for `--scenario`");
                 let scenario: Scenario = args[0].parse().map_err(misread)?;
+                if !scenario.variant.is_usual() {
+                    return Err(Error::new("a step cannot pin a variant", "give only the faults"));
+                }
                 select::check_sites(&scenario)?;
                 Meaning::Pins(scenario.steps)
             }

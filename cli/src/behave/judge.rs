@@ -11,9 +11,11 @@ use super::observer::{Observer, Plain, Seen};
 use super::stage::{FEWER, invariant_name};
 use super::{Case, Written, listed};
 use crate::launch::Rerun;
-use crate::model::{Booking, Code, Detail, FaultKind, Finding, Ledger, Operation, Recording, Severity, Side, Subject};
+use crate::model::{
+    Booking, Code, Detail, FaultKind, Finding, Key, Ledger, Operation, Recording, Severity, Side, Subject,
+};
 use crate::report::Entry;
-use crate::search::{Conclusion, Plan, Remark, Runner, Safety, Witness};
+use crate::search::{Conclusion, GIVING_UP, Plan, Remark, Runner, Safety, Withdrawal, Witness};
 
 impl Case {
     /// Runs it, unless a tag says not to. `own` is the plan that `test` would have for its target.
@@ -78,7 +80,7 @@ impl Case {
     }
 
     /// Makes the verdict of `conclusion` this case's. False if a deeper search could change it.
-    fn judge(&self, conclusion: &mut Conclusion, seen: &Seen, missed: Vec<Finding>) -> bool {
+    fn judge(&self, conclusion: &mut Conclusion, seen: &Seen, mut missed: Vec<Finding>) -> bool {
         conclusion.invariants.retain(|name, _| self.parts.check_named(name).is_none());
         let Some(plain) = &seen.plain else {
             // It never came to this case's own run, and the search says why.
@@ -98,6 +100,7 @@ impl Case {
         }
         conclusion.witnesses.retain(|witness| !seen.excuses(&witness.finding));
         conclusion.witnesses.iter_mut().for_each(|witness| self.weigh(witness));
+        missed.extend(self.failures_after_streak(conclusion));
 
         let is_cut_short = conclusion.stopped_early && conclusion.baseline_succeeded();
         let is_final = |witness: &Witness| {
@@ -176,15 +179,30 @@ impl Case {
             (finding.message, finding.location, witness.is_allowed) = (message, location, false);
             finding.details.extend(details);
         } else if severity != Severity::Warning {
-            let broken = self.parts.safe.as_ref().filter(|_| !witness.is_allowed);
-            // No step can be checked on a run that did not end, whatever the target allows.
             let is_expected = self.parts.reports.iter().any(|(code, _)| *code == finding.code);
+            // A condition may stand for a step that fails only where that is not met.
+            let stood_for = finding.stands_for.iter().find_map(|(key, _)| self.check_of(key)).filter(|_| !is_expected);
+            let broken = stood_for.or(self.parts.safe.as_ref()).filter(|_| !witness.is_allowed);
+            // No step can be checked on a run that did not end, whatever the target allows.
             let voids_run = matches!(finding.code, Code::Hang | Code::Aborted) && !is_expected;
             witness.is_allowed = broken.is_none() && !voids_run;
             if !witness.is_allowed && severity == Severity::Error {
                 self.relocate(finding, broken);
             }
         }
+    }
+
+    /// The `Then` step whose failure has this key.
+    fn check_of(&self, (_, subject): &Key) -> Option<&Written> {
+        if let Subject::Clause(name, _) = subject { self.parts.check_named(name) } else { None }
+    }
+
+    /// The steps that have failed after a streak that the case itself pins. It expects them to hold all the same.
+    fn failures_after_streak(&self, conclusion: &mut Conclusion) -> Vec<Finding> {
+        let has_streak = self.parts.pins.iter().any(|(pin, _)| pin.kind == FaultKind::Streak);
+        let is_due = |it: &mut Withdrawal| has_streak && it.reason == GIVING_UP && self.check_of(&it.key).is_some();
+        let steps = conclusion.withdrawals.extract_if(.., is_due).filter_map(|it| self.check_of(&it.key));
+        steps.map(|step| failure(step, format!("`{step}` does not hold once the retries have run out"))).collect()
     }
 
     fn relocate(&self, finding: &mut Finding, step: Option<&Written>) {

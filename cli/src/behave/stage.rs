@@ -20,6 +20,7 @@ use super::suite::Action;
 use super::{Pending, Suite, Written, at_once};
 use crate::console::counted;
 use crate::in_process::Settings;
+use crate::in_process::message_of;
 use crate::model::{Run, Work};
 
 /// The clauses of a count.
@@ -268,10 +269,7 @@ async fn finish<T>(called: Called<'_, T>) -> Result<T, String> {
 
 /// Makes an error of a panic.
 fn caught<T>(body: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(format!("it panicked: {}", message.unwrap_or("no message")))
-    })
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(format!("it panicked: {}", message_of(&*panic))))
 }
 
 /// [`caught`], for a future.

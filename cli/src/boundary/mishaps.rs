@@ -59,7 +59,7 @@ pub(super) fn read(file: i32, inode: u64, room: usize, is_peek: bool) -> Option<
         match http::status(&start) {
             // The client waits for this before it sends its body.
             Some(100..200) => return None,
-            status => end(file, inode, mishap, status.is_some_and(|it| matches!(it, 200..300 | 302 | 303))),
+            status => end(file, inode, mishap, status.is_some_and(crate::model::is_applied_status)),
         }
     }
     inside(|| match lock(&MISHAPS).get_mut(&inode)? {

@@ -2,7 +2,7 @@
 //!
 //! The harness binary defines some of the C library's symbols itself, so the code under test passes through here
 //! whenever it waits, reads a clock or changes a file. Outside a scenario the symbols pass straight through. This
-//! module knows nothing of sites or faults.
+//! module decides no fault.
 //!
 //! Where the symbols cannot be replaced, the scheduler sees only the waits that it is told of.
 #![cfg_attr(not(has_boundary), allow(dead_code))]

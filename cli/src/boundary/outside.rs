@@ -150,8 +150,7 @@ impl Outside {
         match (listener, address) {
             (Some((.., true)), _) => Destination::Worker,
             (Some((.., false)), _) => Destination::World,
-            // The system picks such a port anew in every run.
-            (None, Address::Internet(to)) if to.port() >= 1 << 15 => {
+            (None, Address::Internet(to)) if to.port() >= crate::model::FIRST_EPHEMERAL_PORT => {
                 Destination::Elsewhere(format!("a port of {}", to.ip()))
             }
             (None, Address::Internet(to)) => Destination::Elsewhere(to.to_string()),

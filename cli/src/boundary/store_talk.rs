@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use crate::model::Statement;
+use crate::sql::{Words, split};
 
 /// Only this much of what is sent at once is read.
 const MOST_BYTES: usize = 64 << 10;
-/// No server can be asked here, so these are the commands with which Redis's own table has the flag `write`.
-const REDIS_WRITES: &str = "append blmove blmpop blpop brpop brpoplpush bzmpop bzpopmax bzpopmin copy decr decrby del eval \
-    evalsha expire expireat fcall flushall flushdb geoadd getdel getex getset hdel hincrby hincrbyfloat hmset hset hsetnx \
-    incr incrby incrbyfloat linsert lmove lmpop lpop lpush lpushx lrem lset ltrim move mset msetnx persist pexpire \
-    pexpireat pfadd psetex publish rename renamenx restore rpop rpoplpush rpush rpushx sadd set setbit setex setnx setrange \
-    smove spop spublish srem unlink xack xadd xautoclaim xclaim xdel xreadgroup xtrim zadd zincrby zmpop zpopmax zpopmin \
-    zrem zremrangebylex zremrangebyrank zremrangebyscore";
+/// No server can be asked here, so these are Redis's commands that write, run a script or publish.
+const REDIS_WRITES: &str = "append bitfield bitop blmove blmpop blpop brpop brpoplpush bzmpop bzpopmax bzpopmin copy decr \
+    decrby del eval evalsha expire expireat fcall flushall flushdb geoadd geosearchstore getdel getex getset hdel hincrby \
+    hincrbyfloat hmset hset hsetnx incr incrby incrbyfloat linsert lmove lmpop lpop lpush lpushx lrem lset ltrim move mset \
+    msetnx persist pexpire pexpireat pfadd pfmerge psetex publish rename renamenx restore rpop rpoplpush rpush rpushx sadd \
+    sdiffstore set setbit setex setnx setrange sinterstore smove spop spublish srem sunionstore unlink xack xadd xautoclaim \
+    xclaim xdel xreadgroup xtrim zadd zdiffstore zincrby zinterstore zmpop zpopmax zpopmin zrangestore zrem zremrangebylex \
+    zremrangebyrank zremrangebyscore zunionstore";
 /// How NATS and SMTP begin a message.
 const PUBLISHERS: [&str; 3] = ["PUB ", "HPUB ", "MAIL FROM:"];
 
@@ -26,11 +28,16 @@ pub(super) struct Conversation {
 impl Conversation {
     /// The statements that matter among `bytes`, which are sent at once.
     pub fn hear(&mut self, bytes: &[u8]) -> Vec<Statement> {
-        let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
+        let (sent, bytes) = (bytes.len(), &bytes[..bytes.len().min(MOST_BYTES)]);
         match bytes {
+            // MySQL has a length, a number that is zero for a command, and the code for a query or for preparing one.
+            // The length may look like the start of another protocol, so it is checked.
+            [a, b, c, 0, 0x03 | 0x16, sql @ ..] if u32::from_le_bytes([*a, *b, *c, 0]) as usize + 4 == sent => {
+                of_sql(sql.strip_prefix(&[0, 1]).unwrap_or(sql))
+            }
             [b'*', b'1'..=b'9', ..] => of_redis(bytes),
             [b'Q' | b'P' | b'B' | b'C', 0, ..] => self.of_postgres(bytes),
-            // MySQL has a length, a number that is zero for a command, and the code for a query or for preparing one.
+            // It is sent in parts, or with another.
             [_, _, _, 0, 0x03 | 0x16, sql @ ..] => of_sql(sql.strip_prefix(&[0, 1]).unwrap_or(sql)),
             _ => {
                 let publisher = PUBLISHERS.iter().find(|start| bytes.starts_with(start.as_bytes()));
@@ -70,33 +77,24 @@ fn of_redis(bytes: &[u8]) -> Vec<Statement> {
 }
 
 fn of_sql(sql: &[u8]) -> Vec<Statement> {
-    let sql = String::from_utf8_lossy(sql).to_ascii_uppercase();
-    // Every second piece is a string, whose words are no part of the statement.
-    let code: String = sql
-        .split('\'')
-        .step_by(2)
-        .flat_map(|it| it.lines())
-        .filter_map(|line| line.split("--").next())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let read = |statement: &str| {
-        let words: Vec<&str> =
-            statement.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|it| !it.is_empty()).collect();
+    let read = |statement: Words| {
+        let words: Vec<&str> = statement.tokens.iter().map(String::as_str).collect();
         let is_change = |at: &usize| match words[*at..] {
-            ["INSERT" | "MERGE" | "REPLACE", "INTO" | "IGNORE", ..] | ["DELETE", "FROM", ..] => true,
-            ["UPDATE", ..] => words[*at..].contains(&"SET"),
-            ["TRUNCATE" | "CALL", ..] => *at == 0,
+            ["insert" | "merge" | "replace", "into" | "ignore", ..] | ["delete", "from", ..] => true,
+            ["update", ..] => words[*at..].contains(&"set"),
+            ["copy", ..] => *at == 0 && statement.has(&["from", "stdin"]),
+            ["truncate" | "call", ..] | ["do", "'" | "language", ..] => *at == 0,
             _ => false,
         };
         Some(match words[..] {
-            ["BEGIN" | "START", ..] => Statement::Begin,
-            ["COMMIT" | "END", ..] => Statement::Commit,
-            ["ROLLBACK" | "ABORT", ..] if !words.contains(&"TO") => Statement::Rollback,
-            ["CREATE" | "ALTER" | "GRANT" | "EXPLAIN", ..] => return None,
-            _ => Statement::Change(words[(0..words.len()).find(is_change)?].to_owned()),
+            ["begin" | "start", ..] => Statement::Begin,
+            ["commit" | "end", ..] => Statement::Commit,
+            ["rollback" | "abort", ..] if !words.contains(&"to") => Statement::Rollback,
+            ["create" | "alter" | "grant" | "explain", ..] => return None,
+            _ => Statement::Change(words[(0..words.len()).find(is_change)?].to_ascii_uppercase()),
         })
     };
-    code.split(';').filter_map(read).collect()
+    split(&String::from_utf8_lossy(sql)).filter_map(read).collect()
 }
 
 #[cfg(test)]
@@ -123,6 +121,11 @@ mod tests {
                 vec![Statement::Begin, change("INSERT"), Statement::Commit],
             ),
             (b"\x0e\0\0\0\x03DELETE FROM a".to_vec(), vec![change("DELETE")]),
+            // Its length is a `Q`.
+            (format!("Q\0\0\0\x03{:80}", "INSERT INTO a VALUES (1)").into_bytes(), vec![change("INSERT")]),
+            (frame(b'Q', "-- don't charge twice\nINSERT INTO a VALUES (1)\0"), vec![change("INSERT")]),
+            (frame(b'Q', "/* app */ BEGIN; DO $$ BEGIN PERFORM f(); END $$\0"), vec![Statement::Begin, change("DO")]),
+            (frame(b'Q', "COPY a FROM STDIN; COPY (SELECT 1 FROM a) TO STDOUT\0"), vec![change("COPY")]),
             (b"PUB orders 2\r\nhi\r\n".to_vec(), vec![change("PUB")]),
         ] {
             assert_eq!(conversation.hear(&sent), expected, "{}", sent.escape_ascii());

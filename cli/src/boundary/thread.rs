@@ -84,6 +84,13 @@ pub(crate) enum Origin {
     Unknown,
 }
 
+impl Origin {
+    /// Whether it is the code under test that has started the thread.
+    pub(super) fn is_helper(self) -> bool {
+        !matches!(self, Self::Main | Self::Runtime)
+    }
+}
+
 /// One thread. Its record is never freed, so that it can be read without a lock.
 pub(crate) struct Thread {
     /// Counts up in the order in which they were started.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::os::{self, Inspector};
 use super::scheduler::{CONDUCTOR, Loose, SCHEDULER, Scheduler, Wait};
-use super::thread::{Origin, Thread, inside, lock};
+use super::thread::{Thread, inside, lock};
 
 /// The pause before the first look at a thread that has not come back, and between the later ones.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -159,7 +159,7 @@ fn survey(scheduler: &Scheduler) -> Threads {
         let own = scheduler.waiting.iter().filter(|waiter| is_worker(waiter.thread) == of_worker);
         own.filter_map(|waiter| waiter.timer()).min()
     };
-    let is_helper = |thread: &Thread| !matches!(thread.origin, Origin::Main | Origin::Runtime) && !thread.is_dead();
+    let is_helper = |thread: &Thread| thread.origin.is_helper() && !thread.is_dead();
     for dead in scheduler.threads.iter().filter(|thread| thread.is_dead()) {
         dead.process().is_buried.store(true, Relaxed);
     }

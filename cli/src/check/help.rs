@@ -129,7 +129,7 @@ pub(super) fn for_loss(ledger: &Ledger<'_>, last_attempt: Option<usize>, was_und
         _ if is_swallowed => {
             "the callee had seen this key for another effect: build it from what makes this one distinct"
         }
-        _ if recording.scenario.contains(",one_process") => {
+        _ if recording.is_one_process() => {
             "one process had two messages at once, and dropped one: have the second wait, or fail it so that it comes again"
         }
         _ if was_undone && is_contended => {

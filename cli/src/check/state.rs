@@ -6,10 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::brief;
 use super::contrast::contrast;
-use crate::model::{EXPIRING, Value};
+use crate::model::{EXPIRING, ROWS, Value};
 use crate::text::fits;
-
-const ROWS: &str = ".*";
 
 /// Whether `state` has the rows of any table.
 pub fn has_tables(state: &Value) -> bool {

@@ -8,6 +8,7 @@ use crate::console;
 use crate::error::{Error, Exit, Result};
 use crate::isolation::Pool;
 use crate::launch::Rerun;
+use crate::model::Length;
 use crate::report::Reporter;
 
 pub(super) fn run(behave: &Behave) -> Result<Exit> {
@@ -15,6 +16,9 @@ pub(super) fn run(behave: &Behave) -> Result<Exit> {
     if search.scenario.is_some() {
         let remedy = "pin faults with steps, and pick a scenario with FILE:LINE";
         return Err(Error::new("`behave` takes no `--scenario`", remedy));
+    } else if search.shard.is_some() {
+        // What a step expects to see may be in another shard.
+        return Err(Error::new("`behave` takes no `--shard`", "split the scenarios with `--tags`, or by file"));
     }
     let active = Active::select()?;
     let mut warnings = BTreeSet::new();
@@ -58,9 +62,9 @@ fn flags(behave: &Behave) -> impl Iterator<Item = String> {
         ("--faults", faults),
         ("--max-faults", search.max_faults.map(|most| most.to_string())),
         ("--max-scenarios", search.max_scenarios.map(|most| most.to_string())),
-        ("--budget", search.budget.map(|time| humantime::format_duration(time).to_string().replace(' ', ""))),
+        ("--budget", search.budget.map(|time| Length(time).to_string())),
         ("--seed", (search.seed != 0).then(|| search.seed.to_string())),
-        ("--timeout", search.limit.timeout.map(|limit| humantime::format_duration(limit).to_string())),
+        ("--timeout", search.limit.timeout.map(|limit| Length(limit).to_string())),
     ];
     let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
     let switches =

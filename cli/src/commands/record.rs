@@ -38,7 +38,7 @@ pub(super) fn run_once(
     limit: Limit,
 ) -> Trial {
     let mut runner = pool.runner(target, 1, ProgressBar::hidden());
-    runner.set_time_limit(limit.get());
+    runner.set_time_limit(limit.of(target));
     let mut run = |work| {
         runner.submit(Request::alone(work, seed, target.options.order));
         runner.collect().expect("with no deadline, every request runs")

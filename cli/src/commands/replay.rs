@@ -9,7 +9,7 @@ use crate::arguments::Limit;
 use crate::check::{Aspect, Difference, Fresh, differences, has_tables};
 use crate::console::{self, GREEN, RED, counted, printable};
 use crate::error::{Error, Exit, Result};
-use crate::model::{Ending, Operation, Recording, Scenario, Value, Variant, WallClock};
+use crate::model::{Ending, Operation, ROWS, Recording, Scenario, Value, Variant, WallClock};
 use crate::text::clipped;
 use crate::{back_end, files, secrets, select};
 
@@ -98,7 +98,7 @@ fn renew_rows(saved: &mut Recording, fresh: &Recording) {
             (name.to_owned(), if has_tables(&fresh[name]) { renewed(value, &fresh[name]) } else { value.clone() })
         };
         let rows =
-            fresh.fields().filter(|(name, _)| name.ends_with(".*")).map(|(name, it)| (name.to_owned(), it.clone()));
+            fresh.fields().filter(|(name, _)| name.ends_with(ROWS)).map(|(name, it)| (name.to_owned(), it.clone()));
         Value::of(&saved.fields().map(part).chain(rows).collect::<BTreeMap<_, _>>())
     }
     if let Some((state, fresh)) = saved.state.as_mut().zip(fresh.state.as_ref())

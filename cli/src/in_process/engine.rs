@@ -87,7 +87,7 @@ impl Engine {
     /// `is_blocked` says that a function waits for something other than the simulation.
     pub fn rouse_runtimes(&self, is_blocked: bool) -> bool {
         let may_need_driver =
-            is_blocked || clock::is_in_use() || boundary::has_reached_outside() || scheduler::has_had_helpers();
+            is_blocked || clock::is_in_use() || boundary::has_reached_outside() || scheduler::has_had_other_threads();
         dormant::rouse(|process| {
             let mut own = self.hosts.iter().filter(|host| host.process.incarnation == process.incarnation);
             own.any(|host| !host.is_gone && (may_need_driver || host.has_tasks()))

@@ -14,7 +14,7 @@ use crate::boundary::statics::{self, Changed};
 use crate::boundary::{self, children, clock, outside, scheduler};
 use crate::model::{
     Checked, Ending, Hang, HangCause, Obstacle, OwnStatics, Premise, Recording, Reliance, Run, Sealed, Sign, Stop,
-    TELLS_CLASSES, Value,
+    TELLS_CLASSES, Value, describe_ending,
 };
 
 const NOTHING: Inputs<'static> = Inputs { world: &(), worker: &(), message: &() };
@@ -74,7 +74,7 @@ impl Lifecycle {
                 Err(cause) => stop = Some(cause),
             }
         }
-        let may_depend_on_time = clock::is_in_use() || scheduler::has_had_helpers();
+        let may_depend_on_time = clock::is_in_use() || scheduler::has_had_other_threads();
         let sealed = is_sealed.then_some(Sealed { has_memory: self.hooks.boot.is_some(), may_depend_on_time });
         self.tear_down(scene, stop.is_some());
         boundary::clear_litter();
@@ -277,14 +277,6 @@ fn check(local: &Local, name: &str, check: &Check, scene: &Scene, trace: &Trace)
                 Err(why) => invalid(contract.name(), why),
             }
         }
-    }
-}
-
-fn describe_ending(name: &str, ending: &Ending) -> String {
-    match ending {
-        Ending::Failed(error) => format!("`{name}` failed: {error}"),
-        Ending::Panicked(message) => format!("`{name}` panicked: {message}"),
-        _ => format!("`{name}` was interrupted"),
     }
 }
 

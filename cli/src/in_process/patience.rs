@@ -1,4 +1,4 @@
-//! How long to wait in real time before acting on a rest. Every real-time guess about other processes is here.
+//! How long to wait in real time before acting on a rest.
 //!
 //! Threads at rest may still wait for something real: a reply from a database, a child process, a call that the boundary
 //! cannot see. Moving the clock then would time out real I/O, and passing the turn would make the schedule depend on the
@@ -115,7 +115,7 @@ impl Patience {
                 Pending::Reply(_) | Pending::ChildsReply(_)
                     if next == Move::Finish && self.has_side_work(situation) =>
                 {
-                    Some(Gap::StillAtWork("work that waits for a reply from another process".to_owned()).into())
+                    Some(Gap::StillAtWork(Gap::AWAITS_REPLY.to_owned()).into())
                 }
                 Pending::Child(_) if next == Move::Finish => Some(Gap::StillAtWork(what).into()),
                 Pending::Reply(_) | Pending::ChildsReply(_) | Pending::Child(_) if has_really_expired => None,

@@ -87,7 +87,8 @@ pub(super) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, Ending> {
     })
 }
 
-fn message_of(payload: &dyn Any) -> &str {
+/// What a panic has said.
+pub(crate) fn message_of(payload: &dyn Any) -> &str {
     let owned = || payload.downcast_ref::<String>().map(String::as_str);
     payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("a panic with no message")
 }

@@ -83,8 +83,9 @@ fn known_statics() -> Vec<Static> {
 fn work(lane: &mut dyn Lane, reuse: &mut Reuse, job: usize, request: Request, settings: Settings) -> Trial {
     let Settings { target, context, right_runs, time_limit } = settings;
     let target = target.expect("requests come from a target's runner");
-    // A process keeps its own limits, one for each phase. With a real clock, its waits come on top.
-    let kill_after = if target.options.real_clock { Duration::MAX } else { time_limit * 7 + Duration::from_secs(2) };
+    // A process keeps its own limits, one for each phase and more for the two that wait. A real clock's waits have none.
+    let limits = time_limit * (7 + 2 * crate::simulation::LIMITS_FOR_WAITS);
+    let kill_after = if target.options.real_clock { Duration::MAX } else { limits + Duration::from_secs(2) };
     let custody = Custody {
         kill_after,
         grace: time_limit + Duration::from_secs(2),

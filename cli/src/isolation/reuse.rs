@@ -70,7 +70,9 @@ impl Reuse {
         }
         let confirmed = fresh(lane);
         // What comes of real files and sockets may come by chance, and is an error all the same.
+        // But a hang may come of the one core that a reused process is kept on.
         if seen.has_left_something
+            && trial.outcome.has_ended()
             && trial.findings.iter().any(|it| it.finding.is_error() && !confirmed.shows(&it.finding.key()))
         {
             return trial;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub(crate) use self::cargo::is_test_binary;
 use crate::arguments::FLAGS_VARIABLE;
-use crate::model::DEFAULT_TIMEOUT;
+use crate::model::Length;
 use crate::text::quoted;
 
 /// The way to start the harness again. The default is that of a command line.
@@ -38,15 +38,12 @@ impl Launch {
         target: &str,
         scenario: Option<&str>,
         seed: u64,
-        time_limit: Duration,
+        time_limit: Option<Duration>,
         is_strict: bool,
     ) -> String {
         let command = self.command();
         let strict = if is_strict { " --strict" } else { "" };
-        let timeout = match time_limit {
-            DEFAULT_TIMEOUT => String::new(),
-            _ => format!(" --timeout {}", humantime::format_duration(time_limit).to_string().replace(' ', "")),
-        };
+        let timeout = time_limit.map(|limit| format!(" --timeout {}", Length(limit))).unwrap_or_default();
         let seed = if seed == 0 { String::new() } else { format!(" --seed {seed}") };
         // A scenario's text has neither quotes nor spaces: it escapes them.
         let quote = if self.way_to_assertion.is_some() { "" } else { "'" };

@@ -2,6 +2,9 @@
 
 use std::net::IpAddr;
 
+/// From this port on the system picks them, anew in every run.
+pub const FIRST_EPHEMERAL_PORT: u16 = 1 << 15;
+
 /// Whether a connection to `ip` stays on this machine. Only an address of its own can be bound.
 #[cfg(has_supervisor)]
 pub fn is_of_this_machine(ip: IpAddr) -> bool {

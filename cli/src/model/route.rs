@@ -1,7 +1,12 @@
-//! The names of HTTP requests.
+//! The names of HTTP requests, and what their statuses mean.
 
 /// More letters than this, with no separator, may be a token.
 const LONGEST_WORD: usize = 23;
+
+/// Whether a reply with this status says that its request took effect. A form's handler ends with 302 or 303.
+pub fn is_applied_status(status: u16) -> bool {
+    matches!(status, 200..300 | 302 | 303)
+}
 
 /// `path` with `{id}` for each segment that looks made up at random or by a counter, so that a new id is no new name.
 pub fn route_of(path: &str) -> String {
@@ -14,7 +19,7 @@ pub fn route_of(path: &str) -> String {
 }
 
 /// Whether it has capitals after a prefix, as `cus_NffrFeUfNV` does, or too many of them for words in camel case.
-fn is_random_letters(segment: &str) -> bool {
+pub fn is_random_letters(segment: &str) -> bool {
     let capitals = |text: &str| text.bytes().filter(u8::is_ascii_uppercase).count();
     let is_prefixed = |(prefix, rest): (&str, &str)| capitals(prefix) == 0 && rest.len() >= 8 && capitals(rest) > 0;
     segment.rsplit_once('_').is_some_and(is_prefixed)

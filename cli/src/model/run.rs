@@ -4,17 +4,29 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Caveat, Offer, Recording, Scenario};
+use super::{Actor, Caveat, Ending, Offer, Recording, Scenario};
 
-/// The real time after which a scenario counts as hung, unless `--timeout` says otherwise.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A scenario that makes this many calls is taken to be in an endless loop.
 pub const MAX_CALLS: usize = 100_000;
 /// Only this many of a body's file operations get a crash before them.
 pub const MAX_CRASHES_IN_A_BODY: usize = 32;
 
+/// A wall clock that is off by this much shows another day, hour, minute and second.
+pub const ANOTHER_DAY: Duration = Duration::from_secs(25 * 3600 + 61);
+
+/// In an end state, a table's name is followed by this where its rows stand.
+pub const ROWS: &str = ".*";
 /// The group of an end state whose tables are compared only where both runs still have them.
 pub const EXPIRING: &str = "(expiring)";
+
+/// How the hook `name` has gone wrong.
+pub fn describe_ending(name: &str, ending: &Ending) -> String {
+    match ending {
+        Ending::Failed(error) => format!("`{name}` failed: {error}"),
+        Ending::Panicked(message) => format!("`{name}` panicked: {message}"),
+        _ => format!("`{name}` was interrupted"),
+    }
+}
 
 /// What a process is to do for a target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

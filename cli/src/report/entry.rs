@@ -316,7 +316,8 @@ impl Entry {
             None => {
                 let needs_flag = witness.is_fatal() && !witness.finding.is_error() && !self.target.options.strict;
                 let (scenario, seed) = (witness.scenario_text(), witness.seed().unwrap_or(self.plan.seed));
-                launch.rerun(&self.target.path, scenario.as_deref(), seed, self.plan.time_limit, needs_flag)
+                let time_limit = Some(self.plan.time_limit).filter(|limit| *limit != self.target.options.timeout);
+                launch.rerun(&self.target.path, scenario.as_deref(), seed, time_limit, needs_flag)
             }
         }
     }

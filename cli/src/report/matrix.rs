@@ -101,7 +101,8 @@ fn cell(entry: &Entry, site: &Site, fault: FaultKind, is_exhausted: bool) -> Cel
 fn has_tried_everything(entry: &Entry, site: &Site) -> bool {
     let conclusion = &entry.conclusion;
     let has_hung = conclusion.witnesses.iter().any(|witness| witness.finding.code == Code::Hang);
-    if has_hung || conclusion.has_timed_out || !conclusion.doubts.is_empty() || conclusion.depth == 0 {
+    let is_partial = has_hung || conclusion.has_timed_out || entry.plan.shard.1 > 1;
+    if is_partial || !conclusion.doubts.is_empty() || conclusion.depth == 0 {
         return false;
     }
     // Single faults are never sampled. Deeper down, a complete search tries all of a call's faults or none.

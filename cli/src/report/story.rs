@@ -152,7 +152,7 @@ fn signature(call: &Operation) -> String {
     if matches!(call.site.kind, SiteKind::Event | SiteKind::Choice) {
         return call.site.name.clone();
     }
-    let is_telling = |value: &Value| !value.is_opaque() && !value.is_handle();
+    let is_telling = |value: &Value| !value.is_opaque() && !value.may_be_handle();
     let arguments = call.args.iter().map(|(_, value)| if is_telling(value) { value.to_string() } else { "_".into() });
     let arguments: Vec<String> = arguments.chain(call.site.skips_args.then(|| "..".to_owned())).collect();
     let cut_to = |limit| {

@@ -28,7 +28,9 @@ pub(super) fn accepts((code, name): Allowance<'_>, finding: &Finding) -> bool {
         // A request may be named with the ids that it really has.
         let is_own =
             |own: &String| path_ends_with(own, name) || (code == Code::UnseenWrite && *own == unseen_route_of(name));
-        finding.site.as_ref().is_some_and(|site| site.is_called(name) || site.makes_effect(name))
+        // A condition that stands for harm anywhere has the site of its first story, and is not about that site.
+        let is_about_site = finding.stands_for.is_empty() || matches!(finding.subject, Subject::Site(_));
+        finding.site.as_ref().is_some_and(|site| is_about_site && (site.is_called(name) || site.makes_effect(name)))
             || finding.breach.as_ref().is_some_and(names)
             || matches!(&finding.subject, Subject::Names(names) if names.iter().any(is_own))
     };

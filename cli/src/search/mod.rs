@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use allow::Syntax;
-pub use assumptions::{RightRuns, carry_out};
+pub use assumptions::{GIVING_UP, RightRuns, carry_out};
 pub use conclusion::{Conclusion, Remark, Safety, Standing, Witness};
 pub use outcome::Outcome;
 pub use pruning::Rule;

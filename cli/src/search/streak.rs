@@ -8,7 +8,7 @@ use crate::model::{FaultKind, Operation, Recording, Scenario};
 pub struct Streak {
     /// How many calls it has hit.
     pub failures: u32,
-    /// Whether a later call of its site has met no fault.
+    /// Whether its site has later been called with no fault, for each message that it has hit.
     pub has_recovered: bool,
     /// Whether nothing seems to count the failures: there was only one, or the same followed each until it recovered.
     pub is_uniform: bool,
@@ -22,7 +22,9 @@ impl Streak {
         let is_own = |call: &Operation| call.site.name == step.place && call.occurrence >= step.first;
         let own: Vec<usize> = (0..calls.len()).filter(|index| is_own(&calls[*index])).collect();
         let failures = own.iter().take_while(|index| calls[**index].occurrence <= step.last).count();
-        let has_recovered = own[failures..].iter().any(|index| calls[*index].faults.is_empty());
+        let message = |index: &usize| recording.message_of(&calls[*index]);
+        let served: Vec<_> = own[failures..].iter().filter(|it| calls[**it].faults.is_empty()).map(message).collect();
+        let has_recovered = own[..failures].iter().all(|failed| served.contains(&message(failed)));
         // A library's talk with its store is never the same twice.
         let sequel = |pair: &[usize]| {
             let between = calls[pair[0] + 1..pair[1]].iter().filter(|call| !call.site.is_of_store);

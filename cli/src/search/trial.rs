@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Outcome, Request};
-use crate::model::{Finding, Key, Recording};
+use crate::model::{Finding, Key, Recording, Severity};
 
 /// A scenario, run as often as it took to test what its first run assumed.
 #[derive(Debug, Default)]
@@ -89,6 +89,12 @@ impl Trial {
         self.findings
             .iter()
             .any(|Shown { finding, .. }| finding.key() == *key || finding.stands_for.iter().any(|it| it.0 == *key))
+    }
+
+    /// Whether `finding` is more than a warning and tells of something new. A known condition may stand for a new error.
+    pub fn lacks(&self, finding: &Finding) -> bool {
+        let mut told = finding.stands_for.iter().map(|(key, _)| key.clone()).chain([finding.key()]);
+        finding.severity != Severity::Warning && told.any(|key| !self.shows(&key))
     }
 }
 

@@ -133,7 +133,7 @@ impl Known {
 
     /// Adds a value that may begin with its scheme, as that of `Authorization` does.
     pub fn add_credentials(&mut self, value: &str, secrecy: Secrecy, variable: Option<&str>) {
-        let is_scheme = |word: &str| ["bearer", "basic", "token", "bot", "apikey", "key"].contains(&word);
+        let is_scheme = |word: &str| super::text::SCHEMES.iter().any(|scheme| scheme.trim_end() == word);
         let parts = value.split_once(' ').map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
         let (scheme, value) = parts.filter(|(scheme, _)| is_scheme(scheme)).unwrap_or((String::new(), value));
         self.add(value, secrecy, variable);

@@ -16,7 +16,8 @@ const LABELS: &str = r#"(?i)
     (?:name|key) \\?["']? \s*[:=]\s* \\?["'] ([\w.\[\]-]+) \\?["']
     (?: \s*> | [,\s]+ (?:\\?["'])? value (?:\\?["'])? \s*[:=]\s* | (?:\r?\n){2} )
   | <(?:name|key)> ([\w.-]+) </\w+> \s* (?:<(?:value|string)>)+"#;
-const SCHEMES: [&str; 4] = ["bearer ", "basic ", "token ", "bot "];
+/// What comes before the credentials in a header such as `Authorization`.
+pub(super) const SCHEMES: [&str; 6] = ["bearer ", "basic ", "token ", "bot ", "apikey ", "key "];
 const MAX_NAME_BYTES: usize = 80;
 /// A value with no end in sight is looked at this far, so that a text of many such takes no quadratic time.
 const MAX_VALUE_BYTES: usize = 16 << 10;
@@ -185,7 +186,7 @@ fn after_word(text: &str, at: usize) -> Option<Found> {
 pub fn of_flag(flag: &str, value: &str) -> Option<Found> {
     if value.starts_with('-') || is_stand_in(value) {
         return None;
-    } else if ["-u", "--user"].contains(&flag) {
+    } else if ["-u", "--user"].contains(&flag) && (value.contains('@') || !value.contains("://")) {
         return match value.split_once(':')? {
             (user, "") => Some((0..user.len(), Secrecy::Sure)),
             (user, password) => (!is_stand_in(password)).then_some((user.len() + 1..value.len(), Secrecy::Sure)),

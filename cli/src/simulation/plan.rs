@@ -79,7 +79,7 @@ impl Simulation {
         let world_timer = rest.world_timer.filter(|_| !is_over || is_last || rest.has_background);
         let worker_timer = self.worker_timer(rest);
         let may_await_server = self.busy_workers() > 0 || rest.is_world_busy || rest.has_background;
-        // What has waited for a server for a whole day waits for ever.
+        // What has waited for a server for four days waits for ever.
         let is_in_vain = !is_over && self.polling.stride(self.now()) > RECOVERY;
         let server_timer = rest.server_timer.filter(|_| may_await_server && !is_in_vain);
         let stopping = self.stopping_worker().filter(|_| is_delivering);

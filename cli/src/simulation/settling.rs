@@ -2,7 +2,7 @@
 
 use super::queue::Duty;
 use super::{Command, Incarnation, Phase, Simulation};
-use crate::model::{Actor, Ending, FaultSet, Obstacle};
+use crate::model::{Actor, Ending, FaultSet, Obstacle, describe_ending};
 
 /// A scenario that fails every call would otherwise never end.
 const MOST_RUNS: usize = 8;
@@ -27,12 +27,9 @@ impl Simulation {
     pub(super) fn settled(&mut self, incarnation: Incarnation, ending: &Ending) {
         let run = self.queue.worker(Actor::Settle).delivery.unwrap_or_default();
         // After a fault, a failure may be what that has left behind, and then the checks tell what came of it.
-        if run == 0 && !self.queue.lives[incarnation].has_met_fault {
-            match ending {
-                Ending::Failed(error) => self.obstruct(Obstacle::HookFailed(format!("`settle` failed: {error}"))),
-                Ending::Panicked(text) => self.obstruct(Obstacle::HookFailed(format!("`settle` panicked: {text}"))),
-                _ => {}
-            }
+        let has_failed = matches!(ending, Ending::Failed(_) | Ending::Panicked(_));
+        if has_failed && run == 0 && !self.queue.lives[incarnation].has_met_fault {
+            self.obstruct(Obstacle::HookFailed(describe_ending("settle", ending)));
         }
         self.queue.worker_mut(Actor::Settle).duty = Duty::Idle;
         self.linger();

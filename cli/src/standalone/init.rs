@@ -138,9 +138,11 @@ pub(super) fn create(path: &str, content: &str) -> Result<()> {
     let folder = Path::new(path).parent().unwrap_or(Path::new(""));
     let written = fs::create_dir_all(folder).and_then(|()| fs::File::create_new(path)?.write_all(content.as_bytes()));
     written.map_err(|error| match error.kind() {
-        std::io::ErrorKind::AlreadyExists => {
-            Error::new(format!("`{path}` already exists"), "nothing was changed: move it away first")
-        }
+        std::io::ErrorKind::AlreadyExists => already_exists(path),
         _ => Error::new(format!("`{path}` cannot be written: {error}"), "check the folder's permissions"),
     })
+}
+
+pub(super) fn already_exists(path: &str) -> Error {
+    Error::new(format!("`{path}` already exists"), "nothing was changed: move it away first")
 }

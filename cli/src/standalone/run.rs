@@ -74,7 +74,7 @@ impl Run {
 
     pub fn run(self) -> Result<Exit> {
         if self.save && Path::new(FILE_NAME).exists() {
-            return Err(Error::new(format!("`{FILE_NAME}` already exists"), "nothing was changed: move it away first"));
+            return Err(super::init::already_exists(FILE_NAME));
         }
         let (target, text) = (self.target(), self.configuration()?);
         let source = Source { name: "the command line".to_owned(), folder: PathBuf::from("."), text: text.clone() };

@@ -31,6 +31,10 @@ pub(super) fn file(target: &str, flags: &str, programs: &'static Programs) -> St
             continue;
         };
         text += &format!("\n[{target}.{protocol}.{}]\n# upstream = \"{protocol}://127.0.0.1:8420\"\n", key(&name));
+        if programs.all()[0].config.allow_remote {
+            // Without it, the fake would answer for a host that has a table.
+            text += "allow_remote = true\n";
+        }
         wires.push((protocol, name));
     }
     for (protocol, name) in wires {

@@ -110,8 +110,7 @@ impl Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            // The system picks such a port anew in every run.
-            Self::Port(port) if *port >= 1 << 15 => f.write_str("a port of this machine"),
+            Self::Port(port) if *port >= crate::model::FIRST_EPHEMERAL_PORT => f.write_str("a port of this machine"),
             Self::Port(port) => write!(f, "port {port}"),
             Self::Remote(address) => address.fmt(f),
             Self::File(..) | Self::Name(_) => f.write_str("a Unix socket"),

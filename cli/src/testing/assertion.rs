@@ -9,14 +9,12 @@ use std::io::{self, Write as _};
 use std::{env, thread};
 
 use super::Case;
+use crate::boundary::scheduler::STACK_BYTES;
 use crate::error::{Error, Exit, Result};
 use crate::isolation::{self, Pool, Slots};
 use crate::launch::Launch;
 use crate::report::{Status, terminal};
 use crate::{console, select};
-
-/// As much as a main thread has, so that a target's world fits as it does under the command line.
-const STACK_BYTES: usize = 8 << 20;
 
 /// How one call ended: with the report to print, or with the one to panic with.
 type Ending = std::result::Result<String, String>;

@@ -1,8 +1,7 @@
 //! What keeps a program from exit 0 although no run has shown an error, and the findings that must not vanish.
 
-use crate::support::{NONE, Project, assert_says};
-
-const CURL: &str = "curl -fsS --noproxy 127.0.0.1";
+use crate::server::CURL;
+use crate::support::{NONE, Project, Upstream, assert_says};
 
 /// Adds the line that the help in `report` offers to the project's target.
 fn paste_allow(project: &Project, report: &str) {
@@ -23,6 +22,27 @@ fn a_wire_that_is_never_used_is_a_condition_that_one_pasted_line_settles() {
 
     project.write("retrial.toml", &format!("{}\nhttp.LEDGER = {{}}", project.read("retrial.toml")));
     assert_says(&project.run(1, search), &["no use for `LEDGER`"]);
+}
+
+#[test]
+#[ignore = "needs curl and Python"]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn work_that_still_waits_for_a_reply_in_the_end_is_a_condition() {
+    let silent = "import socket, time; it = socket.create_server(('127.0.0.1', 0)); \
+        print(f'http://127.0.0.1:{it.getsockname()[1]}', flush=True); time.sleep(600)";
+    let upstream = Upstream::start(&["-c", silent]);
+    let project = crate::clock::job(
+        &format!("{}; ({CURL} $SLOW/order && pay) >/dev/null 2>&1 &", crate::clock::WITH_KEY),
+        &format!("http.SLOW.upstream = '{}'\ntimeout = '8s'", upstream.url),
+    );
+    assert_says(&project.run(1, "test --max-faults 0"), &["work that waits for a reply from another process"]);
+}
+
+#[test]
+fn the_flag_for_the_time_limit_wins_even_if_it_gives_the_default() {
+    let project = Project::new("run = 'sleep 1.5'\nclock = 'real'\ntimeout = '200ms'\nstate = 'echo 1'");
+    assert_says(&project.run(1, "test --max-faults 0"), &["outran the time limit"]);
+    assert_says(&project.run(0, "test --max-faults 0 --timeout 10s"), &["1 safe"]);
 }
 
 #[test]

@@ -55,6 +55,22 @@ fn an_sqlite_file_is_read_as_tables() {
 }
 
 #[test]
+#[ignore = "needs curl and Python"]
+fn no_sqlite_file_hides_another_of_its_family() {
+    for doubled in [10_000_001, 10_000_002] {
+        let project = job(&format!("python3 credit.py && {WITH_KEY}"), "redeliver_after = '1s'");
+        let script = format!(
+            "import os, sqlite3\nfor tenant in (10_000_001, 10_000_002):\n    \
+             database = sqlite3.connect(os.environ['RETRIAL_DIR'] + f'/tenant-{{tenant}}.db')\n    \
+             id = 'NULL' if tenant == {doubled} else 1\n    \
+             database.executescript(f'CREATE TABLE IF NOT EXISTS t (id UNIQUE); REPLACE INTO t VALUES ({{id}})')"
+        );
+        project.write("credit.py", &script);
+        assert_says(&project.run(1, "test --faults lost_acknowledgement --max-faults 1"), &["error[state_diverged]"]);
+    }
+}
+
+#[test]
 fn files_are_compared_even_with_no_wire() {
     let findings = |code, script: &str, keys: &str| {
         Project::new(&format!("run = ['sh', '-c', '{script}']\nallow = ['not_searched(sites)']\n{keys}"))
@@ -63,6 +79,7 @@ fn files_are_compared_even_with_no_wire() {
     };
     assert_eq!(findings(1, "date >> $RETRIAL_DIR/sent.log", ""), 2);
     assert_eq!(findings(1, "touch $RETRIAL_DIR/$(cat /proc/sys/kernel/random/uuid).eml", ""), 2);
+    assert_eq!(findings(1, "cd $RETRIAL_DIR; touch paid; echo 1 >> paid-journal", ""), 2);
     assert_eq!(findings(0, "date > $RETRIAL_DIR/sent.log", ""), 1);
     assert_eq!(findings(0, "date >> $RETRIAL_DIR/sent.log; touch $RETRIAL_DIR/done", "ignore = ['*.log']"), 1);
 }

@@ -9,7 +9,7 @@ const PROVIDERS: [&str; 3] = ["primary", "secondary", "local"];
 targets! {
     options(
         invariants = [Failover { site: "ask_provider", order: &["primary", "secondary", "local"] }],
-        // The search injects only retryable errors, and at most two.
+        // The search injects only retryable errors.
         scenarios = [
             "before_operation_failure@ask_provider#*",
             "before_operation_failure@ask_provider#1:terminal",

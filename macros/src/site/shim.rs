@@ -35,8 +35,8 @@ pub struct Shim<'a> {
 
 /// Whether `body` looks at an HTTP status.
 pub fn checks_status(body: &impl ToTokens) -> bool {
-    let words = tokens::words(body);
-    ["status", "error_for_status", "error_for_status_ref"].iter().any(|word| words.contains(*word))
+    let questions = ["status", "error_for_status", "error_for_status_ref", "is_success", "is_server_error"];
+    questions.iter().any(|name| tokens::asks(body.to_token_stream(), name))
 }
 
 impl Shim<'_> {

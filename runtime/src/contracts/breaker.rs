@@ -99,7 +99,8 @@ impl Breaker {
         [OPENS, QUIET, PROBES, ONLY_PROBES, CLOSES].into_iter().for_each(|clause| judgement.declare(clause));
         let (calls, rejections) = (trace.try_calls(&self.site)?, records::attempted(trace, rejections)?);
         let all: Calls = calls.iter().chain(&*rejections).copied().collect();
-        for (_, own) in all.group_by(|call| (!self.shared).then(|| call.worker())) {
+        let is_shared = self.shared || trace.recording.is_one_process();
+        for (_, own) in all.group_by(|call| (!is_shared).then(|| call.worker())) {
             let mut steps = Vec::new();
             for call in &own {
                 if rejections.contains(&call) {

@@ -136,11 +136,6 @@ impl FaultSet {
         Self(self.0 | (condition as u32) << kind as u32)
     }
 
-    /// The kinds in either set.
-    pub const fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
     /// The kinds in both sets.
     pub const fn intersection(self, other: Self) -> Self {
         Self(self.0 & other.0)

@@ -18,4 +18,5 @@ pub use code::Code;
 pub use fault::{ErrorClass, Fault, FaultKind, FaultSet, TELLS_CLASSES};
 pub use recording::{Actor, Batch, Body, Delivery, Ending, Injected, Moment, Operation, Recording};
 pub use site::{Keys, Location, Site, SiteKind, path_ends_with};
+pub(crate) use value::NULL;
 pub use value::Value;

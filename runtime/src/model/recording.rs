@@ -284,6 +284,11 @@ impl Recording {
         Some(self.deliveries.get(operation.delivery?)?.message)
     }
 
+    /// Whether its two workers are one process, and so share their memory.
+    pub fn is_one_process(&self) -> bool {
+        self.scenario.contains(",one_process")
+    }
+
     /// Whether any delivery acknowledged `message`.
     pub fn is_acknowledged(&self, message: u32) -> bool {
         self.deliveries

@@ -84,7 +84,7 @@ pub struct Site {
     pub may_skip: bool,
     /// Some arguments are kept out of traces.
     pub skips_args: bool,
-    /// It declares `usage`, so it is a call to a model.
+    /// It is a call to a model: it declares `usage`, or its wire knows it for one.
     pub is_model: bool,
     /// It is a proxy's call of a store, with which libraries also keep house.
     #[cfg_attr(feature = "harness", serde(skip_serializing_if = "std::ops::Not::not"))]

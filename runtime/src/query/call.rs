@@ -69,7 +69,7 @@ impl<'t> Call<'t> {
         self.operation().site.kind == SiteKind::Event
     }
 
-    /// Whether its site declares `usage`, which makes it a call to a model.
+    /// Whether it is a call to a model: its site declares `usage`, or its wire knows it for one.
     #[must_use]
     pub fn is_model(self) -> bool {
         self.operation().site.is_model
@@ -255,8 +255,7 @@ impl<'t> Call<'t> {
 }
 
 fn or_null(value: &Option<Value>) -> &Value {
-    static NULL: std::sync::LazyLock<Value> = std::sync::LazyLock::new(Value::default);
-    value.as_ref().unwrap_or(&NULL)
+    value.as_ref().unwrap_or(&crate::model::NULL)
 }
 
 impl PartialEq for Call<'_> {

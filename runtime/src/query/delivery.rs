@@ -5,19 +5,19 @@ use std::fmt;
 use super::{Calls, Moment, Trace};
 use crate::model::{self, Actor, Ending, FaultKind};
 
-/// One life of a worker, from its boot to its crash. Calls of equal workers share their memory.
+/// One life of a worker, from its boot to its crash or shutdown. Calls of equal workers share their memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Worker {
     actor: Actor,
-    crashes: usize,
+    restarts: usize,
 }
 
 impl Worker {
     /// The life that `actor` was in at this delivery.
     pub(super) fn at(trace: &Trace, actor: Actor, delivery: Option<usize>) -> Self {
         let earlier = trace.deliveries().take(delivery.unwrap_or(0));
-        let crashes = earlier.filter(|earlier| earlier.record().actor == actor && earlier.crashed()).count();
-        Self { actor, crashes }
+        let was_last = |it: &Delivery<'_>| it.crashed() || it.suffered(FaultKind::Shutdown);
+        Self { actor, restarts: earlier.filter(|earlier| earlier.record().actor == actor).filter(was_last).count() }
     }
 }
 
@@ -100,9 +100,11 @@ impl<'t> Delivery<'t> {
 
     // A crash in spawned work leaves an acknowledgement standing, so only the call shows it.
     fn crashed(self) -> bool {
-        let mut operations = self.trace.recording.operations.iter();
-        self.record().ending() == Some(&Ending::Crashed)
-            || operations.any(|call| call.delivery == Some(self.index) && call.suffered(FaultKind::Crash))
+        self.record().ending() == Some(&Ending::Crashed) || self.suffered(FaultKind::Crash)
+    }
+
+    fn suffered(self, kind: FaultKind) -> bool {
+        self.trace.recording.operations.iter().any(|call| call.delivery == Some(self.index) && call.suffered(kind))
     }
 }
 

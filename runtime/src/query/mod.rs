@@ -141,7 +141,7 @@ impl Trace {
         &self.recording.scenario
     }
 
-    /// Whether this is the scenario with no fault and no other choice than the default.
+    /// Whether no fault has fired and every `choose` has given its default. A run that differs only by a race counts.
     #[must_use]
     pub fn is_baseline(&self) -> bool {
         self.recording.operations.iter().all(|operation| operation.faults.is_empty())

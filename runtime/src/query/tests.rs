@@ -175,6 +175,17 @@ fn the_first_fall_is_found() {
 }
 
 #[test]
+fn a_shutdown_ends_the_worker_and_interrupts_nothing() {
+    let mut sketch = Sketch::new();
+    sketch.call(write("send"), 0).faults.push(Injected::new(FaultKind::Shutdown));
+    sketch.end(Ending::Acknowledged);
+    sketch.deliver();
+    let trace = sketch.trace();
+    let deliveries: Vec<_> = trace.deliveries().collect();
+    assert!(deliveries[0].worker() != deliveries[1].worker() && !deliveries[0].interrupted());
+}
+
+#[test]
 fn a_crash_after_the_acknowledgement_still_ends_the_worker() {
     let mut sketch = Sketch::new();
     sketch.end(Ending::Cancelled);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::model::{Code, FaultSet, SiteKind, Value};
 use crate::query::Trace;
+pub use crate::shim::hooks::Shared;
 use crate::shim::register::{List, Registered};
 
 /// One `#[read]`, `#[write]`, `#[task]`, `#[gate]`, `site!` or `event!`.
@@ -131,6 +132,8 @@ pub struct TargetOptions {
     pub outage: Duration,
     /// `clock = "real"`.
     pub real_clock: bool,
+    /// The real time after which a scenario counts as hung, unless `--timeout` is given. Only a program can set it.
+    pub timeout: Duration,
     /// `runtime = "current_thread"`.
     pub current_thread: bool,
     /// `allow_remote`.
@@ -167,6 +170,7 @@ impl TargetOptions {
         latency: None,
         outage: Self::USUAL_WAIT,
         real_clock: false,
+        timeout: Duration::from_secs(10),
         current_thread: false,
         allow_remote: false,
         order: Order::Unknown,
@@ -194,9 +198,6 @@ impl TargetOptions {
         self.latency.unwrap_or(Self::USUAL_WAIT)
     }
 }
-
-/// A world or a message, with its type erased.
-pub type Shared = Box<dyn Any + Send + Sync>;
 
 /// What a hook may borrow. What the target does not declare, or does not have yet, is `&()`.
 #[derive(Clone, Copy)]

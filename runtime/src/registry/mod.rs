@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use declarations::*;
 
-use crate::model::{Location, Site, SiteKind, path_ends_with};
+use crate::model::{Location, Site, path_ends_with};
 use crate::shim::register::Registered;
 
 /// Everything that the macros registered, in an order that does not depend on the linker.
@@ -97,7 +97,7 @@ fn describe(declared: &SiteDeclaration) -> Site {
         location: Some(Location { file: declared.file.to_owned(), line: declared.line }),
         undoes: declared.undoes.map(str::to_owned),
         key_ttl: declared.key_ttl,
-        may_repeat: declared.may_repeat && declared.kind == SiteKind::Write,
+        may_repeat: declared.may_repeat,
         may_skip: declared.may_skip,
         skips_args: declared.skips_args,
         is_model: declared.is_model,

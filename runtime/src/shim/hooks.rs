@@ -14,7 +14,8 @@ use crate::query::Trace;
 /// An iterator that gives more messages than this is taken to be endless.
 const MAX_MESSAGES: usize = 100_000;
 
-type Shared = Box<dyn Any + Send + Sync>;
+/// A world or a message, with its type erased.
+pub type Shared = Box<dyn Any + Send + Sync>;
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 pub(super) type Erased<T> = Box<dyn for<'a> Fn(Request<'a>) -> Reply<'a, T> + Send + Sync>;
 

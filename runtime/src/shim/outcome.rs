@@ -89,6 +89,10 @@ impl<R, T, E> Outcome<R, T, E> {
         self.memory.as_ref().map(|_| type_name::<T>())
     }
 
+    pub(super) fn is_err(&self, out: &R) -> bool {
+        (self.shape.view)(out).is_err()
+    }
+
     pub(super) fn has_status(&self) -> bool {
         self.respond.is_some()
     }

@@ -76,7 +76,8 @@ impl<R, T, E> Ran<R, T, E> {
             }
             State::Skipped(_, Entry::Run) => unreachable!("a call that is to run is not skipped"),
         };
-        options.classify(&out, &mut returned);
+        // A bad status is recorded as an error, and yet comes as an `Ok`.
+        options.classify(&out, outcome.is_err(&out), &mut returned);
         call.replaced(returned);
         (Some(call), out)
     }
@@ -96,12 +97,12 @@ impl<R> Options<'_, R> {
         }
         returned.verdict = self.verdict.take().map(|verdict| verdict(out));
         returned.usage = self.usage.take().and_then(|usage| usage(out));
-        self.classify(out, &mut returned);
+        self.classify(out, returned.error.is_some(), &mut returned);
         returned
     }
 
-    fn classify(&self, out: &R, returned: &mut Returned) {
-        returned.class = self.class.as_ref().and_then(|class| class(out, returned.error.is_some()));
+    fn classify(&self, out: &R, is_err: bool, returned: &mut Returned) {
+        returned.class = self.class.as_ref().and_then(|class| class(out, is_err));
     }
 
     fn build<T, E>(&mut self, outcome: &Outcome<R, T, E>, fault: Fault) -> Option<R> {

@@ -158,3 +158,15 @@ async fn ship(id: &str) -> Result<()> {
 async fn shipping() -> Result<()> {
     ship("p1").await
 }
+
+/// Only a static keeps it from repeating the notice.
+#[agent_target]
+fn remembering() -> Result<()> {
+    static HAS_NOTIFIED: AtomicBool = AtomicBool::new(false);
+    if HAS_NOTIFIED.swap(true, SeqCst) { Ok(()) } else { notify("p1") }
+}
+
+#[agent_target]
+fn four_tries() {
+    (0..4).any(|_| fixed().is_ok());
+}

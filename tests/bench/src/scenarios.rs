@@ -68,7 +68,7 @@ pub fn rate() -> Result<()> {
     };
     compare("Five calls, one core", "bare fork", |rates| (rates.one_worker, rates.forks));
     compare("Five calls, two workers, one core", "bare fork", |rates| (rates.two_workers, rates.forks));
-    // What any engine pays that watches its worker from another thread.
+    // The least that a scenario costs in a fresh process, whose worker is watched from another thread.
     compare("  A fork that only runs an empty thread", "bare fork", |rates| (rates.forks_with_thread, rates.forks));
     compare("Five calls, two cores", "one core", |rates| (rates.two_cores, rates.one_worker));
     // Two cores of a virtual machine may be halves of one.

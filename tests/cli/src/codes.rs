@@ -1,4 +1,4 @@
-//! A target for each finding's code, named after it.
+//! A target for each of the basic errors and warnings, named after it.
 
 use std::io::Result;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};

@@ -54,7 +54,7 @@ fn sleepy() -> Result<()> {
 }
 
 /// It spins for two seconds of real time.
-#[agent_target(max_faults = 0)]
+#[agent_target(max_faults = 0, clock = "real")]
 fn slow() -> Result<()> {
     let started = std::time::Instant::now();
     while started.elapsed() < Duration::from_secs(2) {

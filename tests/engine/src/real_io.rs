@@ -123,7 +123,7 @@ async fn leaves_a_request_unanswered(server: &SocketAddr) -> Result<()> {
 #[agent_target(faults = [timeout], max_faults = 1)]
 async fn blocking_task() -> Result<()> {
     let task = tokio::task::spawn_blocking(|| std::thread::sleep(SLOW));
-    timeout(LIMIT, task).await.expect("real work is not timed out")?;
+    timeout(LIMIT, task).await.expect("a shorter sleep is not timed out")?;
     keyed_async("a").await
 }
 

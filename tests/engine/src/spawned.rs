@@ -212,7 +212,7 @@ async fn blocks_in_place() -> Result<()> {
     tokio::task::block_in_place(|| keyed("a"))
 }
 
-/// A pool whose thread retries after a real sleep, when the delivery has long returned.
+/// A pool whose thread retries after a sleep, when the delivery has long returned.
 fn retrying_pool(job: fn() -> Result<()>, idle_limit: Option<Duration>) -> mpsc::Sender<()> {
     let (pool, jobs) = mpsc::channel();
     thread::spawn(move || {

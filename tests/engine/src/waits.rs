@@ -55,14 +55,14 @@ fn backoff_of_minutes() {
 
 #[agent_target(faults = [timeout], max_faults = 1)]
 fn thread_that_outsleeps_the_scenario() -> Result<()> {
-    thread::Builder::new().name("night-shift".to_owned()).spawn(|| thread::sleep(LONG * 100))?;
+    thread::spawn(|| thread::sleep(LONG * 100));
     keyed("a")
 }
 
 #[agent_target(faults = [timeout], max_faults = 1)]
 fn thread_that_waits_for_work() -> Result<()> {
     let (sender, jobs) = mpsc::channel::<()>();
-    thread::Builder::new().name("idle".to_owned()).spawn(move || jobs.recv())?;
+    thread::spawn(move || jobs.recv());
     std::mem::forget(sender);
     keyed("a")
 }

@@ -132,7 +132,7 @@ fn never_returns() -> ! {
 #[agent_target(messages = 0_u64..)]
 fn endless(_: &u64) {}
 
-/// Names every fault and every finding, which compiles only if the runtime has each.
+/// Sets many options at once.
 #[agent_target(
     faults = [
         before_operation_failure, timeout, lost_acknowledgement, crash, cancellation, latency, "duplicate_delivery",

@@ -42,6 +42,9 @@ pub enum Gap {
 }
 
 impl Gap {
+    /// What is [still at work](Self::StillAtWork) if a reply has not come in time.
+    pub const AWAITS_REPLY: &str = "work that waits for a reply from another process";
+
     /// Whether only the whole search can tell that it is one, as another run or the plan may close it.
     pub fn is_of_whole_search(&self) -> bool {
         matches!(

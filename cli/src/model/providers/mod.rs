@@ -111,9 +111,11 @@ fn fits(pattern: &str, text: &str) -> bool {
 
 /// Whether a GraphQL document defines a mutation. None if the text is no such document.
 fn has_mutation(document: &str) -> Option<bool> {
-    let (mut outside, mut depth, mut characters) = (String::new(), 0_u32, document.chars());
+    let (mut outside, mut open, mut characters) = (String::new(), Vec::new(), document.chars());
     while let Some(character) = characters.next() {
         match character {
+            // Only arguments have these. Elsewhere they are of JSON, or of another language with braces.
+            '"' | '=' if !open.contains(&'(') => return None,
             '#' => _ = characters.find(|it| *it == '\n'),
             '"' => {
                 let mut is_escaped = false;
@@ -124,11 +126,11 @@ fn has_mutation(document: &str) -> Option<bool> {
                 });
             }
             '{' | '(' => {
-                outside.push_str(if depth == 0 && character == '{' { " {" } else { " " });
-                depth += 1;
+                outside.push_str(if open.is_empty() && character == '{' { " {" } else { " " });
+                open.push(character);
             }
-            '}' | ')' => depth = depth.checked_sub(1)?,
-            _ if depth == 0 => outside.push(character),
+            '}' | ')' => _ = open.pop()?,
+            _ if open.is_empty() => outside.push(character),
             _ => {}
         }
     }

@@ -69,6 +69,8 @@ fn only_a_definition_makes_a_mutation() {
         ("fragment F on A { id } mutation M { pay { ...F } }", Some(true)),
         ("mutation($a: ID){pay(a:$a)}", Some(true)),
         ("red shoes", None),
+        ("{job=\"api\"}", None),
+        ("{\"match\": {\"state\": 1}}", None),
         ("UPDATE t SET a = {b}", None),
     ] {
         assert_eq!(has_mutation(document), mutates, "{document}");

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::offer::{BAD_STATUSES, ERROR_REPLY, ON_SOCKETS, Offer, STREAKS, find_label};
+pub use self::text::{Length, parse_length};
 pub use self::variant::{OwnStatics, Variant, WallClock};
 use crate::model::{ErrorClass, FaultKind};
 

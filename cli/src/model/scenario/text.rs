@@ -168,12 +168,13 @@ fn parse_occurrences(text: &str) -> Option<(u32, u32)> {
     (1 <= first && first <= last).then_some((first, last))
 }
 
-pub(super) fn parse_length(text: &str) -> Option<Duration> {
+/// A length of time that no sum of waits can overflow with.
+pub fn parse_length(text: &str) -> Option<Duration> {
     humantime::parse_duration(text).ok().filter(|length| length.as_secs() <= u32::MAX.into())
 }
 
 /// A length of time as one word.
-pub(super) struct Length(pub Duration);
+pub struct Length(pub Duration);
 
 impl fmt::Display for Length {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{End, Test};
-use crate::model::{Code, Detail, FaultKind, FaultSet, Finding, HangCause, Severity, Subject, Variant};
+use crate::model::{Code, Detail, FaultKind, FaultSet, Finding, HangCause, Subject, Variant};
 use crate::search::{Shown, Trial};
 
 const SHORT: Duration = Duration::from_secs(1);
@@ -31,16 +31,11 @@ pub(super) fn may_come_late(test: &Test<'_, '_>, trial: &Trial) -> Option<Varian
 /// Most senders try again within seconds, so what goes wrong then is as real as what does after two minutes.
 pub(super) fn redeliver_early(test: &mut Test<'_, '_>, trial: &Trial, variant: Variant) -> End {
     let early = test.run(variant.clone());
-    // A condition that is known may stand for an error that is not.
-    let is_new = |Shown { finding, .. }: &&Shown| {
-        let mut told = finding.stands_for.iter().map(|(key, _)| key.clone()).chain([finding.key()]);
-        finding.severity != Severity::Warning && told.any(|key| !trial.shows(&key))
-    };
     let noted = |it: &Shown| {
         let note = "the message came again after one second: if it cannot come that soon, set `redeliver_after`";
         Shown { finding: it.finding.clone().note(note), ..it.clone() }
     };
-    match early.findings.iter().filter(is_new).map(noted).collect::<Vec<_>>() {
+    match early.findings.iter().filter(|it| trial.lacks(&it.finding)).map(noted).collect::<Vec<_>>() {
         found if found.is_empty() && !early.outcome.has_ended() => End::untested(test, &early, &variant),
         found => End::of(found),
     }

@@ -18,6 +18,7 @@ use self::driver::Test;
 pub use self::driver::carry_out;
 pub use self::right_runs::RightRuns;
 pub(super) use self::statics::process_memory;
+pub use self::streaks::GIVING_UP;
 use super::{Outcome, Shown, Trial};
 use crate::model::{Caveat, Gap, Key, Stop, Variant};
 
@@ -79,7 +80,7 @@ const TABLE: [Assumption; 21] = [
         tier: Tier::RightRuns,
         trigger: streaks::has_outlasted_retries,
         test: streaks::excuse,
-        reason: "the site never worked again before the retries ran out, after more than three failures in a row",
+        reason: GIVING_UP,
     },
     Assumption {
         name: "unwinding",
@@ -156,7 +157,7 @@ const TABLE: [Assumption; 21] = [
         tier: Tier::Experiments,
         trigger: one_process::could_share,
         test: one_process::share,
-        reason: "it came of giving one process two messages at once, and took too long",
+        reason: "",
     },
     Assumption {
         name: "shorter_streaks",

@@ -1,7 +1,7 @@
 //! The assumption that two messages which overlap are in two processes. A server may well have both at once.
 
 use super::{End, Test};
-use crate::model::{FaultKind, Severity, Variant};
+use crate::model::{FaultKind, Variant};
 use crate::search::{Shown, Trial};
 
 pub(super) fn could_share(test: &Test<'_, '_>, trial: &Trial) -> Option<Variant> {
@@ -12,10 +12,9 @@ pub(super) fn could_share(test: &Test<'_, '_>, trial: &Trial) -> Option<Variant>
 
 pub(super) fn share(test: &mut Test<'_, '_>, trial: &Trial, variant: Variant) -> End {
     let shared = test.run(variant.clone());
-    let is_new = |it: &&Shown| it.finding.severity != Severity::Warning && !trial.shows(&it.finding.key());
     let noted =
         |it: &Shown| Shown { finding: it.finding.clone().note("workers A and B are one process here"), ..it.clone() };
-    match shared.findings.iter().filter(is_new).map(noted).collect::<Vec<_>>() {
+    match shared.findings.iter().filter(|it| trial.lacks(&it.finding)).map(noted).collect::<Vec<_>>() {
         found if found.is_empty() && !shared.outcome.has_ended() => End::untested(test, &shared, &variant),
         found => End::of(found),
     }

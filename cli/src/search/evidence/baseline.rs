@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::{Evidence, RESET_STATE};
 use crate::check::{Baseline, Fresh, has_tables};
 use crate::model::{
-    Body, Code, Ending, FaultSet, Finding, Operation, Premise, Recording, Scenario, SiteKind, Variant, WallClock, Work,
+    ANOTHER_DAY, Body, Code, Ending, FaultSet, Finding, Operation, Premise, Recording, Scenario, SiteKind, Variant,
+    WallClock, Work,
 };
 use crate::search::{Outcome, Remark, RightRuns, Shown, Trial, Withdrawal};
 
-const ANOTHER_DAY: Duration = Duration::from_secs(25 * 3600 + 61);
 const DRIFTED: &str = "the baseline does not repeat, so no comparison with it means anything";
 const PANICKED: &str = "the baseline panics, so no run of it means anything";
 const FRESH: &str = "it came of a value that is new in every run, or of the clock that was set back to find those";

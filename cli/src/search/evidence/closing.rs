@@ -7,7 +7,7 @@ use crate::model::{
     Code, FaultKind, Finding, Gap, Key, Ledger, Premise, Recording, Scenario, Severity, Sign, Site, SiteKind, Subject,
 };
 use crate::search::allow::{accepts, is_allowed, narrowest};
-use crate::search::assumptions::process_memory;
+use crate::search::assumptions::{GIVING_UP, process_memory};
 use crate::search::{Remark, Shown, Syntax, Witness};
 
 impl Evidence<'_> {
@@ -163,14 +163,8 @@ impl Evidence<'_> {
             premises.extend(site.map(|site| (Premise::Counted, site.name.clone())));
         }
         let is_expected = |site: &Site| self.expected.iter().any(|position| sites[*position].effect == site.effect);
-        let is_late = |site: &Site| {
-            self.conclusion
-                .witnesses
-                .iter()
-                .any(|it| it.finding.code == Code::UnseenWrite && it.finding.is_at(&site.path))
-        };
         let due = self.reached().filter(|site| site.kind == SiteKind::Write && site.undoes.is_none() && !site.may_skip);
-        let unexpected = due.filter(|site| !is_expected(site) && !is_late(site));
+        let unexpected = due.filter(|site| !is_expected(site));
         premises.extend(unexpected.map(|site| (Premise::AfterFault, site.name.clone())));
         premises
     }
@@ -182,6 +176,10 @@ impl Evidence<'_> {
             conclusion.pruned.iter().filter_map(|rule| rule.assumption()).map(str::to_owned).collect();
         let facts = [
             (conclusion.is_sampled, "the scenarios that the budget left out are like those that ran"),
+            (
+                conclusion.withdrawals.iter().any(|it| it.reason == GIVING_UP),
+                "it is right to give up on a site for good, once its retries are used up",
+            ),
             (self.misfires > 0, "the scenarios whose faults did not all fire are like the others"),
             (
                 conclusion.cut_short > 0,

@@ -30,9 +30,6 @@ impl Evidence<'_> {
         {
             return;
         }
-        if self.is_late() {
-            return self.leave_out_for_lack_of_time();
-        }
         self.edges.push(scenario.clone());
         let trial = self.play_alone(&scenario, FaultSet::NONE);
         if trial.outcome.unfired.is_empty() || trial.outcome.stop.is_some() {

@@ -157,10 +157,6 @@ impl<'a> Evidence<'a> {
 
     /// Runs a scenario that somebody wrote, all of whose steps must fire.
     pub fn run_pinned(&mut self, scenario: &Scenario, wanted: FaultSet) -> Option<Outcome> {
-        if self.is_late() {
-            self.leave_out_for_lack_of_time();
-            return None;
-        }
         let mut trial = self.play_alone(scenario, wanted);
         let unfired = std::mem::take(&mut trial.outcome.unfired);
         if let Some(step) = unfired.first().filter(|_| trial.outcome.stop.is_none()).map(|step| &scenario.steps[*step])
@@ -172,12 +168,6 @@ impl<'a> Evidence<'a> {
             return None;
         }
         self.take(scenario, trial).filter(|_| !self.is_abandoned)
-    }
-
-    fn leave_out_for_lack_of_time(&mut self) {
-        self.conclusion.has_timed_out = true;
-        self.conclusion.left_out += 1;
-        self.single_faults_left += 1;
     }
 
     /// Whether to pass over a scenario, because one that ended the same way hung and took long about it.

@@ -81,6 +81,14 @@ fn no_scenario_starts_once_the_time_is_up_and_the_single_faults_that_are_left_ar
 }
 
 #[test]
+fn a_scenario_that_somebody_wrote_runs_when_the_time_is_up() {
+    let (program, pinned) = (Program::new(ship_four), "crash@ship#4:after");
+    let mut fake = Fake::new(&program);
+    fake.search(|plan| (plan.max_time, plan.pinned) = (Some(Duration::ZERO), vec![pinned.parse().unwrap()]));
+    assert!(fake.asked.iter().any(|it| it == pinned), "{:?}", fake.asked);
+}
+
+#[test]
 fn the_first_scenarios_are_spread_over_sites_and_kinds() {
     let program = Program::new(async |it: Worker| {
         ship_four(it.again()).await?;

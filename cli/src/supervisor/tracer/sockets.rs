@@ -13,10 +13,10 @@ use crate::supervisor::{Connection, Endpoint, Family};
 
 /// Where `tcp_info` has the milliseconds since data last went out and came in, and the counts of such packets.
 const LAST_SENT: usize = 11;
-/// Where it has the number of packets that the peer has yet to acknowledge, as its answer would.
-const UNACKNOWLEDGED: usize = 6;
 const LAST_RECEIVED: usize = 13;
 const PACKETS: [usize; 2] = [38, 39];
+/// Where it has the number of packets that the peer has yet to acknowledge, as its answer would.
+const UNACKNOWLEDGED: usize = 6;
 
 #[derive(Default)]
 pub struct Sockets {

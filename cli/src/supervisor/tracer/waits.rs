@@ -61,7 +61,7 @@ pub fn is_wall(clock: u64) -> Option<bool> {
 }
 
 impl Wait {
-    /// The wait that a thread with these registers is about to begin. None if it has no limit that is still to come.
+    /// The wait that a thread with these registers is about to begin. None if it has no limit, or a length of zero.
     pub fn of(mut call: Registers, process: &Process, clock: &Clock) -> Option<Self> {
         let (position, limit, result) = match call.orig_rax as c_long {
             libc::SYS_clock_nanosleep => {

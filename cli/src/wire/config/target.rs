@@ -56,7 +56,7 @@ pub struct TargetConfig {
     pub teardown: Option<CommandLine>,
     #[serde(default)]
     pub allow_remote: bool,
-    pub timeout: Option<Length>,
+    timeout: Option<Length>,
     quiet: Option<Length>,
     shutdown: Option<bool>,
     faults: Option<Vec<FaultKind>>,
@@ -108,7 +108,6 @@ pub struct Message {
     #[serde(default)]
     pub headers: BTreeMap<String, Text>,
     pub body: Option<Value>,
-    #[serde(alias = "command")]
     pub run: Option<CommandLine>,
     pub tool: Option<String>,
     pub arguments: Option<toml::Table>,
@@ -120,7 +119,6 @@ impl Message {
             "write `{ route = \"POST /hook\", body = \"..\" }`, `{ tool = \"name\" }` or `{ run = [..] }`";
         let message = match value {
             _ if !is_for_service => return Ok(Self { body: Some(value.clone()), ..Self::default() }),
-            Value::Array(_) => Self { run: Some(CommandLine::try_from(value.clone())?), ..Self::default() },
             Value::Table(_) => value.clone().try_into().map_err(|error: toml::de::Error| error.message().to_owned())?,
             _ => Self::default(),
         };
@@ -221,6 +219,7 @@ impl TargetConfig {
             latency: wait(self.latency),
             outage: self.outage.map_or(usual.outage, |length| length.0),
             real_clock,
+            timeout: self.timeout.map_or(TargetOptions::DEFAULT.timeout, |limit| limit.0),
             allow_remote: self.allow_remote,
             ignore: Vec::from_iter(self.ignore.iter().map(String::as_str)).leak(),
             order: match self.order {

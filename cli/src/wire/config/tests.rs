@@ -26,6 +26,14 @@ fn a_mistake_names_its_line_and_a_remedy() {
         (&format!("{rule}route = 'POST /'\nidentity = 'order'"), "5: \"order\" names no field / start with `body.`"),
         (&format!("{rule}route = '/charges'"), "3: `/charges` is no route / write a method"),
         (&format!("{rule}tool = 'send'"), "3: a rule of this wire cannot have `tool` / remove it"),
+        (
+            &format!("{rule}route = 'POST /'\napplied = 'body.ok'"),
+            "3: `applied` and `rejected` are about the reply / write",
+        ),
+        (
+            "redis.R.sites = [{ command = 'SET', applied = [200] }]",
+            "3: a reply on this wire has no status / let `applied`",
+        ),
         ("faults = ['crahs']", "3: unknown value `crahs` / did you mean `crash`?"),
         ("allow = ['lost_wrte(x)']", "3: `lost_wrte` is no kind of finding / did you mean `lost_write`?"),
         ("latency = 5", "3: this is no length of time / write it with its unit"),

@@ -33,7 +33,9 @@ pub(super) async fn read(
             None => {
                 let prefix = format!("{}::", station.name);
                 let mut sites = recording.operations.iter().map(|call| &call.site);
-                let is_written = sites.any(|site| site.kind == SiteKind::Write && site.path.starts_with(&prefix));
+                let is_own =
+                    |path: &String| path.starts_with(&prefix) || rules.iter().any(|it| it.name.as_ref() == Some(path));
+                let is_written = sites.any(|site| site.kind == SiteKind::Write && is_own(&site.path));
                 gaps.extend(is_written.then(|| Gap::UnreadStore(station.name.clone()).into()));
             }
         }

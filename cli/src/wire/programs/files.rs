@@ -18,21 +18,28 @@ const SQLITE: &[u8] = b"SQLite format 3\0";
 /// The files beside a database that are a part of it.
 const JOURNALS: [&str; 3] = ["-wal", "-journal", "-shm"];
 
+/// The rows of each table.
+type Rows = BTreeMap<String, Vec<Row>>;
+
 pub(super) fn read(folder: &Path, ignored: &[&str]) -> Result<Tables, Box<dyn Error>> {
-    let (mut plain, mut databases) = (BTreeMap::<String, Vec<Row>>::new(), Tables::new());
+    let (mut plain, mut databases) = (Rows::new(), BTreeMap::<String, Rows>::new());
     for entry in walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
         let path = entry.path().to_string_lossy();
         let name = family(&entry.path().strip_prefix(folder)?.to_string_lossy());
-        let is_journal = JOURNALS.iter().any(|end| path.strip_suffix(end).is_some_and(|it| Path::new(it).is_file()));
-        let Some(file) =
-            File::open(entry.path()).ok().filter(|_| !is_journal && !ignored.iter().any(|it| fits(it, &name)))
-        else {
+        let Some(file) = File::open(entry.path()).ok().filter(|_| !ignored.iter().any(|it| fits(it, &name))) else {
             continue;
         };
         let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
         file.take(MAX_BODY_BYTES as u64).read_to_end(&mut bytes)?;
-        if bytes.starts_with(SQLITE) {
-            databases.insert(name, read_database(&path, folder).map_err(|cause| format!("{path}: {cause}"))?.into());
+        // A journal is not text, or is empty.
+        let may_be_journal = bytes.is_empty() || bytes.contains(&0);
+        if may_be_journal && JOURNALS.iter().any(|end| path.strip_suffix(end).is_some_and(may_be_database)) {
+            continue;
+        } else if bytes.starts_with(SQLITE) {
+            let tables = databases.entry(name).or_default();
+            for (table, rows) in read_database(&path, folder).map_err(|cause| format!("{path}: {cause}"))? {
+                tables.entry(table).or_default().extend(rows);
+            }
             continue;
         }
         // A log whose lines have the time differs in every run, but not in their number.
@@ -41,12 +48,18 @@ pub(super) fn read(folder: &Path, ignored: &[&str]) -> Result<Tables, Box<dyn Er
         row.extend((size > bytes.len() as u64).then(|| ("bytes".to_owned(), size.into())));
         plain.entry(name).or_default().push(row);
     }
-    databases.extend(tables::of(plain));
-    Ok(databases)
+    Ok(databases.into_iter().map(|(name, it)| (name, tables::of(it).into())).chain(tables::of(plain)).collect())
+}
+
+/// A database is empty until its first commit.
+fn may_be_database(path: &str) -> bool {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(SQLITE.len() as u64).read_to_end(&mut start)).is_ok()
+        && SQLITE.starts_with(&start)
 }
 
 /// Reads a copy, as a process may still hold a lock, or may have left a journal to roll back.
-fn read_database(path: &str, beside: &Path) -> Result<Tables, Box<dyn Error>> {
+fn read_database(path: &str, beside: &Path) -> Result<Rows, Box<dyn Error>> {
     let folder = tempfile::tempdir_in(beside.parent().unwrap_or(beside))?;
     fs::copy(path, folder.path().join("copy"))?;
     JOURNALS[..2]
@@ -71,5 +84,5 @@ fn read_database(path: &str, beside: &Path) -> Result<Tables, Box<dyn Error>> {
         };
         all.insert(name, query.query_map([], read_row)?.collect::<Result<_, _>>()?);
     }
-    Ok(tables::of(all))
+    Ok(all)
 }

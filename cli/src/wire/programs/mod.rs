@@ -33,7 +33,7 @@ use crate::back_end::{BackEnd, Runners};
 use crate::console;
 use crate::error::{Error, Result};
 use crate::isolation::Dispatcher;
-use crate::model::{DEFAULT_TIMEOUT, Run, Site, Stop, Target, TargetOptions};
+use crate::model::{Run, Site, Stop, Target, TargetOptions};
 use crate::scratch::Scratch;
 use crate::search::{self, Outcome, Request, RightRuns, Runner, Trial};
 use crate::supervisor::Supervisor;
@@ -167,15 +167,14 @@ struct Settings {
 /// Has one lane carry out `request`.
 fn work(programs: &Programs, runtime: &Runtime, player: &mut Player, request: &Request, settings: Settings) -> Trial {
     let Settings { right_runs, time_limit } = settings;
-    let (options, own_limit) = (player.target.options, player.fixtures.program.config.timeout);
-    let limit = own_limit.filter(|_| time_limit == DEFAULT_TIMEOUT).map_or(time_limit, |limit| limit.0);
+    let options = player.target.options;
     let fixtures = player.fixtures.clone();
     let mode = if options.real_clock { Mode::Cold } else { fixtures.confirmer.mode(request, right_runs.is_some()) };
     let mut run_once = |request: &Request, mode| {
         let starter = Arc::new(Starter::new(fixtures.pythons.clone(), mode));
         let played = match crate::interrupts::is_interrupted() {
             true => Err(Stop::Interrupted),
-            false => play(runtime, player, request, starter.clone(), limit).map_err(Stop::Failed),
+            false => play(runtime, player, request, starter.clone(), time_limit).map_err(Stop::Failed),
         };
         let (mut run, output) = match played {
             Ok(played) => played,

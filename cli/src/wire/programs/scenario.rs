@@ -217,10 +217,12 @@ impl Player {
         let silent = silent.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
         let reason = |advice| format!("no request came through {silent}: {advice}");
         if !is_acknowledged {
-            let advice = "if the program starts at all, see that it takes its address from that variable";
+            let advice = "if the program starts at all, see that it takes its address from that variable, or connects to that host";
             run.obstacles.push(Obstacle::HookFailed(reason(advice)));
         } else {
-            run.stop = Some(Stop::Failed(reason("the program must take its address from that variable")));
+            run.stop = Some(Stop::Failed(reason(
+                "the program must take its address from that variable, or connect to that host",
+            )));
         }
     }
 }

@@ -127,7 +127,16 @@ impl<'a> VirtualTime<'a> {
                 state.simulation.qualify(Gap::StillAtWork("a process that never rests".to_owned()));
                 return Ok(None);
             }
-            Move::Finish => return Ok(None),
+            Move::Finish => {
+                if awaits_other_process(&state, &blocked) {
+                    // A worker that pulls its jobs may always be in a long poll.
+                    state.simulation.qualify(match self.world.program().config.work {
+                        Some(_) => Premise::Guess.of(Gap::AWAITS_REPLY),
+                        None => Gap::StillAtWork(Gap::AWAITS_REPLY.to_owned()).into(),
+                    });
+                }
+                return Ok(None);
+            }
             _ => state.simulation.make(next, &rest),
         }
         if let Move::Advance(_) = next {
@@ -238,4 +247,15 @@ impl<'a> VirtualTime<'a> {
         !has_expired
             && (may_come || state.workers.values().flat_map(|worker| worker.exchanges.values()).any(is_pending))
     }
+}
+
+/// Whether a living worker's call is due a reply from a process that the supervisor does not see.
+fn awaits_other_process(state: &State, blocked: &[i32]) -> bool {
+    let callers =
+        state.workers.iter().filter(|(life, worker)| worker.open_calls > 0 && !state.simulation.is_dead(**life));
+    callers.flat_map(|(_, worker)| worker.exchanges.values()).any(|(awaited, _)| {
+        awaited.upstream.as_ref().is_some_and(|upstream| !state.listeners.contains(upstream))
+            && !awaited.is_open_ended
+            && awaited.backend.is_none_or(|backend| !blocked.contains(&backend))
+    })
 }

@@ -197,7 +197,7 @@ impl Worker {
         state.workers.get(&host)?.port.filter(|_| !self.world.program().speaks_stdio())
     }
 
-    async fn serve_as_guest(&self, port: u16, number: Option<u32>) -> Result<(), Failure> {
+    async fn serve_as_guest(&mut self, port: u16, number: Option<u32>) -> Result<(), Failure> {
         {
             let mut state = self.shared.lock();
             (state.guest, state.touch(self.incarnation).port) = (Some(self.incarnation), Some(port));
@@ -209,9 +209,8 @@ impl Worker {
         if let Some(command) = &message.run {
             return self.send_by(command).await;
         }
-        let (own, recipient) =
-            (self.world.wire_up(None, Some(port)), Recipient::Port(ports::await_listener(port).await));
-        let variables = own.map_err(Failure::Fatal)?.variables;
+        // The message may hold a proxy's address, which must work for as long as this worker lives.
+        let (variables, recipient) = (self.variables(Some(port))?, Recipient::Port(ports::await_listener(port).await));
         let sent = recipient.send(message, &variables, &self.world.fixtures.own_tools, self.gate()).await;
         sent.map_err(Failure::Fatal)?.map_err(Failure::Program)
     }

@@ -304,7 +304,10 @@ impl Wire {
             Some(identities(&entries, selector, &rule))
         });
         let tallied = draft.recipients.as_ref().filter(|_| site.is_tallied);
-        let identities = identities.or(tallied.map(|all| all.iter().map(|it| secrets::identity(it, false)).collect()));
+        // Whatever has recipients calls all its fields `arguments`.
+        let hides_arguments = draft.recipients.is_some() && rule.skips("arguments");
+        let recipients = tallied.map(|all| all.iter().map(|it| secrets::identity(it, hides_arguments)).collect());
+        let identities = identities.or(recipients);
         let own_key = |selector: &Selector| {
             let found = readable(gate, &site.name, selector.select(facts))?;
             if found.is_none() {
@@ -314,7 +317,7 @@ impl Wire {
         };
         let key = rule.key.as_ref().map_or(draft.key.clone().map(|key| (key, false)), own_key);
         let kept = |(value, is_secret): (Json, bool)| secrets::identity(&value, is_secret);
-        let args = draft.args.iter().filter(|(name, _)| !rule.skips(name));
+        let args = draft.args.iter().filter(|(name, _)| !hides_arguments && !rule.skips(name));
         let question = || Value::of(&draft.args).fingerprint();
         let arrival = Arrival {
             possible,
@@ -347,7 +350,7 @@ fn lack(site: &Site, selector: &Selector) -> String {
 
 /// What a rule for the site `name` has looked up. If that could not be read, there is no verdict.
 fn readable<T>(gate: &dyn Gate, name: &str, looked_up: Result<T, String>) -> Option<T> {
-    let remedy = "let the rule go by a header, the path or a list of statuses instead";
+    let remedy = "let the rule go by something smaller instead, such as a header, the path or a list of statuses";
     looked_up.map_err(|cause| gate.halt(format!("a rule for `{name}` needs {cause}: {remedy}"))).ok()
 }
 

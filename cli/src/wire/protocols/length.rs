@@ -14,8 +14,7 @@ impl TryFrom<Value> for Length {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let length = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
-        let length = length.filter(|length| length.as_secs() <= u32::MAX.into());
+        let length = value.as_str().and_then(crate::model::parse_length);
         length.map(Self).ok_or("this is no length of time; write it with its unit, such as \"200ms\" or \"2m\"")
     }
 }

@@ -6,7 +6,7 @@ use toml::{Spanned, Value};
 use super::command_line::{CommandLine, Text};
 use super::model::Turn;
 use super::protocol::Protocol;
-use super::rule::{Rule, split_route};
+use super::rule::{Applied, Rule, split_route};
 use crate::model::{FaultKind, FaultSet};
 
 #[derive(Debug, Default, Deserialize)]
@@ -19,7 +19,6 @@ pub(crate) struct WireConfig {
     faults: Option<Vec<FaultKind>>,
     pub schema: Option<Schema>,
     pub template: Option<Text>,
-    #[serde(alias = "run")]
     pub serve: Option<CommandLine>,
     pub turns: Option<Vec<Turn>>,
 }
@@ -85,6 +84,10 @@ pub(crate) fn check_rule(rule: &Rule, protocol: &dyn Protocol) -> Result<(), Str
         return Err("this rule's `status` is none of HTTP's; write a number from 200 to 599".to_owned());
     } else if rule.identity.is_some() && rule.identities.is_some() {
         return Err("this rule has both `identity` and `identities`; keep `identities` only for a batch".to_owned());
+    } else if matches!(rule.applied, Some(Applied::Statuses(_))) && !protocol.has_statuses() {
+        return Err("a reply on this wire has no status; let `applied` name a field, such as \"reply.ok\"".to_owned());
+    } else if let Some(field) = rule.fields_of_reply().find(|field| field.split('.').next() != Some("reply")) {
+        return Err(format!("`applied` and `rejected` are about the reply; write `reply.` for the start of `{field}`"));
     }
     rule.route.as_deref().map_or(Ok(()), |route| split_route(route).map(drop))
 }

@@ -1,4 +1,4 @@
-//! A child process in a process group of its own. This is the only module that sends signals.
+//! A child process in a process group of its own.
 //!
 //! A group's id is that of its first process, and the system does not give it out again until that process has been
 //! reaped. So the process is reaped only after the last signal, and a signal can never reach a stranger.

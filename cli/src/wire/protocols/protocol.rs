@@ -64,6 +64,11 @@ pub(crate) trait Protocol: Send + Sync {
         Some(Draft { name: rule.tool.clone().or(rule.command.clone())?, is_write: true, ..Draft::default() })
     }
 
+    /// Whether its replies have statuses, for `applied` to list.
+    fn has_statuses(&self) -> bool {
+        self.keys().contains(&"status")
+    }
+
     /// Whether the server speaks first.
     fn greets(&self) -> bool {
         false

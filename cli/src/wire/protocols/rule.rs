@@ -89,9 +89,15 @@ impl Rule {
         self.skip_all || self.skip.iter().any(|part| format!("{part:?}").eq_ignore_ascii_case(name))
     }
 
-    /// Whether it has a field of the reply, which must then be read to its end.
+    /// The fields that it looks up in a reply, which must then be read to its end.
+    pub fn fields_of_reply(&self) -> impl Iterator<Item = &String> {
+        let applied = if let Some(Applied::Field(field)) = &self.applied { Some(field) } else { None };
+        applied.into_iter().chain(&self.rejected).flat_map(|selector| &selector.0)
+    }
+
+    /// Whether it has such a field.
     pub fn reads_reply(&self) -> bool {
-        matches!(self.applied, Some(Applied::Field(_))) || self.rejected.is_some()
+        self.fields_of_reply().next().is_some()
     }
 
     /// Whether a call with these `facts` is as `when` asks. An error says which field that depends on cannot be read.

@@ -7,12 +7,15 @@ use regex::Regex;
 use serde_json::{Map, Value as Json};
 
 use super::content::Outline;
+use crate::model::{ROWS, is_random_letters};
 
 /// With these limits the state stays small enough to be kept whole in a trace.
 pub(crate) const MOST_ROWS: usize = 64;
 pub(crate) const LONGEST_VALUE: usize = 200;
 const MOST_COLUMNS: usize = 64;
 const LONGEST_DOCUMENT: usize = 1 << 20;
+/// More letters than this, with no separator, are taken for an id.
+const LONGEST_WORD: usize = 20;
 
 /// Each table's number of rows under its name, and its rows under `NAME.*`. Any other field is a group of tables.
 pub(crate) type Tables = Map<String, Json>;
@@ -23,7 +26,7 @@ pub(crate) fn of(tables: BTreeMap<String, Vec<Row>>) -> Tables {
         let count = rows.len();
         let mut rows = if count > MOST_ROWS { vec![digests(rows)] } else { rows };
         rows.sort_by_cached_key(|row| Json::from_iter(row.clone()).to_string());
-        [(format!("{name}.*"), rows.into_iter().map(Json::from_iter).collect()), (name, count.into())]
+        [(format!("{name}{ROWS}"), rows.into_iter().map(Json::from_iter).collect()), (name, count.into())]
     };
     tables.into_iter().flat_map(both).collect()
 }
@@ -46,25 +49,38 @@ pub(crate) fn cell(bytes: &[u8]) -> Json {
 
 /// The column `name`, or one for each field if `bytes` are a JSON object. So a timestamp in that hides no balance.
 pub(crate) fn columns(name: &str, bytes: &[u8]) -> Row {
-    fn flatten(name: String, value: Json, row: &mut Row) {
+    fn flatten(name: String, value: Json, cells: &mut BTreeMap<String, Vec<Json>>) {
+        let mut add = |name: String, value: Json| cells.entry(name).or_default().push(value);
         match value {
             Json::Object(fields) => {
-                fields.into_iter().for_each(|(field, value)| flatten(format!("{name}.{}", family(&field)), value, row));
+                // Fields that are named by ids are entries, whose number matters whatever they hold.
+                let entries = fields.keys().filter(|field| family_of_field(field) != **field).count();
+                if entries > 0 {
+                    add(format!("{name}.{{id}}.length"), entries.into());
+                }
+                fields
+                    .into_iter()
+                    .for_each(|(field, it)| flatten(format!("{name}.{}", family_of_field(&field)), it, cells));
             }
             Json::Array(items) => {
-                row.insert(format!("{name}.length"), items.len().into());
-                row.insert(name, cell(Json::from(items).to_string().as_bytes()));
+                add(format!("{name}.length"), items.len().into());
+                add(name, cell(Json::from(items).to_string().as_bytes()));
             }
-            Json::String(text) => drop(row.insert(name, cell(text.as_bytes()))),
-            plain => drop(row.insert(name, plain)),
+            Json::String(text) => add(name, cell(text.as_bytes())),
+            plain => add(name, plain),
         }
     }
-    let mut row = Row::new();
+    let mut cells = BTreeMap::new();
     let document = (bytes.len() <= LONGEST_DOCUMENT).then(|| serde_json::from_slice::<Json>(bytes).ok()).flatten();
     document
         .filter(|it| it.is_object() || it.is_array())
         .into_iter()
-        .for_each(|it| flatten(name.to_owned(), it, &mut row));
+        .for_each(|it| flatten(name.to_owned(), it, &mut cells));
+    let joined = |mut values: Vec<Json>| {
+        values.sort_by_cached_key(Json::to_string);
+        if values.len() == 1 { values.remove(0) } else { cell(Json::from(values).to_string().as_bytes()) }
+    };
+    let row: Row = cells.into_iter().map(|(name, values)| (name, joined(values))).collect();
     if (1..=MOST_COLUMNS).contains(&row.len()) { row } else { Row::from([(name.to_owned(), cell(bytes))]) }
 }
 
@@ -75,10 +91,20 @@ pub(crate) fn family(name: &str) -> String {
     });
     let stand_in = |found: &regex::Captures<'_>| {
         let (word, digits) = (&found[0], found[0].bytes().filter(u8::is_ascii_digit).count());
-        if digits > 1 || word.len() > 20 || word.bytes().all(|it| it.is_ascii_hexdigit()) { "{id}" } else { word }
-            .to_owned()
+        if digits > 1 || word.len() > LONGEST_WORD || word.bytes().all(|it| it.is_ascii_hexdigit()) {
+            "{id}"
+        } else {
+            word
+        }
+        .to_owned()
     };
     GENERATED.replace_all(name, stand_in).into_owned()
+}
+
+/// The same for the name of a field, which may well be many words in camel case.
+pub(crate) fn family_of_field(name: &str) -> String {
+    let is_camel_case = name.bytes().all(|it| it.is_ascii_alphabetic()) && name.contains(char::is_uppercase);
+    if is_camel_case && name.len() > LONGEST_WORD && !is_random_letters(name) { name.to_owned() } else { family(name) }
 }
 
 #[cfg(test)]
@@ -93,9 +119,11 @@ mod tests {
             ("celery-task-meta-0b1f6c1e-aaaa-4bcd-9e0f-0123456789ab", "celery-task-meta-{id}"),
             ("hits:1798675200:order-1", "hits:{id}:order-1"),
             ("subscriptions/evt_1Mq8x2LkdIwHu7ix.json", "subscriptions/evt_{id}.json"),
+            ("token:qWmZxKpLrTvBnHsDfGjYcUaE", "token:{id}"),
         ] {
-            assert_eq!(family(name), expected);
+            assert_eq!([family(name), family_of_field(name)], [expected; 2]);
         }
+        assert_eq!(family_of_field("totalRefundedAmountCents"), "totalRefundedAmountCents");
     }
 
     #[test]
@@ -103,6 +131,12 @@ mod tests {
         let row = columns("value", br#"{"at": 1, "account": {"cents": 500, "log": [1, 1]}}"#);
         let expected = json!({ "value.account.cents": 500, "value.account.log": "[1,1]", "value.account.log.length": 2, "value.at": 1 });
         assert_eq!(Json::from_iter(row), expected);
+    }
+
+    #[test]
+    fn no_field_that_is_named_by_an_id_hides_another() {
+        let row = columns("value", br#"{"pay_90000002": {"cents": 7}, "pay_10000001": {"cents": 500}}"#);
+        assert_eq!(Json::from_iter(row), json!({ "value.pay_{id}.cents": "[500,7]", "value.{id}.length": 2 }));
     }
 
     #[test]

@@ -53,11 +53,25 @@ impl Value {
     /// and says nothing about the call that is given it.
     #[doc(hidden)]
     pub fn is_handle(&self) -> bool {
-        const TYPES: [&str; 9] =
-            ["Mutex", "RwLock", "Cell", "Pool", "Client", "Connection", "Transaction", "Sender", "Agent"];
-        let has_type =
-            |text: &str, name: &&str| text.match_indices(name).any(|(at, _)| text[at + name.len()..].starts_with(" {"));
-        self.as_str().is_some_and(|text| TYPES.iter().any(|name| has_type(text, name)))
+        self.shows(&[
+            "Mutex {",
+            "RwLock {",
+            "Cell { value",
+            "Pool {",
+            "Connection {",
+            "Sender { chan",
+            "Sender { inner",
+        ])
+    }
+
+    /// Whether it is that, or may be a client. Such a name fits plain data too, so only a story may go by this.
+    #[doc(hidden)]
+    pub fn may_be_handle(&self) -> bool {
+        self.is_handle() || self.shows(&["Client {", "Sender {", "Agent {"])
+    }
+
+    fn shows(&self, parts: &[&str]) -> bool {
+        self.as_str().is_some_and(|text| parts.iter().any(|part| text.contains(part)))
     }
 
     /// 128 bits that are equal for equal values, whether or not they were hidden or truncated.

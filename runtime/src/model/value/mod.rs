@@ -42,7 +42,7 @@ fn signed(is_negative: bool, magnitude: u64) -> i128 {
     if is_negative { -i128::from(magnitude) } else { magnitude.into() }
 }
 
-static NULL: Value = Value(Shape::Null);
+pub(crate) static NULL: Value = Value(Shape::Null);
 
 impl Value {
     /// Records `value` as a site would, to compare it with what was recorded.

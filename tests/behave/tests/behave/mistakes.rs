@@ -141,6 +141,9 @@ fn selecting_nothing_is_no_pass() {
     project.behave(&["a.feature", "--tags", "@absent"]).ends(2, &["no scenario matches `--tags`"]);
     project.behave(&["a.feature", "--tags", "@a and"]).ends(2, &["join tags with"]);
     project.behave(&["a.feature", "--scenario", "timeout@refund"]).ends(2, &["takes no `--scenario`"]);
+    project.behave(&["a.feature", "--shard", "1/2"]).ends(2, &["takes no `--shard`"]);
+    let variant = r#"And the faults "timeout@refund,first_redelivery=10m"; Then the run is safe"#;
+    scenario("fixed", variant).run().ends(2, &["a step cannot pin a variant"]);
     project.behave(&[]).ends(2, &["<PATH>"]);
 }
 

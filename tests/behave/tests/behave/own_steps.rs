@@ -71,3 +71,14 @@ fn a_playlist_keeps_its_place_through_a_crash() {
     let steps = r#"And the worker crashes after "refund"; Then the playlist gave "first second""#;
     scenario("player", steps).run().ends(0, &["PASS"]);
 }
+
+#[test]
+fn a_step_must_hold_after_a_streak_that_is_pinned_and_where_a_condition_is_not_met() {
+    scenario("four_tries", r#"And the faults "streak@refund#1..3"; Then the refunds are "p1""#)
+        .run()
+        .ends(0, &["PASS"]);
+    let given_up = scenario("four_tries", r#"And the faults "streak@refund#1..5"; Then the refunds are "p1""#);
+    given_up.run().ends(1, &["does not hold once the retries have run out"]);
+    let steps = r#"And the worker crashes after "notify"; Then "notify" takes effect 1 time"#;
+    scenario("remembering", steps).run().ends(1, &["condition[process_memory]"]);
+}

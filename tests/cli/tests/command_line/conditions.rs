@@ -100,6 +100,7 @@ fn one_option_settles_a_condition_either_way() {
     judge("test options::fifo --faults duplicate_delivery").exits(0).never_says("SAFE IF");
     judge("test options::fifo").exits(0).never_says("reorder").never_says("overlap");
     judge("test options::any_order").exits(1).says("error[lost_write]").never_says("message_order");
+    judge("test options::order_at_a_site").exits(1).says("condition[message_order]");
     judge("test options::payload").exits(1).says("two attempts of `pay` differ in `payload`: 1200, then 1250");
 }
 
@@ -162,12 +163,14 @@ fn a_gherkin_scenario_can_expect_each_condition() {
 }
 
 #[test]
-fn a_condition_qualifies_or_fails_only_the_step_that_says_safe() {
+fn a_condition_qualifies_or_fails_only_a_step_that_it_bears_on() {
     let (folder, safe) = (Folder::new(), "When every fault is tried; Then the run is safe");
     folder.behave("options::lenient", safe, "").exits(0).says("PASS IF  F: S").says("1 passed on a condition");
     let strict = folder.behave("options::lenient", safe, "--strict").exits(1).says("--> a.feature:5");
     assert!(strict.rerun().ends_with("--strict"));
     folder.behave("process_memory", safe, "").exits(1).says("--> a.feature:5");
     let count = "When every fault is tried; Then \"mail\" takes effect once";
-    folder.behave("process_memory", count, "").exits(0).says("PASS  F: S");
+    folder.behave("process_memory", count, "").exits(1).says("so `Then \"mail\" takes effect once` does not hold");
+    let other = "When every fault is tried; Then \"ship\" takes effect 0 times";
+    folder.behave("process_memory", other, "").exits(0).says("PASS  F: S");
 }

@@ -57,7 +57,7 @@ fn only_the_selected_modules_sites_are_listed_as_not_reached() {
 #[test]
 fn help_comes_from_what_the_story_shows() {
     judge("test another_answer").exits(1).says("another answer led past the write").never_says("may_skip");
-    judge("test outbox").exits(1).says("mark it done only afterwards").never_says("keep it in an outbox");
+    judge("test outbox").exits(1).says("mark it done only afterwards").never_says("nothing took that up again");
     judge("test short_baseline").says("condition[extra_write]").says("the run with no fault leaves work undone");
     judge("test cleanup_on_crash").says("let locks and claims expire");
     let pinned = judge("test handler_in_world --scenario crash@ship#1:before").exits(2);

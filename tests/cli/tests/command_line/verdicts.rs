@@ -1,4 +1,4 @@
-//! The rules for exit 0, 1 and 2, and every finding's code.
+//! The rules for exit 0, 1 and 2, and the basic errors and warnings.
 
 use crate::support::{Folder, Ran, run, texts};
 

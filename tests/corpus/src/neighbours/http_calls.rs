@@ -118,6 +118,34 @@ mod status_as_absent {
     }
 }
 
+/// The word is in the body, which yet never looks at the status. Its `class` is for errors alone.
+mod status_in_a_path {
+    use retrial::ErrorClass;
+
+    use super::*;
+
+    fn class_of(error: &reqwest::Error) -> ErrorClass {
+        if error.is_builder() { ErrorClass::Terminal } else { ErrorClass::Retryable }
+    }
+
+    #[write(identity = status, key = status, class = |out| class_of(out.as_ref().unwrap_err()))]
+    async fn report(api: &Api, status: &str) -> reqwest::Result<Response> {
+        api.post(&format!("/status/{status}")).await
+    }
+
+    #[agent_target(setup = api, faults = [bad_status])]
+    async fn buggy(api: &Api) -> Result<()> {
+        report(api, "paid").await?;
+        Ok(())
+    }
+
+    #[agent_target(setup = api, faults = [bad_status], redeliveries = 2)]
+    async fn fixed(api: &Api) -> Result<()> {
+        report(api, "paid").await?.error_for_status()?;
+        Ok(())
+    }
+}
+
 /// Requests that no site stands for.
 mod unseen {
     use super::*;

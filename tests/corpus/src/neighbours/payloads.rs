@@ -156,3 +156,34 @@ mod sequence_number {
         issue_for("o1", &shop.get_or_insert("o1", &next_number(shop)?.to_string())?)
     }
 }
+
+/// Plain data whose type has the name of a handle.
+mod transaction {
+    use super::*;
+
+    #[derive(Debug)]
+    struct Transaction {
+        id: &'static str,
+        #[expect(dead_code, reason = "only `Debug` reads it")]
+        cents: i64,
+    }
+
+    #[write(identity = transaction.id, key = transaction.id)]
+    fn post(transaction: &Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    fn post_twice(second_amount: i64) -> Result<()> {
+        post(&Transaction { id: "t1", cents: 80 }).or_else(|_| post(&Transaction { id: "t1", cents: second_amount }))
+    }
+
+    #[agent_target]
+    fn buggy() -> Result<()> {
+        post_twice(100)
+    }
+
+    #[agent_target]
+    fn fixed() -> Result<()> {
+        post_twice(80)
+    }
+}

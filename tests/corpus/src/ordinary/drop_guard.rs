@@ -59,9 +59,9 @@ fn lock<'a>(shop: &'a Shop, order: &'a str) -> Result<Held<'a>> {
     Ok(Held(shop, order))
 }
 
-/// The guide's fix for "a lock or flag outlives a crash": taking it is a site, and a `Drop` guard clears it.
+/// Taking the lock is a site, and the guard that it returns clears it.
 #[agent_target(setup = Shop::default, messages = ["o1"])]
-fn buggy_as_guide_advises(shop: &Shop, order: &str) -> Result<()> {
+fn buggy_guard_from_a_site(shop: &Shop, order: &str) -> Result<()> {
     let _held = lock(shop, order)?;
     shop.charge(order, 100, &key_for(order))
 }

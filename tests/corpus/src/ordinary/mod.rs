@@ -11,7 +11,6 @@ mod fallback_provider;
 mod joinset_race;
 mod lock_file;
 mod lost_update;
-mod partial_batch;
 mod random_sample;
 mod rayon_pool;
 mod sleep_backoff;

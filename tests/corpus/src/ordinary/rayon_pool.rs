@@ -33,7 +33,7 @@ fn shop_and_pool() -> Shop {
     Shop::default()
 }
 
-/// As `fixed`, with the pool started in `setup`, as retrial's hint says.
+/// As `fixed`, with the pool started in `setup`.
 #[agent_target(setup = shop_and_pool)]
 fn safe_pool_in_setup(shop: &Shop) -> Result<()> {
     ["a", "b", "c"].par_iter().try_for_each(|line| shop.charge(line, 100, &key_for(line)))

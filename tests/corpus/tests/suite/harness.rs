@@ -46,6 +46,11 @@ pub struct Details {
 }
 
 impl Finding {
+    /// A strict condition has the severity of an error, and is none.
+    pub fn is_error(&self) -> bool {
+        self.severity == "error" && !self.message.starts_with("safe only if")
+    }
+
     /// The code, and the site or invariant that it is about.
     pub fn label(&self) -> String {
         let subject = self.details.invariant.as_ref().or(self.details.site.as_ref());

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::harness::{Finding, Report, count_from, is_full, json, launch};
+use crate::harness::{Report, count_from, is_full, json, launch};
 
 /// What the judge says about a program.
 #[derive(Debug, Deserialize)]
@@ -87,8 +87,7 @@ fn the_verdict_agrees_with_the_books() {
 fn compare(report: &Report, judgement: &Judgement) -> Outcome {
     let summary = &report.targets[0];
     let is_buggy = judgement.possible.iter().any(|harm| harm != "doubtful");
-    let is_error = |finding: &&Finding| finding.severity == "error" && !finding.message.starts_with("safe only if");
-    let errors: Vec<_> = report.findings_of(summary).filter(is_error).collect();
+    let errors: Vec<_> = report.findings_of(summary).filter(|finding| finding.is_error()).collect();
     // A condition fails a target too, but it is no claim that there is a bug.
     let verdict = if summary.verdict == "unsafe" && errors.is_empty() { "safe" } else { &summary.verdict };
     match (verdict, summary.conditions.is_empty()) {

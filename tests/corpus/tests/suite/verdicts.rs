@@ -132,8 +132,7 @@ fn has_verdict(report: &Report, summary: &Summary, want: Want) -> Checked {
 }
 
 fn is_unsafe(report: &Report, summary: &Summary, is_due: impl Fn(&Finding) -> bool) -> bool {
-    let is_error = |finding: &&Finding| finding.severity == "error" && !finding.message.starts_with("safe only if");
-    let errors: Vec<_> = report.findings_of(summary).filter(is_error).collect();
+    let errors: Vec<_> = report.findings_of(summary).filter(|finding| finding.is_error()).collect();
     summary.verdict == "unsafe" && !errors.is_empty() && errors.into_iter().all(is_due)
 }
 

@@ -14,8 +14,7 @@ pub struct Descriptors {
 
 impl Descriptors {
     pub fn now() -> Option<Self> {
-        let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
-        let highest = fs::read_dir("/proc/self/fd").ok()?.flatten().filter_map(number).max()?;
+        let highest = super::numbered_entries("/proc/self/fd").into_iter().max()?;
         let copies = std::iter::from_fn(|| rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 0).ok());
         Some(Self { highest, _fillers: copies.take_while(|copy| copy.as_raw_fd() <= highest).collect() })
     }

@@ -19,13 +19,11 @@ use std::time::Duration;
 pub(super) use self::confirmation::{Confirmer, Played};
 use self::invocation::Invocation;
 use self::parent::Parent;
+use crate::model::ANOTHER_DAY;
 use crate::scratch::Scratch;
 use crate::secrets;
 use crate::supervisor::Capture;
 use crate::wire::protocols::process::{Output, Process};
-
-/// How far the second parent's wall clock is behind, so that no part of the date is the same.
-const ANOTHER_DAY: Duration = Duration::from_secs(25 * 3600 + 61);
 
 /// How one run starts its Python programs.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -103,9 +103,8 @@ impl Leader for Forked {
         if self.notice.as_ref().is_some_and(|notice| !is_readable(notice, (!waits).then_some(Duration::ZERO))) {
             return None;
         }
-        // After the name come the fields from the third on, and the 52nd is what `wait` would give.
-        let fields = std::fs::read_to_string(format!("/proc/{}/stat", self.id.as_raw_nonzero())).unwrap_or_default();
-        let status = fields.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(49)?.parse().ok());
+        let folder = format!("/proc/{}", self.id.as_raw_nonzero());
+        let status = crate::processes::Status::of(folder.as_ref()).and_then(|it| it.ending);
         let status = status.filter(|_| self.notice.is_some()).map(ExitStatus::from_raw);
         Some(
             status

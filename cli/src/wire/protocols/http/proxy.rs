@@ -148,8 +148,8 @@ impl Proxy {
 
     /// Carries out a call that is to reach its callee.
     async fn run(self: Arc<Self>, mut call: ProxiedCall, mut asked: Asked) -> io::Result<Response<Body>> {
-        let (is_get, is_graphql, flight) =
-            (asked.head.method == Method::GET, asked.habits.is_graphql, Flight::default());
+        let (is_get, is_mcp, is_graphql, flight) =
+            (asked.head.method == Method::GET, asked.is_mcp, asked.habits.is_graphql, Flight::default());
         let question = asked.habits.is_model.then(|| Question::of(&asked.head, &asked.body)).flatten();
         if question.is_some() {
             self.callee.speaker.restore_ids(&mut asked.head.headers, &mut asked.body);
@@ -171,14 +171,14 @@ impl Proxy {
                     }
                     None => None,
                 };
-                let reply = proxy.read(&mut response, is_needed, asked.is_mcp).await?;
+                let reply = proxy.read(&mut response, is_needed, is_mcp).await?;
                 hyper::Result::Ok(Reply { body: said.unwrap_or(reply.body), ..reply })
             };
             let reply = read.await.map_err(|error| error.to_string())?;
             Ok::<_, String>((response, reply))
         });
         let (response, reply) = match fetch.await? {
-            Ok((response, reply)) if call.site.kind == SiteKind::Write => {
+            Ok((response, reply)) if call.site.kind == SiteKind::Write && !is_mcp => {
                 (Some(response), reply::believed(reply, is_graphql))
             }
             Ok((response, reply)) => (Some(response), reply),

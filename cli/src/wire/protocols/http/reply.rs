@@ -35,8 +35,7 @@ pub(super) async fn read(response: &mut Response<Body>, is_needed: bool) -> hype
         }
     }
     let status = response.status();
-    // A form's handler that has done its work answers with one of these two, which lead on to a GET.
-    let is_applied = status.is_success() || [StatusCode::FOUND, StatusCode::SEE_OTHER].contains(&status);
+    let is_applied = crate::model::is_applied_status(status.as_u16());
     let is_failure = status.is_client_error() || status.is_server_error();
     let body = match status.is_success() || is_failure {
         true => response.body().content(response.headers()),

@@ -135,7 +135,9 @@ impl Connection {
     }
 
     async fn enter(wire: &Wire, Step { name, is_write, subjects }: Step) -> io::Result<ProxiedCall> {
-        let is_about = |table: &String| is_write && subjects.contains(table);
+        // Either may leave the schema out.
+        let is_same = |one: &str, other: &str| one == other || one.split_once('.').is_some_and(|it| it.1 == other);
+        let is_about = |table: &String| is_write && subjects.iter().any(|it| is_same(it, table) || is_same(table, it));
         let rule = wire.rules.iter().position(|(rule, _)| rule.table.as_ref().is_some_and(is_about));
         wire.enter_or_reset(Draft::of_store(name, is_write), rule).await
     }

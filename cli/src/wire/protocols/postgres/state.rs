@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 use tokio_postgres::Client;
 
 use super::{Database, IS_USERS, explain, log_in, quoted};
+use crate::model::ROWS;
 use crate::wire::protocols::rule::Rule;
 use crate::wire::protocols::tables::{LONGEST_VALUE, MOST_ROWS, Tables};
 
@@ -62,7 +63,7 @@ impl Database {
             };
             let summary = read(format!("SELECT ({summary})::text FROM {table}")).await?;
             if let Some(count) = summary.as_u64().filter(|_| columns.is_none()) {
-                state.insert(format!("{name}.*"), read(rows_of(&table, count)).await?);
+                state.insert(format!("{name}{ROWS}"), read(rows_of(&table, count)).await?);
             }
             state.insert(name.clone(), summary);
         }

@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use super::frame::Frame;
 use super::proxy::with_database;
 use super::session::Session;
-use super::sql::{Role, split, statements};
+use super::sql::{Role, statements};
+use crate::sql::split;
 
 /// Sends `sql` and has it complete with `tags`. Gives its site, and whether changed rows were committed.
 fn query(session: &mut Session, sql: &str, tags: &[&str], status: &str) -> (Option<String>, bool) {

@@ -8,7 +8,7 @@ use super::resp::{self, Cutter, Frame, items, text};
 use crate::model::EXPIRING;
 use crate::wire::protocols::address::Address;
 use crate::wire::protocols::stream::Stream;
-use crate::wire::protocols::tables::{self, Row, Tables, cell, columns, family};
+use crate::wire::protocols::tables::{self, Row, Tables, cell, columns, family, family_of_field};
 
 struct Client(Stream);
 
@@ -32,7 +32,7 @@ impl Client {
     async fn rows(&mut self, key: &[u8]) -> Result<Vec<Row>, String> {
         let member = |member: &Frame| columns("value", text(member));
         let fields = |pairs: &Frame| {
-            let name = |field: &Frame| family(&String::from_utf8_lossy(text(field)));
+            let name = |field: &Frame| family_of_field(&String::from_utf8_lossy(text(field)));
             let mut rows = vec![Row::new()];
             for row in items(pairs).as_chunks().0.iter().map(|[field, value]| columns(&name(field), text(value))) {
                 // Fields that are named by ids are entries rather than columns.

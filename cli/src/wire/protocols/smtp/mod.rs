@@ -27,6 +27,10 @@ impl Protocol for Smtp {
         &["when"]
     }
 
+    fn has_statuses(&self) -> bool {
+        true
+    }
+
     fn read_address(&self, text: &str) -> Result<Address, &'static str> {
         Address::of_url(text, &[("smtp", 25), ("smtps", 465)])
             .ok_or("is no SMTP address; write it like \"smtp://127.0.0.1:1025\"")

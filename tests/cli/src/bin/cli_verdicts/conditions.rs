@@ -1,4 +1,4 @@
-//! A target for each condition, named after it.
+//! A target for each condition that needs no other process and no long wait, named after it.
 
 use std::io::{Error, Result};
 use std::net::SocketAddr;

@@ -1,4 +1,4 @@
-//! Stories whose help once pointed the wrong way.
+//! Stories whose help depends on what they show.
 
 use std::io::Result;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! A harness with a target for each condition, for each option that settles one, and for each way to tell a story.
+//! A harness with targets for conditions, for the options that settle them, and for the ways to tell a story.
 
 mod conditions;
 mod faults;

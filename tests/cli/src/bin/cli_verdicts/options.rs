@@ -48,6 +48,15 @@ fn any_order(store: &Store, event: &str) -> Result<()> {
     on_event(store, event)
 }
 
+/// The condition is about no one site, so this accepts nothing.
+#[agent_target(
+    setup = Store::default, messages = ["created", "paid"], faults = [reorder], max_faults = 1,
+    allow = [message_order(ship)],
+)]
+fn order_at_a_site(store: &Store, event: &str) -> Result<()> {
+    on_event(store, event)
+}
+
 #[agent_target(setup = Store::default, messages = ["created", "paid"], order = "fifo", max_faults = 1)]
 fn fifo(store: &Store, event: &str) -> Result<()> {
     on_event(store, event)

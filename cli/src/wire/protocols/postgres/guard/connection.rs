@@ -8,11 +8,12 @@ use bytes::{Buf, BytesMut};
 
 use super::plan::{self, Kind};
 use super::{Guard, shared};
+use crate::sql::{Words, split};
 use crate::wire::protocols::link::Link;
 use crate::wire::protocols::listener::reset;
 use crate::wire::protocols::postgres::frame::{Frame, Heard, next};
 use crate::wire::protocols::postgres::proxy::read_startup;
-use crate::wire::protocols::postgres::sql::{Words, from_bytes, split, to_bytes};
+use crate::wire::protocols::postgres::sql::{from_bytes, to_bytes};
 use crate::wire::protocols::postgres::{Rows, roles};
 use crate::wire::protocols::stream::Stream;
 

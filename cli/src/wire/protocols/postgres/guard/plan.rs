@@ -3,8 +3,8 @@
 //! What is not recognised here goes on as it is, and is then held by the transaction and the check after it.
 
 use super::shared::outside;
+use crate::sql::{Words, split, tokens};
 use crate::wire::protocols::postgres::literal;
-use crate::wire::protocols::postgres::sql::{Words, split, tokens};
 
 const NOTHING: &str = "DO 'BEGIN END'";
 /// These act at once, so a transaction does not hold them.

@@ -8,9 +8,10 @@ use super::{Prepare, run_command};
 use crate::wire::protocols::postgres::guard::Guard;
 use crate::wire::protocols::postgres::quoted;
 use crate::wire::protocols::process::Output;
+use crate::wire::protocols::throwaway;
 
 pub fn is_installed() -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("psql").is_file())
+    throwaway::installed(&["psql"], Vec::new()).is_some()
 }
 
 /// Runs each of `scripts` in a session of its own, since a dump leaves its session with no `search_path`.

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use crate::files::decode_text;
+use crate::sql::tokens;
 use crate::wire::protocols::postgres::guard::fits_a_transaction;
-use crate::wire::protocols::postgres::sql::{from_bytes, to_bytes, tokens};
+use crate::wire::protocols::postgres::sql::{from_bytes, to_bytes};
 
 /// How the comments begin that start a migration's halves: those of goose, sql-migrate, dbmate, Play, MyBatis and tern.
 const UP: [&str; 4] = ["+goose up", "+migrate up", "migrate:up", "!ups"];

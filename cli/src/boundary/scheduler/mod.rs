@@ -4,19 +4,21 @@
 //! is at rest, and the conductor takes over. A thread that blocks or computes where this module cannot see is set
 //! *loose*: the others go on beside it, and it rejoins them at its next wait.
 
+mod crashes;
+mod lives;
+
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use super::thread::{Gate, Origin, Process, Thread, inside, leave, lock};
+pub(crate) use self::crashes::*;
+pub(crate) use self::lives::*;
+use super::thread::{Gate, Origin, Thread, inside, lock};
 use super::{clock, os, statics};
 
-/// As much as a main thread usually has.
-pub(crate) const STACK_BYTES: usize = 8 << 20;
 /// A dead thread that has waited this often is in a loop that will never end.
 const MAX_WAITS_WHILE_DEAD: u32 = 1_000;
 /// A thread that keeps yielding lets the conductor act every so often, and in the end lets time pass.
@@ -26,15 +28,10 @@ const YIELDS_OF_A_SPIN: u32 = 4_096;
 pub(super) static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler::new());
 /// Opens when the scenario has come to rest.
 pub(super) static CONDUCTOR: Gate = Gate::new();
-static HAS_HAD_HELPERS: AtomicBool = AtomicBool::new(false);
-/// The id of the harness, if this process is to run several of its scenarios.
-static REUSED_BY: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static YIELDS: Cell<u32> = const { Cell::new(0) };
     static WAITS_WHILE_DEAD: Cell<u32> = const { Cell::new(0) };
-    /// It is a thread's first value with a destructor, so those of the code under test run before it.
-    static EXIT: Exit = const { Exit };
 }
 
 /// What a thread waits for.
@@ -169,15 +166,6 @@ impl Scheduler {
         self.running
     }
 
-    fn set_frozen_aside(&mut self) {
-        if self.threads.iter().any(|thread| thread.is_frozen()) {
-            let ready = self.ready.iter().copied().filter(|thread| thread.is_frozen());
-            self.frozen.extend(ready.map(|thread| Waiter { thread, wait: Wait::Yield, deadline: None }));
-            self.ready.retain(|thread| !thread.is_frozen());
-            self.frozen.extend(self.waiting.extract_if(.., |waiter| waiter.thread.is_frozen()));
-        }
-    }
-
     /// Takes `thread` off the processor, and gives the gate of whoever is next.
     fn release(&mut self, thread: &Thread) -> Option<&'static Gate> {
         if self.running.take_if(|running| running.is(thread)).is_some() {
@@ -187,129 +175,6 @@ impl Scheduler {
         // The conductor may be in the middle of a move, so it is the one to dispatch.
         self.running.is_none().then_some(&CONDUCTOR)
     }
-
-    /// The living have given work to a dead thread, so it is one of a pool that a static keeps. In production the new
-    /// process would have a pool of its own. This one serves in its place, as the world's.
-    fn adopt(&mut self, thread: &'static Thread) {
-        let process = thread.process();
-        let has_event_loop = |waiter: &&Waiter| matches!(waiter.wait, Wait::Files(_)) && waiter.deadline.is_some();
-        let kin = self.waiting.iter().filter(has_event_loop).map(|waiter| waiter.thread);
-        // A runtime's timers are kept by the thread that is in its event loop.
-        for thread in kin.filter(|kin| kin.is_buried() && kin.process().is(process)).chain([thread]) {
-            thread.adopt();
-        }
-    }
-}
-
-/// Whether any thread has been started but the engine's own.
-pub(crate) fn has_had_helpers() -> bool {
-    HAS_HAD_HELPERS.load(Relaxed)
-}
-
-/// Notes that this process is to run several scenarios for the process `harness`.
-pub(crate) fn reuse_for(harness: u32) {
-    REUSED_BY.store(harness, Relaxed);
-}
-
-pub(super) fn reused_by() -> Option<u32> {
-    Some(REUSED_BY.load(Relaxed)).filter(|harness| *harness != 0)
-}
-
-/// Whether a thread is still there that the engine has not started.
-pub(crate) fn has_helpers() -> bool {
-    lock(&SCHEDULER).threads.iter().any(|thread| !matches!(thread.origin, Origin::Main | Origin::Runtime))
-}
-
-/// Waits for the threads that are ending. False if any is left.
-#[cfg(has_boundary)]
-pub(crate) fn await_end_of_all() -> bool {
-    let mut scheduler = lock(&SCHEDULER);
-    let (ended, are_all) = (std::mem::take(&mut scheduler.ended), scheduler.threads.is_empty());
-    drop(scheduler);
-    are_all && ended.into_iter().all(os::await_end_of_thread)
-}
-
-/// Makes the record of a thread that is about to be started. It runs once it has called [`begin`].
-pub(super) fn announce(process: &'static Process, origin: Origin) -> &'static Thread {
-    HAS_HAD_HELPERS.fetch_or(origin != Origin::Main, Relaxed);
-    inside(|| {
-        let mut scheduler = lock(&SCHEDULER);
-        scheduler.started += 1;
-        let thread = Thread::new(scheduler.started, process, origin);
-        scheduler.threads.push(thread);
-        match origin {
-            Origin::Unknown => scheduler.loose.push(Loose { thread, is_parked: true }),
-            _ => scheduler.ready.push_back(thread),
-        }
-        thread
-    })
-}
-
-/// Forgets a thread that has ended, or could not be started.
-pub(super) fn forget(thread: &'static Thread) {
-    let mut scheduler = lock(&SCHEDULER);
-    scheduler.threads.retain(|other| !other.is(thread));
-    scheduler.ready.retain(|other| !other.is(thread));
-    scheduler.ended.push(thread.os_id.load(Relaxed));
-    scheduler.end_waits(|waiter| matches!(waiter.wait, Wait::Exit(handle) if handle == thread.handle.load(Relaxed)));
-    let next = scheduler.release(thread);
-    drop(scheduler);
-    next.inspect(|gate| gate.open());
-}
-
-/// The first thing that an announced thread does.
-pub(super) fn begin(thread: &'static Thread) {
-    thread.make_current();
-    inside(|| {
-        EXIT.with(|_| {});
-        thread.os_id.store(os::thread_id(), Relaxed);
-        if thread.origin == Origin::Main && thread.process().incarnation.is_some() {
-            thread.process().id.store(os::thread_id(), Relaxed);
-        }
-        if thread.origin != Origin::Unknown {
-            thread.gate.pass();
-        }
-    });
-}
-
-struct Exit;
-
-impl Drop for Exit {
-    fn drop(&mut self) {
-        if let Some(thread) = Thread::current() {
-            leave();
-            forget(thread);
-        }
-    }
-}
-
-/// Starts a thread of `process`.
-pub(crate) fn spawn(
-    process: &'static Process,
-    origin: Origin,
-    main: impl FnOnce() + Send + 'static,
-) -> io::Result<&'static Thread> {
-    let thread = announce(process, origin);
-    let main = move || {
-        begin(thread);
-        main();
-    };
-    // What `std` adds to a thread only words a stack overflow, and a process that dies is followed by a fresh one.
-    let started = match reused_by() {
-        #[cfg(has_boundary)]
-        Some(_) => os::spawn_bare(STACK_BYTES, Box::new(main)),
-        _ => std::thread::Builder::new().stack_size(STACK_BYTES).spawn(main).map(drop),
-    };
-    started.map(|()| thread).inspect_err(|_| inside(|| forget(thread)))
-}
-
-/// The calling thread. If nobody saw it start, it is taken for one of `process`.
-pub(crate) fn current_or(process: impl FnOnce() -> &'static Process) -> &'static Thread {
-    Thread::current().unwrap_or_else(|| {
-        let thread = announce(process(), Origin::Unknown);
-        begin(thread);
-        thread
-    })
 }
 
 /// Blocks `thread` unless `is_needless`, which is asked under the scheduler's lock. False if the deadline came first.
@@ -373,31 +238,10 @@ pub(crate) fn wake(address: usize, bits: u32, count: usize) -> usize {
     })
 }
 
-/// Runs `nudge`, with which a living thread wakes an event loop, and adopts the dead threads that it was meant for.
-pub(super) fn adopting<T>(nudge: impl FnOnce() -> T) -> T {
-    let ready = || os::ready(lock(&SCHEDULER).interests(Thread::is_buried), Duration::ZERO);
-    inside(|| {
-        let (before, outcome) = (ready(), nudge());
-        for woken in ready().into_iter().filter(|interest| !before.contains(interest)) {
-            let mut scheduler = lock(&SCHEDULER);
-            let is_woken = |waiter: &Waiter| matches!(&waiter.wait, Wait::Files(all) if all.contains(&woken));
-            if let Some(thread) = scheduler.end_first_wait(is_woken) {
-                scheduler.adopt(thread);
-            }
-        }
-        outcome
-    })
-}
-
 /// Blocks until the scenario has run for `until`, or the thread's process is killed.
 pub(crate) fn sleep_until(thread: &'static Thread, until: Duration) {
     wait(thread, Wait::Sleep, Some(until));
     thread.has_slept.store(true, Relaxed);
-}
-
-/// Lets the dead go on to where they can be unwound, as they may hold a lock.
-pub(super) fn cut_sleeps_short() {
-    inside(|| lock(&SCHEDULER).end_waits(|waiter| matches!(waiter.wait, Wait::Sleep) && waiter.thread.is_dead()));
 }
 
 /// Lets other threads run, for one that has nothing to wait on.
@@ -424,32 +268,6 @@ pub(crate) fn let_others_run(thread: &'static Thread) -> bool {
             let is_next = |waiter: &Waiter| matches!(waiter.wait, Wait::Others);
             scheduler.loose.iter().all(|loose| loose.is_parked) && !scheduler.waiting.iter().any(is_next)
         })
-}
-
-/// Blocks for as long as the process of `thread` is frozen.
-pub(crate) fn await_thaw(thread: &'static Thread) {
-    while thread.is_frozen() {
-        wait(thread, Wait::Yield, None);
-    }
-}
-
-/// Lets the threads of a frozen process go on, so that they drop what they hold.
-pub(crate) fn thaw(process: &Process) {
-    inside(|| {
-        let scheduler = &mut *lock(&SCHEDULER);
-        scheduler.set_frozen_aside();
-        process.is_frozen.store(false, Ordering::SeqCst);
-        scheduler.waiting.extend(scheduler.frozen.extract_if(.., |waiter| waiter.thread.process().is(process)));
-        // They have missed their wake-ups, and a futex may always wake without one.
-        scheduler.end_waits(|it| it.thread.process().is(process) && matches!(it.wait, Wait::Futex(..) | Wait::Sleep));
-    });
-}
-
-/// Stops this thread for good.
-pub(crate) fn freeze(thread: &'static Thread) -> ! {
-    loop {
-        wait(thread, Wait::Forever, None);
-    }
 }
 
 /// Sets this thread loose, as it is about to wait where the scheduler cannot see.
