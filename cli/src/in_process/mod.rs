@@ -32,6 +32,7 @@ use self::engine::Engine;
 use self::lifecycle::Lifecycle;
 #[cfg(has_boundary)]
 pub(crate) use self::reuse::Reusable;
+#[cfg(feature = "behave")]
 pub(crate) use self::unwind::message_of;
 use crate::boundary::outside::Hearers;
 use crate::boundary::{self, clock, scheduler};

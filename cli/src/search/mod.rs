@@ -25,7 +25,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use allow::Syntax;
-pub use assumptions::{GIVING_UP, RightRuns, carry_out};
+#[cfg(feature = "behave")]
+pub use assumptions::GIVING_UP;
+pub use assumptions::{RightRuns, carry_out};
 pub use conclusion::{Conclusion, Remark, Safety, Standing, Witness};
 pub use outcome::Outcome;
 pub use pruning::Rule;
