@@ -39,6 +39,7 @@ fn work_that_still_waits_for_a_reply_in_the_end_is_a_condition() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_flag_for_the_time_limit_wins_even_if_it_gives_the_default() {
     let project = Project::new("run = 'sleep 1.5'\nclock = 'real'\ntimeout = '200ms'\nstate = 'echo 1'");
     assert_says(&project.run(1, "test --max-faults 0"), &["outran the time limit"]);

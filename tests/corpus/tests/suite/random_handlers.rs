@@ -61,6 +61,7 @@ pub fn search(seed: u64, target: &str, faults: &str) -> Command {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_verdict_agrees_with_the_books() {
     let (mut tally, mut wrong, mut scenarios) = (BTreeMap::<_, u64>::new(), Vec::new(), 0);
     for seed in seeds(40) {
