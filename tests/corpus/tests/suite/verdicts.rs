@@ -26,6 +26,7 @@ mod the_whole_corpus {
     folders!(
         #[ignore = "slow"]
         field,
+        #[ignore = "slow"]
         pairs,
         traps,
         #[ignore = "slow"]
