@@ -1,5 +1,5 @@
 //! Cuts SQL into statements and words, by the rules of PostgreSQL.
-#![cfg_attr(not(feature = "wire"), allow(dead_code))]
+#![cfg_attr(not(all(feature = "wire", unix)), allow(dead_code))]
 
 use std::ops::Range;
 
