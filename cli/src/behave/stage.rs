@@ -19,8 +19,7 @@ use super::driver::{Held, Progress};
 use super::suite::Action;
 use super::{Pending, Suite, Written, at_once};
 use crate::console::counted;
-use crate::in_process::Settings;
-use crate::in_process::message_of;
+use crate::in_process::{Settings, message_of};
 use crate::model::{Run, Work};
 
 /// The clauses of a count.

@@ -219,7 +219,7 @@ impl TargetConfig {
             latency: wait(self.latency),
             outage: self.outage.map_or(usual.outage, |length| length.0),
             real_clock,
-            timeout: self.timeout.map_or(TargetOptions::DEFAULT.timeout, |limit| limit.0),
+            timeout: self.timeout.map_or(usual.timeout, |limit| limit.0),
             allow_remote: self.allow_remote,
             ignore: Vec::from_iter(self.ignore.iter().map(String::as_str)).leak(),
             order: match self.order {

@@ -234,7 +234,7 @@ impl<'a> VirtualTime<'a> {
         };
         let is_pending = |(awaited, since): &(Awaited, Instant)| match &awaited.upstream {
             None => false,
-            Some(_) if awaited.backend.is_some_and(|backend| blocked.contains(&backend)) => false,
+            Some(_) if waits_for_lock(awaited, blocked) => false,
             Some(upstream) if state.listeners.contains(upstream) => awaited.is_by_name && since.elapsed() < GRACE,
             Some(_) => since.elapsed() < patience(!awaited.is_open_ended),
         };
@@ -256,6 +256,10 @@ fn awaits_other_process(state: &State, blocked: &[i32]) -> bool {
     callers.flat_map(|(_, worker)| worker.exchanges.values()).any(|(awaited, _)| {
         awaited.upstream.as_ref().is_some_and(|upstream| !state.listeners.contains(upstream))
             && !awaited.is_open_ended
-            && awaited.backend.is_none_or(|backend| !blocked.contains(&backend))
+            && !waits_for_lock(awaited, blocked)
     })
+}
+
+fn waits_for_lock(awaited: &Awaited, blocked: &[i32]) -> bool {
+    awaited.backend.is_some_and(|backend| blocked.contains(&backend))
 }

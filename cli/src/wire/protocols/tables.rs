@@ -53,14 +53,16 @@ pub(crate) fn columns(name: &str, bytes: &[u8]) -> Row {
         let mut add = |name: String, value: Json| cells.entry(name).or_default().push(value);
         match value {
             Json::Object(fields) => {
-                // Fields that are named by ids are entries, whose number matters whatever they hold.
-                let entries = fields.keys().filter(|field| family_of_field(field) != **field).count();
-                if entries > 0 {
-                    add(format!("{name}.{{id}}.length"), entries.into());
+                let mut entries = 0;
+                for (field, value) in fields {
+                    let family = family_of_field(&field);
+                    entries += usize::from(family != field);
+                    flatten(format!("{name}.{family}"), value, cells);
                 }
-                fields
-                    .into_iter()
-                    .for_each(|(field, it)| flatten(format!("{name}.{}", family_of_field(&field)), it, cells));
+                // Fields that are named by ids are entries, whose number matters whatever they hold.
+                if entries > 0 {
+                    cells.entry(format!("{name}.{{id}}.length")).or_default().push(entries.into());
+                }
             }
             Json::Array(items) => {
                 add(format!("{name}.length"), items.len().into());
